@@ -1,0 +1,1 @@
+"""What runs on a worker: graph building, block layouts, kernels and exchange. Private."""

@@ -1,0 +1,1 @@
+"""The CPU device: serial Numba kernels that release the GIL, on a pool of threads."""

@@ -1,0 +1,59 @@
+"""Numba with gimv's settings, and the raw pointers and atomics that it lacks."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numba
+from numba import types
+from numba.extending import intrinsic as _intrinsic
+
+F = TypeVar("F", bound=Callable[..., Any])
+intrinsic: Callable[[Callable[..., Any]], Callable[..., Any]] = _intrinsic
+
+
+def kernel(function: F) -> F:
+    """Compile on first call, release the GIL, and keep the machine code on disk."""
+    try:
+        return cast(F, numba.njit(nogil=True, cache=True, error_model="numpy")(function))
+    except RuntimeError:  # Numba found no folder that it may write to
+        return cast(F, numba.njit(nogil=True, error_model="numpy")(function))
+
+
+def inlined(function: F) -> F:
+    """A helper that only kernels call."""
+    options = {"forceinline": True, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+    return cast(F, numba.njit(error_model="numpy", **options)(function))
+
+
+@intrinsic
+def pointer(_: Any, address: Any, dtype: Any) -> Any:
+    """``pointer(address, np.float32)[i]``: no bounds, no negative indices, no reference counts."""
+    result = types.CPointer(dtype.instance_type)
+
+    def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+        return builder.inttoptr(arguments[0], context.get_value_type(result))
+
+    return result(types.int64, dtype), generate
+
+
+@intrinsic
+def fetch_add(_: Any, base: Any, index: Any, amount: Any) -> Any:
+    """Atomically add to ``base[index]``, and return what it held before."""
+
+    def generate(_: Any, builder: Any, __: Any, arguments: Any) -> Any:
+        place = builder.gep(arguments[0], [arguments[1]])
+        return builder.atomic_rmw("add", place, arguments[2], "acq_rel")
+
+    return base.dtype(base, types.int64, base.dtype), generate
+
+
+@intrinsic
+def compare_and_swap(_: Any, base: Any, index: Any, expected: Any, desired: Any) -> Any:
+    """Atomically replace ``base[index]`` if it holds ``expected``, and say whether it did."""
+
+    def generate(_: Any, builder: Any, __: Any, arguments: Any) -> Any:
+        place = builder.gep(arguments[0], [arguments[1]])
+        outcome = builder.cmpxchg(place, arguments[2], arguments[3], "acq_rel", "acquire")
+        return builder.extract_value(outcome, 1)
+
+    return types.boolean(base, types.int64, base.dtype, base.dtype), generate

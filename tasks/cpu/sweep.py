@@ -1,0 +1,121 @@
+"""Compiles a sweep program with Numba, and runs it on the pool."""
+
+import hashlib
+import importlib.util
+import re
+import sys
+import threading
+from collections.abc import Callable, Sequence
+from importlib import resources
+from itertools import pairwise
+from types import ModuleType
+
+import numpy as np
+
+from gimv.tasks.arrays import HostArray, Span
+from gimv.tasks.cache import cache_folder, write_whole
+from gimv.tasks.device import Step, Vectors
+from gimv.tasks.emit import numba_source
+from gimv.tasks.layout import LANES, SLICE, STRIPE, Packed, slice_work
+from gimv.tasks.program import Traced
+from gimv.tasks.threads import Pool
+
+SHIFTS_PER_THREAD = 16  # enough that threads finish together
+MIN_SHIFT_WORK = 1 << 17  # about 50 microseconds, the cost of waking a thread
+SHIFT_WORK_PER_ROW = 16  # keeps the merging of a shift's rows a small part of its time
+MIN_UPDATE_ROWS = 1 << 15
+_importing = threading.Lock()
+
+
+def _load(program: Traced) -> ModuleType:
+    """Import the template with the program in it, from a file, so that Numba can cache it."""
+    package = resources.files("gimv.tasks")
+    template = (package / "cpu" / "template.py").read_text()
+    source = re.sub(r"if TYPE_CHECKING:\n(    .*\n)+", lambda _: numba_source(program), template)
+    compiled_in = (package / "layout.py").read_text() + (package / "cpu" / "jit.py").read_text()
+    name = f"gimv_program_{hashlib.sha256((source + compiled_in).encode()).hexdigest()[:24]}"
+    with _importing:
+        if name not in sys.modules:
+            path = cache_folder() / f"{name}.py"
+            if not path.exists():
+                write_whole(path, source)
+            spec = importlib.util.spec_from_file_location(name, path)
+            assert spec is not None
+            assert spec.loader is not None
+            sys.modules[name] = importlib.util.module_from_spec(spec)
+            spec.loader.exec_module(sys.modules[name])
+        return sys.modules[name]
+
+
+class CpuSweep:
+    def __init__(self, program: Traced, pool: Pool) -> None:
+        self._program = program
+        self._pool = pool
+        self._kernels = _load(program)
+        self._scratch = threading.local()
+        nothing = np.empty((0, program.width), program.dtype)
+        self.bind([])(nothing, nothing)  # compile now, so that no epoch's timing includes it
+        self._kernels.update((0, 0, 0), 0, 0, 0, 0, 0, 0)
+
+    def bind(self, blocks: Sequence[Packed]) -> Callable[[HostArray, HostArray], None]:
+        slices = np.concatenate([np.empty(0, SLICE), *(block.slices for block in blocks)])
+        work = slice_work(slices)
+        share = max(work.sum() // (SHIFTS_PER_THREAD * self._pool.threads), MIN_SHIFT_WORK)
+        listed, start = [], 0
+        for block in blocks:
+            stop = start + len(block.slices)
+            slices["address"][start:stop] += block.data.ctypes.data
+            done = work[start:stop].cumsum()
+            count = max(round(done[-1] / max(share, SHIFT_WORK_PER_ROW * block.rows.size)), 1)
+            cuts = start + done.searchsorted(np.arange(1, count) * done[-1] / count)
+            listed += [(*ends, *block.rows) for ends in pairwise([start, *cuts.tolist(), stop])]
+            start = stop
+        listed.sort(key=lambda shift: -work[shift[0] : shift[1]].sum())  # small ones fill the end
+        shifts = np.array(listed, np.int64).reshape(-1, 4)
+        threads = int(work.sum()) // MIN_SHIFT_WORK
+        itemsize = np.dtype(self._program.dtype).itemsize
+
+        def sweep(sent: HostArray, combined: HostArray, _: object = blocks) -> None:
+            counters = np.zeros(2 + len(combined) // STRIPE, np.int64)
+            shared = [array.ctypes.data for array in (counters, sent, combined)]
+            self._pool.spread(
+                lambda: self._kernels.sweep(slices, shifts, *shared, self._my_scratch(), itemsize),
+                min(threads, len(shifts)),
+            )
+
+        return sweep
+
+    def merge(self, combined: HostArray, partial: HostArray) -> None:
+        addresses = combined.ctypes.data, partial.ctypes.data
+        self._pool.over(
+            lambda rows: self._kernels.merge_partial(*addresses, *rows),
+            Span(0, len(combined)),
+            self._rows_per_call(len(combined)),
+        )
+
+    def update(
+        self,
+        vectors: Vectors,
+        rows: Span,
+        arrays: Sequence[HostArray],
+        scalars: Sequence[float],
+        step: Step,
+    ) -> tuple[float, ...]:
+        addresses = tuple(vector.ctypes.data for vector in vectors)
+        table = np.array([array.ctypes.data for array in arrays], np.int64)
+        numbers = np.array(scalars, np.float64)
+        shared = len(vectors.sent), table.ctypes.data, numbers.ctypes.data, int(step)
+        parts = self._pool.over(
+            lambda part: self._kernels.update(addresses, *part, *shared),
+            rows,
+            self._rows_per_call(rows.size),
+        )
+        return tuple(sum(part[i] for part in parts) for i in range(len(self._program.terms)))
+
+    def _rows_per_call(self, rows: int) -> int:
+        return max(rows // (4 * self._pool.threads) + 1, MIN_UPDATE_ROWS)
+
+    def _my_scratch(self) -> int:
+        if not hasattr(self._scratch, "array"):
+            self._scratch.array = np.empty((LANES + STRIPE) * self._program.value_bytes, np.uint8)
+        return int(self._scratch.array.ctypes.data)

@@ -1,0 +1,154 @@
+"""The CPU kernels of a sweep program.
+
+This file is never imported as it stands. `cpu/sweep.py` replaces the ``if TYPE_CHECKING`` block by
+the program's own functions, which `emit.py` writes, and imports the result.
+"""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from gimv.tasks.arrays import HostArray
+from gimv.tasks.cpu.jit import compare_and_swap, fetch_add, inlined, kernel, pointer
+from gimv.tasks.layout import LANES, ROW_BYTES, SEGMENT, SPARSE, STRIPE
+
+if TYPE_CHECKING:
+    scalar: Any = None
+    WIDTH = WEIGHTED = NO_SUMS = load = store = add_sums = scalar
+    identity = merge = combine2 = initial = send = assign = terms = scalar
+
+
+@inlined
+def _arc(columns: Any, weights: Any, sent: Any, place: int) -> Any:
+    weight = weights[place] if WEIGHTED else scalar(1)
+    return combine2(weight, load(sent, np.int64(columns[place])))
+
+
+@inlined
+def _four_arcs(columns: Any, weights: Any, sent: Any, place: int) -> Any:
+    """Merged as a tree, so that no addition waits for the one before."""
+    return merge(
+        merge(_arc(columns, weights, sent, place), _arc(columns, weights, sent, place + 1)),
+        merge(_arc(columns, weights, sent, place + 2), _arc(columns, weights, sent, place + 3)),
+    )
+
+
+@inlined
+def _fold(
+    columns: Any, weights: Any, width: int, group: int, padding: int, sent: Any, lanes: Any
+) -> None:
+    """Reduce each strand of a slice into ``lanes``.
+
+    The last lane has the shortest strand, so a round in which it is not padded needs no checks.
+    """
+    for lane in range(LANES):
+        store(lanes, lane, identity())
+    grouped = width // group * group
+    for step in range(0, grouped, group):
+        start = step * LANES
+        if columns[start + group * LANES - 1] != padding:
+            for lane in range(LANES):
+                total = _four_arcs(columns, weights, sent, start + lane * group)
+                if group == 8:
+                    total = merge(total, _four_arcs(columns, weights, sent, start + lane * 8 + 4))
+                store(lanes, lane, merge(load(lanes, lane), total))
+        else:
+            for place in range(group * LANES):
+                if columns[start + place] != padding:
+                    total = _arc(columns, weights, sent, start + place)
+                    store(lanes, place // group, merge(load(lanes, place // group), total))
+    for step in range(grouped, width):
+        for lane in range(LANES):
+            if columns[step * LANES + lane] == padding:
+                break
+            total = _arc(columns, weights, sent, step * LANES + lane)
+            store(lanes, lane, merge(load(lanes, lane), total))
+
+
+@inlined
+def _lock(locks: Any, index: int) -> None:
+    while True:
+        if compare_and_swap(locks, index, 0, 1):
+            return
+
+
+@kernel
+def sweep(
+    slices: HostArray,
+    shifts: HostArray,
+    counters: int,
+    sent: int,
+    combined: int,
+    scratch: int,
+    itemsize: int,
+) -> None:
+    """Take shifts (first slice, end slice, first row, end row) until none is left.
+
+    A shift's results gather in this thread's ``scratch``, and are merged into ``combined`` under
+    their stripe's lock. ``counters`` holds the next shift's number and then the locks.
+    """
+    atomics, result = pointer(counters, np.int64), pointer(combined, scalar)
+    lanes = pointer(scratch, scalar)
+    totals = pointer(scratch + LANES * WIDTH * itemsize, scalar)
+    while True:
+        shift = fetch_add(atomics, 0, 1)
+        if shift >= len(shifts):
+            return
+        first_row, end_row = shifts[shift, 2], shifts[shift, 3]
+        stripe = first_row // STRIPE
+        for row in range(first_row - stripe * STRIPE, end_row - stripe * STRIPE):
+            store(totals, row, identity())
+        for index in range(shifts[shift, 0], shifts[shift, 1]):
+            address, width = slices[index].address, np.int64(slices[index].width)
+            start = address + ROW_BYTES
+            if slices[index].segment == SPARSE:
+                weights = pointer(start + 4 * LANES * width, scalar)
+                vector = pointer(sent, scalar)
+                _fold(pointer(start, np.uint32), weights, width, 4, 0xFFFFFFFF, vector, lanes)
+            else:
+                weights = pointer(start + 2 * LANES * width, scalar)
+                skipped = np.int64(slices[index].segment) * SEGMENT * WIDTH * itemsize
+                vector = pointer(sent + skipped, scalar)
+                _fold(pointer(start, np.uint16), weights, width, 8, 0xFFFF, vector, lanes)
+            for lane in range(LANES):
+                row = np.int64(pointer(address, np.uint16)[lane])
+                store(totals, row, merge(load(totals, row), load(lanes, lane)))
+        _lock(atomics, 1 + stripe)
+        for row in range(first_row, end_row):
+            store(result, row, merge(load(result, row), load(totals, row - stripe * STRIPE)))
+        fetch_add(atomics, 1 + stripe, -1)
+
+
+@kernel
+def merge_partial(combined: int, partial: int, start: int, stop: int) -> None:
+    result, other = pointer(combined, scalar), pointer(partial, scalar)
+    for row in range(start, stop):
+        store(result, row, merge(load(result, row), load(other, row)))
+
+
+@kernel
+def update(
+    vectors: tuple[int, int, int],
+    start: int,
+    stop: int,
+    connected: int,
+    array_addresses: int,
+    scalar_address: int,
+    step: int,
+) -> Any:
+    values = pointer(vectors[0], scalar)
+    sent, combined = pointer(vectors[1], scalar), pointer(vectors[2], scalar)
+    arrays, scalars = pointer(array_addresses, np.int64), pointer(scalar_address, np.float64)
+    sums = NO_SUMS
+    for v in range(start, stop):
+        old = initial(v, arrays, scalars) if step == 1 else load(values, v)
+        fresh = old
+        if step == 0:
+            total = load(combined, v) if v < connected else identity()
+            fresh = assign(old, total, v, arrays, scalars)
+        store(values, v, fresh)
+        if v < connected:
+            store(sent, v, send(fresh, v, arrays, scalars))
+            store(combined, v, identity())
+        sums = add_sums(sums, terms(old, fresh, v, arrays, scalars))
+    return sums

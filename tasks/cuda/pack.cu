@@ -1,0 +1,37 @@
+// Moves a block's arcs from CSR into the layout of layout.py. A warp writes one slice, and each lane
+// one strand. Weights are moved as `weight_words` 32-bit words, so one kernel serves every type.
+extern "C" __global__ void pack(const u32* columns, const u32* words, int weight_words,
+                                const Strand* strands, const Slice* slices, i64 strand_count,
+                                char* data) {
+  if (thread_number() >= strand_count) return;
+  const int lane = threadIdx.x % LANES;
+  const Strand strand = strands[thread_number()];
+  const Slice slice = slices[thread_number() / LANES];
+  const bool sparse = slice.segment == SPARSE;
+  const u32 base = sparse ? 0 : slice.segment * SEGMENT;
+  const int group = sparse ? 4 : 8;
+  const int grouped = slice.width / group * group;
+
+  u16* rows = reinterpret_cast<u16*>(data + slice.address);
+  u16* narrow = rows + LANES;
+  u32* wide = reinterpret_cast<u32*>(narrow);
+  u32* weights = reinterpret_cast<u32*>(narrow + LANES * slice.width * (sparse ? 2 : 1));
+
+  rows[lane] = strand.row;
+  for (int step = 0; step < slice.width; ++step) {
+    const int within = step % group;
+    const int place =
+        step < grouped ? (step - within) * LANES + lane * group + within : step * LANES + lane;
+    const bool real = step < strand.length;
+    const i64 arc = (i64)strand.start + step;
+    const u32 column = real ? columns[arc] - base : ~0u;
+    if (sparse) {
+      wide[place] = column;
+    } else {
+      narrow[place] = (u16)column;
+    }
+    for (int word = 0; word < weight_words; ++word) {
+      weights[place * weight_words + word] = real ? words[arc * weight_words + word] : 0;
+    }
+  }
+}

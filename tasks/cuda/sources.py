@@ -1,0 +1,47 @@
+"""Assembles the CUDA sources. Needs neither CuPy nor a GPU, so that CI can compile them all."""
+
+from importlib import resources
+
+from gimv.tasks import edges, layout
+from gimv.tasks.emit import C_TYPES, cuda_source
+from gimv.tasks.program import Traced
+
+OPTIONS = ("--std=c++17",)
+SWEEP_THREADS = 1024  # a segment fills shared memory, so one thread block must fill the processor
+ROUNDS_IN_FLIGHT = 4  # 2 KB of loads for each warp hide the latency of device memory
+RESERVED_SHARED_BYTES = 1024  # for the sweep kernel's own variables
+
+
+def _assemble(files: list[str], before: str = "", **constants: int) -> str:
+    constants |= {name: getattr(layout, name) for name in ("LANES", "SEGMENT", "SPARSE")}
+    constants |= {name: getattr(edges, name) for name in ("RMAT_A", "RMAT_AB", "RMAT_ABC")}
+    constants |= {name.upper(): index for index, name in enumerate(edges.GENERATORS)}
+    lines = [f"constexpr int {name} = {value};" for name, value in constants.items()]
+    lines += [f"constexpr unsigned int NO_VERTEX = {edges.NO_VERTEX}u;", before]
+    for name in ["common.cu", *files]:
+        lines += [f'#line 1 "{name}"', (resources.files("gimv.tasks.cuda") / name).read_text()]
+    return "\n".join(lines)
+
+
+def cached_columns(program: Traced, shared_bytes: int) -> int:
+    """How much of a segment fits in shared memory. Its other columns are read from the vector."""
+    return min(layout.SEGMENT, (shared_bytes - RESERVED_SHARED_BYTES) // program.value_bytes)
+
+
+def program_source(program: Traced, shared_bytes: int) -> str:
+    return _assemble(
+        ["sweep.cu", "update.cu"],
+        cuda_source(program),
+        CACHED=cached_columns(program, shared_bytes),
+        SWEEP_THREADS=SWEEP_THREADS,
+        ROUNDS_IN_FLIGHT=ROUNDS_IN_FLIGHT,
+    )
+
+
+def build_source(weight_dtype: str | None) -> str:
+    weight_type = C_TYPES[weight_dtype or "float32"]
+    return _assemble(["generate.cu", "build.cu"], f"typedef {weight_type} weight_type;")
+
+
+def graph_source() -> str:
+    return _assemble(["pack.cu", "forest.cu"])

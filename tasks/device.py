@@ -1,0 +1,162 @@
+"""What a worker's device must do. `CpuDevice` and `CudaDevice` both do exactly this.
+
+Work on a device is ordered but may be asynchronous. Calls that take or return host data wait.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from enum import IntEnum
+from typing import Any, Literal, NamedTuple, Protocol
+
+from gimv.tasks.arrays import DeviceArray, DType, HostArray, Span
+from gimv.tasks.edges import Chunk, Duplicates, Generated
+from gimv.tasks.layout import Packed
+from gimv.tasks.program import Traced
+from gimv.tasks.strands import Strands
+from gimv.tasks.threads import Pool
+
+Kind = Literal["cpu", "gpu"]
+Chunks = Sequence[Callable[[], Chunk]]  # each call brings one chunk of edges onto the device
+
+
+class Step(IntEnum):
+    """Where an update takes each vertex's new value from."""
+
+    ASSIGN = 0
+    INITIAL = 1
+    KEEP = 2  # the value is already in place, restored from a snapshot
+
+
+class Vectors(NamedTuple):
+    """By position. Only ``values`` covers the isolated vertices."""
+
+    values: DeviceArray
+    sent: DeviceArray  # what a sweep reads
+    combined: DeviceArray  # what a sweep adds to
+
+
+class SweepKernels(Protocol):
+    """One program, compiled for one device."""
+
+    def bind(self, blocks: Sequence[Packed]) -> Callable[[DeviceArray, DeviceArray], None]:
+        """A function ``(sent, combined)`` that sweeps these blocks."""
+
+    def merge(self, combined: DeviceArray, partial: HostArray) -> None:
+        """Fold another worker's partial results into ``combined``."""
+
+    def update(
+        self,
+        vectors: Vectors,
+        rows: Span,
+        arrays: Sequence[DeviceArray],
+        scalars: Sequence[float],
+        step: Step,
+    ) -> tuple[float, ...]:
+        """Set ``values`` and ``sent`` in ``rows``, reset ``combined``, and return the sums."""
+
+
+class Rows(NamedTuple):
+    """Consecutive CSR rows on a device. ``columns[0]`` is arc number ``offsets[0]``."""
+
+    rows: Span
+    offsets: DeviceArray
+    columns: DeviceArray
+
+
+class ForestKernels(Protocol):
+    """Union-find over a uint32 array in which no vertex's parent is greater than itself."""
+
+    def reset(self, parents: DeviceArray) -> None:
+        """Make every vertex its own tree."""
+
+    def hook(self, parents: DeviceArray, rows: Rows) -> None:
+        """Point each row at its first neighbour, if that lowers its parent. Trees may be cut."""
+
+    def link(self, parents: DeviceArray, rows: Rows, most: int, skipped: int) -> None:
+        """Join each row with its first ``most`` neighbours, unless its parent is ``skipped``."""
+
+    def merge(self, parents: DeviceArray, other: HostArray) -> None:
+        """Join every vertex with its parent in another forest."""
+
+    def flatten(self, parents: DeviceArray) -> None:
+        """Point every vertex at its root."""
+
+    def label(self, parents: DeviceArray, rank: DeviceArray, labels: DeviceArray) -> None:
+        """Give each vertex the least rank in its flat tree, or its own if it is isolated."""
+
+
+class SortedRows(NamedTuple):
+    """Consecutive rows of a CSR matrix that is being built."""
+
+    rows: Span
+    ends: DeviceArray  # where each row ends in ``columns``, or 0 for an empty row
+    columns: DeviceArray
+    weights: DeviceArray | None
+    self_loops: int
+    weights_differed: bool
+
+
+class Sorting(NamedTuple):
+    """Which arcs to sort, and how to merge the repeated ones."""
+
+    position: DeviceArray  # by rank
+    offsets: HostArray  # as if no edge were repeated
+    incoming: bool  # an edge u -> v gives row v the column u
+    outgoing: bool  # it gives row u the column v
+    duplicates: Duplicates
+    weight_dtype: str | None
+
+
+class BuildKernels(Protocol):
+    chunk_edges: int
+
+    def generate(self, rule: Generated, edges: Span) -> Chunk: ...
+
+    def count(self, chunks: Chunks, vertices: int) -> tuple[DeviceArray, DeviceArray, int]:
+        """How often each rank is a source and a destination (int64), and the number of edges."""
+
+    def sort(self, chunks: Chunks, rows: Span, sorting: Sorting) -> Iterator[SortedRows]:
+        """The arcs of ``rows``, sorted and without repeats, from one pass over the edges."""
+
+
+class Device(Protocol):
+    kind: Kind
+    pool: Pool
+    xp: Any  # NumPy or CuPy
+
+    @property
+    def build(self) -> BuildKernels: ...
+
+    @property
+    def forest(self) -> ForestKernels: ...
+
+    def compile(self, program: Traced) -> SweepKernels: ...
+
+    def pack(self, csr_columns: HostArray, weights: HostArray | None, plan: Strands) -> DeviceArray:
+        """The bytes of one block's slices, from the arcs of its rows."""
+
+    def free_bytes(self) -> int: ...
+
+    def trim(self) -> None:
+        """Give unused memory back to the system."""
+
+    def upload(self, source: HostArray) -> DeviceArray:
+        """``source`` on the device, for reading only: a CPU does not copy it."""
+
+    def write(self, source: HostArray, target: DeviceArray) -> None: ...
+
+    def read(self, source: DeviceArray, target: HostArray) -> None: ...
+
+    def gather(self, source: DeviceArray, order: DeviceArray, target: HostArray) -> None:
+        """``target[:] = source[order]``."""
+
+    def empty(self, shape: int | tuple[int, int], dtype: DType) -> DeviceArray: ...
+
+    def fill(self, target: DeviceArray, value: float) -> None: ...
+
+    def pin(self, array: HostArray) -> Callable[[], None]:
+        """Make copies to and from ``array`` fast, until the function returned is called."""
+
+    def mark(self) -> Any:
+        """The moment when the work given so far ends."""
+
+    def seconds(self, start: Any, end: Any) -> float: ...

@@ -1,0 +1,139 @@
+"""Tracing: call a plain Python function on symbols, and get the expression that it computes."""
+
+import operator
+from collections.abc import Callable
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from gimv.tasks.errors import InputError
+
+MAX_PATHS = 256  # a loop whose end depends on a value would branch for ever
+COMPARISONS = ("<", "<=", ">", ">=", "==", "!=")
+BITWISE = ("&", "|", "^", "<<", ">>")
+
+
+@dataclass(frozen=True)
+class Node:
+    """An operation, a ``"constant"`` or an ``"input"``, with the NumPy type of its result."""
+
+    op: str
+    dtype: str
+    operands: tuple["Node", ...] = ()
+    value: Any = None
+
+
+def cast(value: Any, dtype: str) -> Node:
+    if isinstance(value, Symbol):
+        value = value.node
+    if isinstance(value, Node):
+        return value if value.dtype == dtype else Node("cast", dtype, (value,))
+    if not isinstance(value, bool | int | float | np.number | np.bool_):
+        raise TypeError(f"{value!r} is not a number")
+    return Node("constant", dtype, value=np.dtype(dtype).type(value).item())
+
+
+def _common_type(*values: Any) -> str:
+    """NumPy's rule: a Python number takes the type of the value that it meets."""
+    kinds = (value.node.dtype if isinstance(value, Symbol) else value for value in values)
+    return np.result_type(*kinds).name
+
+
+def _binary(op: str, *, swapped: bool = False) -> Callable[["Symbol", Any], Any]:
+    def apply(self: "Symbol", other: Any) -> Any:
+        if not isinstance(other, Symbol | bool | int | float | np.number | np.bool_):
+            return NotImplemented
+        dtype = _common_type(self, other)
+        if op in BITWISE and dtype.startswith("float"):
+            raise TypeError(f"{op} needs integers")
+        if op == "/" and not dtype.startswith("float"):
+            dtype = "float64"
+        elif op in ("+", "-", "*", "<<", ">>") and dtype == "bool":
+            dtype = "int64"
+        operands = (cast(self, dtype), cast(other, dtype))
+        result = "bool" if op in COMPARISONS else dtype
+        return Symbol(Node(op, result, operands[::-1] if swapped else operands))
+
+    return apply
+
+
+@dataclass
+class _Path:
+    """The answers that one call of the traced function gets to its branches."""
+
+    preset: tuple[bool, ...]
+    asked: list[Node] = field(default_factory=list)
+
+    def answer(self, condition: Node) -> bool:
+        if condition not in self.asked:
+            self.asked.append(condition)
+        index = self.asked.index(condition)
+        if index >= MAX_PATHS:
+            raise TypeError("a loop runs for a number of steps that depends on a value")
+        return self.preset[index] if index < len(self.preset) else True
+
+
+_path: ContextVar[_Path] = ContextVar("path")
+
+
+class Symbol:
+    """Stands for a number while a function is traced."""
+
+    def __init__(self, node: Node) -> None:
+        self.node = node
+
+    __add__, __radd__ = _binary("+"), _binary("+", swapped=True)
+    __sub__, __rsub__ = _binary("-"), _binary("-", swapped=True)
+    __mul__, __rmul__ = _binary("*"), _binary("*", swapped=True)
+    __truediv__, __rtruediv__ = _binary("/"), _binary("/", swapped=True)
+    __and__, __rand__ = _binary("&"), _binary("&", swapped=True)
+    __or__, __ror__ = _binary("|"), _binary("|", swapped=True)
+    __xor__, __rxor__ = _binary("^"), _binary("^", swapped=True)
+    __lshift__, __rlshift__ = _binary("<<"), _binary("<<", swapped=True)
+    __rshift__, __rrshift__ = _binary(">>"), _binary(">>", swapped=True)
+    __lt__, __le__, __gt__, __ge__ = _binary("<"), _binary("<="), _binary(">"), _binary(">=")
+    __eq__, __ne__ = _binary("=="), _binary("!=")  # type: ignore[assignment]
+
+    def __neg__(self) -> Any:
+        return operator.sub(0, self)
+
+    def __abs__(self) -> "Symbol":
+        return Symbol(Node("abs", self.node.dtype, (self.node,)))
+
+    def __bool__(self) -> bool:
+        return _path.get().answer(cast(self, "bool"))
+
+
+def trace(name: str, call: Callable[[], Any], dtype: str, width: int) -> tuple[Node, ...]:
+    """The ``width`` expressions that ``call`` returns, as ``dtype``.
+
+    ``call`` runs once for each way through its branches, so ``if``, ``and``, ``min`` and ``max``
+    all work. The ways are joined by ``"select"`` nodes.
+    """
+    paths = 0
+
+    def explore(preset: tuple[bool, ...]) -> tuple[Node, ...]:
+        nonlocal paths
+        if (paths := paths + 1) > MAX_PATHS:
+            raise TypeError(f"it has more than {MAX_PATHS} ways through its branches")
+        path = _Path(preset)
+        _path.set(path)
+        returned = call()
+        values = list(returned) if isinstance(returned, np.ndarray | tuple | list) else [returned]
+        if len(values) not in (1, width):
+            raise TypeError(f"it returns {len(values)} values, not {width}")
+        taken = tuple(cast(value, dtype) for value in values) * (width // len(values))
+        for index in reversed(range(len(preset), len(path.asked))):
+            other = explore((*preset, *[True] * (index - len(preset)), False))
+            taken = tuple(
+                yes if yes == no else Node("select", dtype, (path.asked[index], yes, no))
+                for yes, no in zip(taken, other, strict=True)
+            )
+        return taken
+
+    try:
+        return explore(())
+    except (TypeError, AttributeError, OverflowError) as error:
+        raise InputError(f"cannot compile {name}: {error}") from error

@@ -1,0 +1,47 @@
+"""The sweep layout's constants and records. Both kinds of device read the same bytes.
+
+Columns are cut into *segments*. Within a block, a segment where rows have several arcs each is a
+*dense tile*, with 16-bit column numbers; the block's other arcs form its one *sparse tile*, with
+32-bit numbers. A row's arcs in a tile are cut into *strands*. Strands are sorted by length and
+packed `LANES` at a time into *slices*, the shorter ones padded with all-ones columns.
+
+A slice of width ``w`` is ``LANES`` 16-bit rows, then ``LANES * w`` columns, then as many weights if
+the sweep uses them. Columns come in rounds: while 16 bytes a lane are left, each lane has 16 bytes
+in turn, and after that each has one column in turn. Weights are in the same order.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from gimv.tasks.arrays import DeviceArray, HostArray, Span
+
+LANES = 32  # a CUDA warp
+SEGMENT = 49_152  # 192 KB of float32: fits an H100's shared memory and a core's L2 cache
+STRIPE = 65_536  # a block stays within one stripe of rows, so that rows take 16 bits
+MAX_STRAND = 128  # longer strands mean fewer atomics, but a longer wait for a warp's last slice
+SPARSE = 0xFFFF  # the segment number of a sparse tile
+ROW_BYTES = 2 * LANES
+
+# What the pieces of a sweep cost, in dense arcs. They need only be roughly right: they balance
+# work that is then handed out dynamically, or whose time is then measured.
+SPARSE_ARC_WORK = 4
+STRAND_WORK = 8
+
+STRAND = np.dtype([("start", "u4"), ("row", "u2"), ("length", "u2")])
+SLICE = np.dtype([("address", "i8"), ("first_row", "u4"), ("width", "u2"), ("segment", "u2")])
+
+
+@dataclass(frozen=True)
+class Packed:
+    """A block in the sweep layout. Its slices' addresses count from the start of ``data``."""
+
+    rows: Span
+    slices: HostArray
+    data: DeviceArray
+
+
+def slice_work(slices: HostArray) -> HostArray:
+    per_arc = np.where(slices["segment"] == SPARSE, SPARSE_ARC_WORK, 1)
+    work: HostArray = LANES * (slices["width"] * per_arc + STRAND_WORK)
+    return work

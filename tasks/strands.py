@@ -1,0 +1,97 @@
+"""Decides where each arc of a block goes in the sweep layout. A device then moves the arcs."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from gimv.tasks.arrays import HostArray, Span
+from gimv.tasks.blocks import Block, first_at_least
+from gimv.tasks.cpu.jit import kernel
+from gimv.tasks.layout import LANES, MAX_STRAND, ROW_BYTES, SEGMENT, SLICE, SPARSE, STRAND, STRIPE
+from gimv.tasks.store import Csr
+
+
+@dataclass(frozen=True)
+class Strands:
+    arcs: Span  # the arcs of the block's rows; a strand's start counts from the first of them
+    strands: HostArray  # `LANES` for each slice
+    slices: HostArray
+    nbytes: int
+
+
+@kernel
+def _list_pieces(
+    offsets: HostArray, columns: HostArray, cuts: HostArray, tiles: HostArray, pieces: HostArray
+) -> int:
+    """List (row, start, length, tile) for each row's arcs between each two cuts."""
+    count = 0
+    for row in range(len(offsets) - 1):
+        stop = offsets[row + 1]
+        start = first_at_least(columns, offsets[row], stop, cuts[0])
+        for interval in range(len(tiles)):
+            if start == stop:
+                break
+            end = first_at_least(columns, start, stop, cuts[interval + 1])
+            if end > start:
+                pieces[count, 0] = row
+                pieces[count, 1] = start - offsets[0]
+                pieces[count, 2] = end - start
+                pieces[count, 3] = tiles[interval]
+                count += 1
+            start = end
+    return count
+
+
+@kernel
+def _count_lengths(pieces: HostArray, counts: HostArray) -> None:
+    for piece in range(len(pieces)):
+        length, tile = np.int64(pieces[piece, 2]), pieces[piece, 3]
+        full = (length - 1) // MAX_STRAND
+        counts[tile, 0] += full
+        counts[tile, (full + 1) * MAX_STRAND - length] += 1
+
+
+@kernel
+def _sort_strands(pieces: HostArray, slots: HostArray, first_row: int, strands: HostArray) -> None:
+    for piece in range(len(pieces)):
+        start, left, tile = np.int64(pieces[piece, 1]), np.int64(pieces[piece, 2]), pieces[piece, 3]
+        row = first_row + np.int64(pieces[piece, 0])
+        while left:
+            length = min(left, MAX_STRAND)
+            strands[slots[tile, MAX_STRAND - length]] = start | row << 32 | length << 48
+            slots[tile, MAX_STRAND - length] += 1
+            start += length
+            left -= length
+
+
+def plan_strands(csr: Csr, block: Block, weight_bytes: int) -> Strands:
+    """Counting-sort the block's strands by tile, then by falling length, then by row."""
+    segments = np.array([*block.dense, SPARSE])
+    bounds = [(segment + end) * SEGMENT for segment in block.dense for end in (0, 1)]
+    cuts = np.unique(np.clip([*block.columns, *bounds], *block.columns))
+    tile_of = {segment: tile for tile, segment in enumerate(block.dense)}
+    tiles = np.array([tile_of.get(cut // SEGMENT, len(tile_of)) for cut in cuts[:-1].tolist()])
+
+    offsets = csr.offsets[block.rows.start : block.rows.stop + 1]
+    pieces = np.empty((min(block.arcs, block.rows.size * len(tiles)), 4), np.uint32)
+    pieces = pieces[: _list_pieces(offsets, csr.columns, cuts, tiles, pieces)]
+
+    counts = np.zeros((len(segments), MAX_STRAND), np.int64)  # longest first
+    _count_lengths(pieces, counts)
+    tile_slices = -(-counts.sum(axis=1) // LANES)
+    tile_starts = LANES * (tile_slices.cumsum() - tile_slices)
+    slots = tile_starts[:, None] + counts.cumsum(axis=1) - counts
+    first_row = block.rows.start % STRIPE
+    unused = first_row << 32  # an empty strand, which still names a row of the block
+    packed = np.full(LANES * tile_slices.sum(), unused, np.int64)
+    _sort_strands(pieces, slots, first_row, packed)
+    strands = packed.view(STRAND)
+
+    slices = np.empty(tile_slices.sum(), SLICE)
+    slices["first_row"] = block.rows.start - first_row
+    slices["width"] = strands["length"][::LANES]
+    slices["segment"] = segments.repeat(tile_slices)
+    arc_bytes = np.where(slices["segment"] == SPARSE, 4, 2) + weight_bytes
+    sizes = ROW_BYTES + LANES * arc_bytes * slices["width"]
+    slices["address"] = sizes.cumsum() - sizes
+    return Strands(Span(int(offsets[0]), int(offsets[-1])), strands, slices, int(sizes.sum()))

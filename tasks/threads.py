@@ -1,0 +1,73 @@
+"""A thread pool for kernels that release the GIL."""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from itertools import count
+from typing import TypeVar
+
+import numpy as np
+from dask.system import CPU_COUNT
+
+from gimv.tasks.arrays import HostArray, Span, chunks
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+COPY_BYTES = 2 << 20  # a copy this small takes no longer than waking a thread for it
+
+
+class Pool:
+    """Runs work on ``threads`` threads, a number that may be changed between calls.
+
+    Numba's own parallel runtime is not used: it can abort when entered from two threads, and it
+    claims every core in every process.
+    """
+
+    def __init__(self, threads: int = CPU_COUNT) -> None:
+        self.threads = threads
+        self._executor = ThreadPoolExecutor(CPU_COUNT, thread_name_prefix="gimv")
+
+    def spread(self, work: Callable[[], R], most: int) -> list[R]:
+        """Call ``work`` once on each of at most ``most`` threads, this one included."""
+        others = [self._executor.submit(work) for _ in range(min(self.threads, most) - 1)]
+        try:
+            mine = work()
+        finally:
+            wait(others)  # they hold addresses of the caller's arrays
+        return [mine, *(other.result() for other in others)]
+
+    def over(self, work: Callable[[Span], R], span: Span, size: int) -> list[R]:
+        """Call ``work`` on each piece of ``span``, and return the results in order."""
+        pieces = [Span(span.start + a, span.start + b) for a, b in chunks(span.size, size)]
+        results: dict[int, R] = {}
+        tickets = count()
+
+        def drain() -> None:
+            while (ticket := next(tickets)) < len(pieces):
+                results[ticket] = work(pieces[ticket])
+
+        self.spread(drain, len(pieces))
+        return [results[ticket] for ticket in range(len(pieces))]
+
+    def map(self, work: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
+        """Like ``map``, working ahead of the reader by one item a thread."""
+        ahead: deque[Future[R]] = deque()
+        try:
+            for item in items:
+                ahead.append(self._executor.submit(work, item))
+                if len(ahead) > self.threads:
+                    yield ahead.popleft().result()
+            while ahead:
+                yield ahead.popleft().result()
+        finally:
+            wait([future for future in ahead if not future.cancel()])
+
+    def copy(self, source: HostArray, target: HostArray) -> None:
+        """``target[:] = source``, on several threads."""
+        rows = max(COPY_BYTES // max(target[:1].nbytes, 1), len(target) // self.threads + 1)
+        self.over(
+            lambda part: np.copyto(target[part.slice], source[part.slice], casting="unsafe"),
+            Span(0, len(target)),
+            rows,
+        )
