@@ -1,0 +1,61 @@
+"""Graph mining on CPU and GPU workers under Dask.
+
+>>> import gimv
+>>> graph = gimv.read("grid:3")
+>>> gimv.pagerank(graph).top(1)["vertex"].tolist()
+[4]
+
+The names in `__all__` are the public API. Everything else is private.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from gimv.tasks import VERSION
+from gimv.tasks.errors import GimvError, InputError, RunError
+
+if TYPE_CHECKING:
+    from gimv._algorithms.components import components
+    from gimv._algorithms.pagerank import pagerank
+    from gimv._cluster import Cluster
+    from gimv._graph import Graph
+    from gimv._read import read
+    from gimv._result import ConvergenceError, Result
+    from gimv.scheduler.report import Report
+
+__version__ = VERSION
+__all__ = [
+    "Cluster",
+    "ConvergenceError",
+    "GimvError",
+    "Graph",
+    "InputError",
+    "Report",
+    "Result",
+    "RunError",
+    "components",
+    "pagerank",
+    "read",
+]
+
+# Imported on first use: Dask and Numba take a second to load, and `gimv --help` needs neither.
+_MODULES = {
+    "Cluster": "_cluster",
+    "ConvergenceError": "_result",
+    "Graph": "_graph",
+    "Report": "scheduler.report",
+    "Result": "_result",
+    "components": "_algorithms.components",
+    "pagerank": "_algorithms.pagerank",
+    "read": "_read",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module 'gimv' has no attribute {name!r}")
+    return getattr(import_module(f"gimv.{_MODULES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

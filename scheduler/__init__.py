@@ -1,0 +1,1 @@
+"""Who runs what: cost model, placement, clusters, epochs and recovery. Private."""

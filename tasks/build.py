@@ -15,13 +15,15 @@ from gimv.tasks.store import Manifest
 
 PASS_BYTES_PER_ARC = 64  # keys, weights, the sort's own copies, and a margin
 MAX_PASS_ARCS = 1 << 28
+MAX_PASSES = 256  # each reads every edge
+VERTEX_BYTES = 64  # degree counts, the order, and the sort that finds it
 
 
 @dataclass(frozen=True)
 class Recipe:
     directed: bool
     duplicates: Duplicates = "min"
-    pass_arcs: int | None = None  # arcs sorted in one pass; by default, as many as memory allows
+    pass_bytes: int | None = None  # for sorting; less means more passes over the edges
 
 
 class _Written(NamedTuple):
@@ -35,6 +37,11 @@ def scratch_bytes(edges: Generated | Listed) -> int:
     vertices = edges.vertices or 2 * edges.count
     weights = edges.weights if isinstance(edges, Listed) else None
     return 2 * edges.count * (4 if weights is None else 4 + weights.itemsize) + 64 * vertices
+
+
+def device_bytes(edges: Generated | Listed) -> int:
+    """The least device memory in which building is worthwhile."""
+    return VERTEX_BYTES * (edges.vertices or edges.count) + 8 * edges.count
 
 
 def build(edges: Generated | Listed, recipe: Recipe, folder: Folder, device: Device) -> None:
@@ -62,7 +69,9 @@ def build(edges: Generated | Listed, recipe: Recipe, folder: Folder, device: Dev
         offsets = np.zeros(connected + 1, np.int64)
         device.read(counts[rank[:connected]].cumsum(), offsets[1:])
         outgoing = side == "out" or not recipe.directed
-        sorting = Sorting(position, offsets, side == "in", outgoing, recipe.duplicates, weight_dtype)
+        sorting = Sorting(
+            position, offsets, side == "in", outgoing, recipe.duplicates, weight_dtype
+        )
         written = _write_csr(side, parts, sorting, recipe, folder, device)
 
     manifest = Manifest(
@@ -114,7 +123,9 @@ def _write_csr(
         targets["weights"] = folder.reserve(f"{side}-weights", most, sorting.weight_dtype)
 
     arcs, self_loops, differed = 0, 0, False
-    pass_arcs = recipe.pass_arcs or min(device.free_bytes() // PASS_BYTES_PER_ARC, MAX_PASS_ARCS)
+    device.trim()
+    memory = min(device.free_bytes(), recipe.pass_bytes or 2**63)
+    pass_arcs = min(max(memory // PASS_BYTES_PER_ARC, most // MAX_PASSES, 1), MAX_PASS_ARCS)
     for rows in cut_rows(sorting.offsets, Span(0, connected), pass_arcs):
         for piece in device.build.sort(parts, rows, sorting):
             for name, target in targets.items():

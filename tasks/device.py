@@ -4,6 +4,7 @@ Work on a device is ordered but may be asynchronous. Calls that take or return h
 """
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager
 from enum import IntEnum
 from typing import Any, Literal, NamedTuple, Protocol
 
@@ -15,6 +16,8 @@ from gimv.tasks.strands import Strands
 from gimv.tasks.threads import Pool
 
 Kind = Literal["cpu", "gpu"]
+MERGE_BYTES = 8 << 20  # a GPU takes in partial results this much at a time
+LINK_DEPTH = 4  # blocks on their way to a GPU: enough to keep copying through an update
 Chunks = Sequence[Callable[[], Chunk]]  # each call brings one chunk of edges onto the device
 
 
@@ -34,14 +37,21 @@ class Vectors(NamedTuple):
     combined: DeviceArray  # what a sweep adds to
 
 
+Sweep = Callable[[DeviceArray, DeviceArray], None]  # (sent, combined)
+LooseSweep = Callable[[DeviceArray, DeviceArray, DeviceArray], None]  # (data, sent, combined)
+
+
 class SweepKernels(Protocol):
     """One program, compiled for one device."""
 
-    def bind(self, blocks: Sequence[Packed]) -> Callable[[DeviceArray, DeviceArray], None]:
-        """A function ``(sent, combined)`` that sweeps these blocks."""
+    def bind(self, blocks: Sequence[Packed]) -> Sweep:
+        """A function that sweeps these resident blocks."""
 
-    def merge(self, combined: DeviceArray, partial: HostArray) -> None:
-        """Fold another worker's partial results into ``combined``."""
+    def bind_loose(self, rows: Span, slices: HostArray, table_at: int) -> LooseSweep:
+        """A function that sweeps one streamed block, wherever its bytes have arrived."""
+
+    def merge(self, combined: DeviceArray, partial: DeviceArray) -> None:
+        """Fold another worker's partial results, on the host or the device, into ``combined``."""
 
     def update(
         self,
@@ -74,7 +84,7 @@ class ForestKernels(Protocol):
     def link(self, parents: DeviceArray, rows: Rows, most: int, skipped: int) -> None:
         """Join each row with its first ``most`` neighbours, unless its parent is ``skipped``."""
 
-    def merge(self, parents: DeviceArray, other: HostArray) -> None:
+    def merge(self, parents: DeviceArray, other: DeviceArray) -> None:
         """Join every vertex with its parent in another forest."""
 
     def flatten(self, parents: DeviceArray) -> None:
@@ -118,8 +128,33 @@ class BuildKernels(Protocol):
         """The arcs of ``rows``, sorted and without repeats, from one pass over the edges."""
 
 
+class Link(Protocol):
+    """Brings streamed blocks to the device, in order, up to ``depth`` ahead of their use."""
+
+    depth: int
+
+    def send(self, data: HostArray, done: Callable[[], None] | None) -> None:
+        """Start bringing ``data``. ``done`` is called once it may be overwritten."""
+
+    def receive(self) -> DeviceArray:
+        """The oldest block sent. Work given after this call finds it complete."""
+
+    def release(self) -> None:
+        """The block last received is not needed beyond the work given so far."""
+
+    def close(self) -> None: ...
+
+
+class Exported(NamedTuple):
+    """Device memory that another process of this host can map by its handle."""
+
+    array: DeviceArray
+    handle: bytes
+
+
 class Device(Protocol):
     kind: Kind
+    model: str  # devices of one model share a remembered profile
     pool: Pool
     xp: Any  # NumPy or CuPy
 
@@ -131,10 +166,21 @@ class Device(Protocol):
 
     def compile(self, program: Traced) -> SweepKernels: ...
 
-    def pack(self, csr_columns: HostArray, weights: HostArray | None, plan: Strands) -> DeviceArray:
-        """The bytes of one block's slices, from the arcs of its rows."""
+    def pack(
+        self, columns: HostArray, weights: HostArray | None, plan: Strands, data: DeviceArray
+    ) -> None:
+        """Write one block's slices into ``data``, from the arcs of its rows."""
+
+    def link(self, nbytes: int) -> Link:
+        """A link for blocks of up to ``nbytes``."""
+
+    def budget(self, nbytes: int | None) -> AbstractContextManager[None]:
+        """Surrounds all work on the device. Going over ``nbytes`` in it raises `MemoryError`."""
 
     def free_bytes(self) -> int: ...
+
+    def held_bytes(self) -> int:
+        """What gimv has allocated on a GPU."""
 
     def trim(self) -> None:
         """Give unused memory back to the system."""
@@ -142,7 +188,8 @@ class Device(Protocol):
     def upload(self, source: HostArray) -> DeviceArray:
         """``source`` on the device, for reading only: a CPU does not copy it."""
 
-    def write(self, source: HostArray, target: DeviceArray) -> None: ...
+    def write(self, source: DeviceArray, target: DeviceArray) -> None:
+        """Copy from the host or the device, and wait."""
 
     def read(self, source: DeviceArray, target: HostArray) -> None: ...
 
@@ -155,6 +202,12 @@ class Device(Protocol):
 
     def pin(self, array: HostArray) -> Callable[[], None]:
         """Make copies to and from ``array`` fast, until the function returned is called."""
+
+    def export(self, nbytes: int) -> Exported:
+        """Only GPUs exchange this way."""
+
+    def borrow(self, handle: bytes, nbytes: int) -> tuple[DeviceArray, Callable[[], None]]:
+        """Map what another process exported, until the function returned is called."""
 
     def mark(self) -> Any:
         """The moment when the work given so far ends."""

@@ -85,7 +85,7 @@ class _Cuda(_Writer):
             case "input", ("weight", _):
                 return "weight"
             case "input", ("array", index):
-                return f"arrays.at[{index}][v]"
+                return f"__ldg(arrays.at[{index}] + v)"
             case "input", (kind, index):
                 return f"{'scalars' if kind == 'scalar' else kind}.at[{index}]"
             case "constant", float(value) if not math.isfinite(value):

@@ -13,8 +13,8 @@ class RunError(GimvError, RuntimeError):
     """The input was accepted, but the work could not be finished."""
 
 
-class PeerLostError(RunError):
-    """A worker stopped answering in the middle of an epoch."""
+class WorkerError(RunError):
+    """Something went wrong with one worker, and the run may be able to work around it."""
 
     def __init__(self, address: str, reason: str) -> None:
         super().__init__(address, reason)
@@ -23,3 +23,19 @@ class PeerLostError(RunError):
 
     def __str__(self) -> str:
         return f"the worker at {self.address} {self.reason}"
+
+
+class WorkerLostError(WorkerError):
+    """A worker died or stopped answering."""
+
+
+class DeviceFullError(WorkerError):
+    """A worker's device had less memory than planned."""
+
+
+class DirectCopyError(WorkerError):
+    """A GPU worker could not map the memory of another on its host."""
+
+
+class SnapshotLostError(WorkerError):
+    """The snapshot to resume from went with a worker that closed."""

@@ -45,10 +45,10 @@ def machine() -> str:
         return socket.gethostname()
 
 
-def _roots() -> list[Path]:
+def _roots(*, on_disk: bool = False) -> list[Path]:
     if chosen := os.environ.get("GIMV_SCRATCH"):
         return [Path(chosen)]
-    roots = (Path("/dev/shm"), Path(tempfile.gettempdir()))
+    roots = [*([] if on_disk else [Path("/dev/shm")]), Path(tempfile.gettempdir())]
     return [root for root in roots if os.access(root, os.W_OK)]
 
 
@@ -62,10 +62,10 @@ class Folder:
         self.close = weakref.finalize(self, _leave, path, descriptor, os.getpid())
 
     @classmethod
-    def create(cls, name: str, nbytes: int) -> "Folder":
+    def create(cls, name: str, nbytes: int, *, on_disk: bool = False) -> "Folder":
         """Make a folder in shared memory if ``nbytes`` fit there, else on disk."""
         free = {}
-        for root in _roots():
+        for root in _roots(on_disk=on_disk):
             try:
                 _clear_abandoned(root)
                 free[root] = shutil.disk_usage(root).free

@@ -8,6 +8,8 @@ packed `LANES` at a time into *slices*, the shorter ones padded with all-ones co
 A slice of width ``w`` is ``LANES`` 16-bit rows, then ``LANES * w`` columns, then as many weights if
 the sweep uses them. Columns come in rounds: while 16 bytes a lane are left, each lane has 16 bytes
 in turn, and after that each has one column in turn. Weights are in the same order.
+
+A block that is streamed carries its table of `SLICE` records after its slices.
 """
 
 from dataclasses import dataclass
@@ -19,9 +21,10 @@ from gimv.tasks.arrays import DeviceArray, HostArray, Span
 LANES = 32  # a CUDA warp
 SEGMENT = 49_152  # 192 KB of float32: fits an H100's shared memory and a core's L2 cache
 STRIPE = 65_536  # a block stays within one stripe of rows, so that rows take 16 bits
-MAX_STRAND = 128  # longer strands mean fewer atomics, but a longer wait for a warp's last slice
+MAX_STRAND = 256  # longer strands mean fewer atomics, but a longer wait for a warp's last slice
 SPARSE = 0xFFFF  # the segment number of a sparse tile
 ROW_BYTES = 2 * LANES
+ALIGNMENT = 4096  # of a block in memory and on disk, where it is read past the page cache
 
 # What the pieces of a sweep cost, in dense arcs. They need only be roughly right: they balance
 # work that is then handed out dynamically, or whose time is then measured.
@@ -30,6 +33,23 @@ STRAND_WORK = 8
 
 STRAND = np.dtype([("start", "u4"), ("row", "u2"), ("length", "u2")])
 SLICE = np.dtype([("address", "i8"), ("first_row", "u4"), ("width", "u2"), ("segment", "u2")])
+
+
+@dataclass(frozen=True)
+class Block:
+    """The arcs that enter ``rows`` from ``columns``: the unit that is placed on a worker."""
+
+    rows: Span
+    columns: Span
+    arcs: int
+    work: int  # what it costs to process, in dense arcs
+    nbytes: int  # on a device, without weights
+    cells: int = 0  # arcs and padding: each takes one weight
+    sparse: bool = False  # the two kinds of block have their speeds measured apart
+    dense: tuple[int, ...] = ()  # the segments that get a dense tile
+
+    def size(self, weight_bytes: int) -> int:
+        return -(-(self.nbytes + self.cells * weight_bytes) // ALIGNMENT) * ALIGNMENT
 
 
 @dataclass(frozen=True)

@@ -112,7 +112,7 @@ class SweepProgram:
             )
 
         def traced(name: str, function: Function, *arguments: Any) -> tuple[Node, ...]:
-            result = (("float64", 1) if name in self.sums else (dtype, width))
+            result = ("float64", 1) if name in self.sums else (dtype, width)
             return trace(f"{name} of {self.name}", lambda: function(*arguments), *result)
 
         v = scope(*self.parameters)

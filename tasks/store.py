@@ -78,6 +78,13 @@ class StoredGraph:
             return 1.0, 1.0
         return float(weights.min()), float(weights.max())
 
+    @cached_property
+    def least_positive_weight(self) -> float:
+        weights = self.outgoing.weights
+        if weights is None or self.weight_range[0] > 0:
+            return self.weight_range[0]
+        return float(weights.min(where=weights > 0, initial=1))
+
     def out_weight(self, *, weighted: bool) -> HostArray:
         """By position, for the connected vertices: the total weight of the arcs that leave."""
         offsets, _, weights = self.outgoing

@@ -5,9 +5,18 @@ from dataclasses import dataclass
 import numpy as np
 
 from gimv.tasks.arrays import HostArray, Span
-from gimv.tasks.blocks import Block, first_at_least
-from gimv.tasks.cpu.jit import kernel
-from gimv.tasks.layout import LANES, MAX_STRAND, ROW_BYTES, SEGMENT, SLICE, SPARSE, STRAND, STRIPE
+from gimv.tasks.cpu.jit import inlined, kernel
+from gimv.tasks.layout import (
+    LANES,
+    MAX_STRAND,
+    ROW_BYTES,
+    SEGMENT,
+    SLICE,
+    SPARSE,
+    STRAND,
+    STRIPE,
+    Block,
+)
 from gimv.tasks.store import Csr
 
 
@@ -17,6 +26,25 @@ class Strands:
     strands: HostArray  # `LANES` for each slice
     slices: HostArray
     nbytes: int
+
+
+@inlined
+def first_at_least(columns: HostArray, start: int, stop: int, bound: int) -> int:
+    """The first place in a sorted stretch of ``columns`` that holds ``bound`` or more."""
+    if start == stop or columns[stop - 1] < bound:
+        return stop
+    step = 1
+    while start + step < stop and columns[start + step - 1] < bound:
+        start += step
+        step *= 2
+    stop = min(stop, start + step)
+    while start < stop:
+        middle = (start + stop) // 2
+        if columns[middle] < bound:
+            start = middle + 1
+        else:
+            stop = middle
+    return start
 
 
 @kernel

@@ -15,6 +15,7 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 COPY_BYTES = 2 << 20  # a copy this small takes no longer than waking a thread for it
+GATHERED_ROWS = 1 << 17
 
 
 class Pool:
@@ -71,3 +72,15 @@ class Pool:
             Span(0, len(target)),
             rows,
         )
+
+    def gather(self, source: HostArray, order: HostArray, target: HostArray) -> None:
+        """``target[:] = source[order]``, on several threads."""
+        self.over(
+            lambda part: source.take(order[part.slice], 0, target[part.slice], mode="clip"),
+            Span(0, len(order)),
+            GATHERED_ROWS,
+        )
+
+    def touch(self, array: HostArray) -> None:
+        """Fault in the pages of a fresh array of bytes, on several threads."""
+        self.over(lambda part: array[part.slice][::4096].fill(0), Span(0, len(array)), COPY_BYTES)

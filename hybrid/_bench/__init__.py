@@ -1,0 +1,1 @@
+"""`gimv bench`: timings through the public API, beside other tools."""

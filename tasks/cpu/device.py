@@ -1,10 +1,14 @@
 """A worker's cores as a `Device`."""
 
+import platform
 import time
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from typing import NoReturn
 
 import numpy as np
 import psutil
+from dask.system import CPU_COUNT
 from distributed.system import MEMORY_LIMIT
 
 from gimv.tasks.arrays import DType, HostArray, Span
@@ -14,15 +18,35 @@ from gimv.tasks.cpu.pack import pack
 from gimv.tasks.cpu.sweep import CpuSweep
 from gimv.tasks.device import Kind
 from gimv.tasks.program import Traced
-from gimv.tasks.strands import Strands
 from gimv.tasks.threads import Pool
 
-ROWS_PER_CALL = 1 << 18
+FILLED_ROWS = 1 << 20
+
+
+class _InPlace:
+    """The CPU's link: a block is swept in the buffer that it was read into."""
+
+    depth = 1
+
+    def send(self, data: HostArray, done: Callable[[], None] | None) -> None:
+        self._data, self._done = data, done
+
+    def receive(self) -> HostArray:
+        return self._data
+
+    def release(self) -> None:
+        if self._done:
+            self._done()
+
+    def close(self) -> None:
+        pass
 
 
 class CpuDevice:
     kind: Kind = "cpu"
+    model = f"{platform.machine()} x {CPU_COUNT}"
     xp = np
+    pack = staticmethod(pack)
 
     def __init__(self) -> None:
         self.pool = Pool()
@@ -35,10 +59,14 @@ class CpuDevice:
             self._compiled[program] = CpuSweep(program, self.pool)
         return self._compiled[program]
 
-    def pack(self, csr_columns: HostArray, weights: HostArray | None, plan: Strands) -> HostArray:
-        data = np.empty(plan.nbytes, np.uint8)
-        pack(csr_columns, weights, plan, data)
-        return data
+    def link(self, nbytes: int) -> _InPlace:
+        return _InPlace()
+
+    def budget(self, nbytes: int | None) -> AbstractContextManager[None]:
+        return nullcontext()
+
+    def held_bytes(self) -> int:
+        return 0
 
     def free_bytes(self) -> int:
         return int(min(psutil.virtual_memory().available, MEMORY_LIMIT))
@@ -58,22 +86,24 @@ class CpuDevice:
         self.pool.copy(source, target)
 
     def gather(self, source: HostArray, order: HostArray, target: HostArray) -> None:
-        self.pool.over(
-            lambda part: source.take(order[part.slice], 0, target[part.slice], mode="clip"),
-            Span(0, len(order)),
-            ROWS_PER_CALL,
-        )
+        self.pool.gather(source, order, target)
 
     def empty(self, shape: int | tuple[int, int], dtype: DType) -> HostArray:
         return np.empty(shape, dtype)
 
     def fill(self, target: HostArray, value: float) -> None:
         self.pool.over(
-            lambda part: target[part.slice].fill(value), Span(0, len(target)), 4 * ROWS_PER_CALL
+            lambda part: target[part.slice].fill(value), Span(0, len(target)), FILLED_ROWS
         )
 
     def pin(self, array: HostArray) -> Callable[[], None]:
         return lambda: None
+
+    def export(self, nbytes: int) -> NoReturn:
+        raise TypeError("CPU workers exchange through shared memory")
+
+    def borrow(self, handle: bytes, nbytes: int) -> NoReturn:
+        raise TypeError("CPU workers exchange through shared memory")
 
     def mark(self) -> float:
         return time.perf_counter()

@@ -34,7 +34,9 @@ def _join(parents: Any, u: Any, v: Any) -> None:
 
 
 @kernel
-def _hook(forest: int, offsets: HostArray, columns: HostArray, first: int, start: int, stop: int) -> None:
+def _hook(
+    forest: int, offsets: HostArray, columns: HostArray, first: int, start: int, stop: int
+) -> None:
     parents = pointer(forest, np.uint32)
     for v in range(start, stop):
         if offsets[v - first] < offsets[v - first + 1]:

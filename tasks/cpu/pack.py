@@ -1,51 +1,60 @@
 """Moves a block's arcs into the sweep layout, on the CPU."""
 
+from typing import Any
+
 import numpy as np
 
 from gimv.tasks.arrays import HostArray
-from gimv.tasks.cpu.jit import kernel, pointer
+from gimv.tasks.cpu.jit import inlined, kernel, pointer
 from gimv.tasks.layout import LANES, ROW_BYTES, SEGMENT, SPARSE
 from gimv.tasks.strands import Strands
 
-_NO_WEIGHTS = np.empty(0, np.uint32)
-_NO_WEIGHTS.flags.writeable = False
+
+@inlined
+def _interleave(
+    source: Any, strands: HostArray, width: int, group: int, base: Any, padding: Any, target: Any
+) -> None:
+    """Write one slice's columns less ``base``, or its weights."""
+    grouped = width // group * group
+    for lane in range(LANES):
+        start, length = np.int64(strands[lane].start), np.int64(strands[lane].length)
+        whole = length // group * group
+        for step in range(0, whole, group):
+            for k in range(group):
+                target[step * LANES + lane * group + k] = source[start + step + k] - base
+        for step in range(whole, width):
+            within = step % group
+            place = (step - within) * LANES + lane * group + within
+            value = source[start + step] - base if step < length else padding
+            target[place if step < grouped else step * LANES + lane] = value
 
 
 @kernel
 def _pack(
-    columns: HostArray, words: HostArray, strands: HostArray, slices: HostArray, data: int
+    columns: int, weights: int, weight_bytes: int, strands: HostArray, slices: HostArray, data: int
 ) -> None:
-    """``words`` holds the weights as 32-bit words, so that one kernel serves every type."""
-    weight_words = len(words) // len(columns)
+    """Weights are moved as plain bits, so that one kernel serves every type."""
+    source, zero, ones = pointer(columns, np.uint32), np.uint32(0), np.uint32(0xFFFFFFFF)
     for index in range(len(slices)):
         address, width = data + slices[index].address, np.int64(slices[index].width)
-        sparse = slices[index].segment == SPARSE
-        base = 0 if sparse else np.int64(slices[index].segment) * SEGMENT
-        shift = 2 if sparse else 3  # 16 bytes hold 1 << shift columns
-        grouped = width >> shift << shift
-        wide, narrow = pointer(address + ROW_BYTES, np.uint32), pointer(address + ROW_BYTES, np.uint16)
-        weights = pointer(address + ROW_BYTES + LANES * width * (16 >> shift), np.uint32)
+        mine, start = strands[index * LANES : (index + 1) * LANES], address + ROW_BYTES
         for lane in range(LANES):
-            strand = strands[index * LANES + lane]
-            pointer(address, np.uint16)[lane] = strand.row
-            for step in range(width):
-                if step < grouped:
-                    first = step >> shift << shift
-                    place = first * LANES + (lane << shift) + step - first
-                else:
-                    place = step * LANES + lane
-                arc, real = np.int64(strand.start) + step, step < strand.length
-                column = np.int64(columns[arc]) - base if real else -1
-                if sparse:
-                    wide[place] = np.uint32(column)
-                else:
-                    narrow[place] = np.uint16(column)
-                for word in range(weight_words):
-                    value = words[arc * weight_words + word] if real else np.uint32(0)
-                    weights[place * weight_words + word] = value
+            pointer(address, np.uint16)[lane] = mine[lane].row
+        if slices[index].segment == SPARSE:
+            group = 4
+            _interleave(source, mine, width, 4, zero, ones, pointer(start, np.uint32))
+        else:
+            group, base = 8, np.uint32(slices[index].segment * SEGMENT)
+            _interleave(source, mine, width, 8, base, ones, pointer(start, np.uint16))
+        start += LANES * width * (16 // group)
+        if weight_bytes == 4:
+            narrow = pointer(weights, np.uint32)
+            _interleave(narrow, mine, width, group, zero, zero, pointer(start, np.uint32))
+        elif weight_bytes == 8:
+            wide = pointer(weights, np.uint64)
+            _interleave(wide, mine, width, group, zero, zero, pointer(start, np.uint64))
 
 
 def pack(columns: HostArray, weights: HostArray | None, plan: Strands, data: HostArray) -> None:
-    words = _NO_WEIGHTS if weights is None else weights.view(np.uint32)
-    words.flags.writeable = False  # one signature, so one compilation
-    _pack(columns, words, plan.strands, plan.slices, data.ctypes.data)
+    weighing = (0, 0) if weights is None else (weights.ctypes.data, weights.itemsize)
+    _pack(columns.ctypes.data, *weighing, plan.strands, plan.slices, data.ctypes.data)

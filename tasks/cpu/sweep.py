@@ -5,7 +5,7 @@ import importlib.util
 import re
 import sys
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from importlib import resources
 from itertools import pairwise
 from types import ModuleType
@@ -14,7 +14,7 @@ import numpy as np
 
 from gimv.tasks.arrays import HostArray, Span
 from gimv.tasks.cache import cache_folder, write_whole
-from gimv.tasks.device import Step, Vectors
+from gimv.tasks.device import LooseSweep, Step, Sweep, Vectors
 from gimv.tasks.emit import numba_source
 from gimv.tasks.layout import LANES, SLICE, STRIPE, Packed, slice_work
 from gimv.tasks.program import Traced
@@ -56,28 +56,40 @@ class CpuSweep:
         nothing = np.empty((0, program.width), program.dtype)
         self.bind([])(nothing, nothing)  # compile now, so that no epoch's timing includes it
         self._kernels.update((0, 0, 0), 0, 0, 0, 0, 0, 0)
+        self._kernels.merge_partial(0, 0, 0, 0)
 
-    def bind(self, blocks: Sequence[Packed]) -> Callable[[HostArray, HostArray], None]:
+    def bind(self, blocks: Sequence[Packed]) -> Sweep:
         slices = np.concatenate([np.empty(0, SLICE), *(block.slices for block in blocks)])
+        counts = [len(block.slices) for block in blocks]
+        starts = np.array([block.data.ctypes.data for block in blocks], np.int64)
+        slices["address"] += starts.repeat(counts)
+        sweep = self._schedule(slices, counts, [block.rows for block in blocks])
+        return lambda sent, combined: sweep(0, sent, combined)
+
+    def bind_loose(self, rows: Span, slices: HostArray, table_at: int) -> LooseSweep:
+        sweep = self._schedule(slices, [len(slices)], [rows])
+        return lambda data, sent, combined: sweep(data.ctypes.data, sent, combined)
+
+    def _schedule(self, slices: HostArray, counts: list[int], spans: list[Span]) -> LooseSweep:
+        """Cut each block's slices into shifts, for the threads to take one at a time."""
         work = slice_work(slices)
         share = max(work.sum() // (SHIFTS_PER_THREAD * self._pool.threads), MIN_SHIFT_WORK)
         listed, start = [], 0
-        for block in blocks:
-            stop = start + len(block.slices)
-            slices["address"][start:stop] += block.data.ctypes.data
+        for length, rows in zip(counts, spans, strict=True):
+            stop = start + length
             done = work[start:stop].cumsum()
-            count = max(round(done[-1] / max(share, SHIFT_WORK_PER_ROW * block.rows.size)), 1)
+            count = max(round(done[-1] / max(share, SHIFT_WORK_PER_ROW * rows.size)), 1)
             cuts = start + done.searchsorted(np.arange(1, count) * done[-1] / count)
-            listed += [(*ends, *block.rows) for ends in pairwise([start, *cuts.tolist(), stop])]
+            listed += [(*ends, *rows) for ends in pairwise([start, *cuts.tolist(), stop])]
             start = stop
         listed.sort(key=lambda shift: -work[shift[0] : shift[1]].sum())  # small ones fill the end
         shifts = np.array(listed, np.int64).reshape(-1, 4)
         threads = int(work.sum()) // MIN_SHIFT_WORK
         itemsize = np.dtype(self._program.dtype).itemsize
 
-        def sweep(sent: HostArray, combined: HostArray, _: object = blocks) -> None:
+        def sweep(data: int, sent: HostArray, combined: HostArray) -> None:
             counters = np.zeros(2 + len(combined) // STRIPE, np.int64)
-            shared = [array.ctypes.data for array in (counters, sent, combined)]
+            shared = [data, *(array.ctypes.data for array in (counters, sent, combined))]
             self._pool.spread(
                 lambda: self._kernels.sweep(slices, shifts, *shared, self._my_scratch(), itemsize),
                 min(threads, len(shifts)),
@@ -113,7 +125,7 @@ class CpuSweep:
         return tuple(sum(part[i] for part in parts) for i in range(len(self._program.terms)))
 
     def _rows_per_call(self, rows: int) -> int:
-        return max(rows // (4 * self._pool.threads) + 1, MIN_UPDATE_ROWS)
+        return max(rows // (2 * self._pool.threads) + 1, MIN_UPDATE_ROWS)
 
     def _my_scratch(self) -> int:
         if not hasattr(self._scratch, "array"):

@@ -76,6 +76,7 @@ def _lock(locks: Any, index: int) -> None:
 def sweep(
     slices: HostArray,
     shifts: HostArray,
+    data: int,
     counters: int,
     sent: int,
     combined: int,
@@ -99,7 +100,7 @@ def sweep(
         for row in range(first_row - stripe * STRIPE, end_row - stripe * STRIPE):
             store(totals, row, identity())
         for index in range(shifts[shift, 0], shifts[shift, 1]):
-            address, width = slices[index].address, np.int64(slices[index].width)
+            address, width = data + slices[index].address, np.int64(slices[index].width)
             start = address + ROW_BYTES
             if slices[index].segment == SPARSE:
                 weights = pointer(start + 4 * LANES * width, scalar)

@@ -1,23 +1,28 @@
 """A worker's GPU as a `Device`."""
 
-from collections.abc import Callable
+import weakref
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import cupy
 import numpy as np
 
 from gimv.tasks.arrays import DeviceArray, DType, HostArray
+from gimv.tasks.cpu.pack import pack as pack_on_host
 from gimv.tasks.cuda.build import CudaBuild
 from gimv.tasks.cuda.forest import CudaForest
-from gimv.tasks.cuda.module import Module
+from gimv.tasks.cuda.link import CudaLink
+from gimv.tasks.cuda.module import Module, copy
 from gimv.tasks.cuda.sources import graph_source
 from gimv.tasks.cuda.sweep import CudaSweep
-from gimv.tasks.device import Kind
+from gimv.tasks.device import Exported, Kind
 from gimv.tasks.program import Traced
 from gimv.tasks.strands import Strands
 from gimv.tasks.threads import Pool
 
 MIN_PINNED_BYTES = 1 << 16  # the driver stages a smaller copy as fast by itself
+PACK_MARGIN = 4  # under a budget, blocks are packed on the GPU only if their input fits this often
 
 
 class CudaDevice:
@@ -26,7 +31,12 @@ class CudaDevice:
 
     def __init__(self) -> None:
         cupy.cuda.runtime.memGetInfo()  # fails here if the driver or the card cannot be used
+        properties = cupy.cuda.runtime.getDeviceProperties(cupy.cuda.Device().id)
+        self.model = str(properties["name"].decode())
         self.pool = Pool()
+        self._memory = cupy.cuda.MemoryPool()  # apart from the user's, so that it can be limited
+        self._exported: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
+        self._budget: int | None = None
         self._module = Module(graph_source())
         self.build = CudaBuild()
         self.forest = CudaForest(self._module)
@@ -37,12 +47,20 @@ class CudaDevice:
             self._compiled[program] = CudaSweep(program)
         return self._compiled[program]
 
-    def pack(self, csr_columns: HostArray, weights: HostArray | None, plan: Strands) -> DeviceArray:
-        data = cupy.empty(plan.nbytes, np.uint8)
+    def pack(
+        self, columns: HostArray, weights: HostArray | None, plan: Strands, data: DeviceArray
+    ) -> None:
+        inputs = (columns, weights, plan.strands, plan.slices)
+        needed = sum(array.nbytes for array in inputs if array is not None)
+        if self._budget is not None and self.free_bytes() < PACK_MARGIN * needed:
+            packed = np.empty(plan.nbytes, np.uint8)
+            pack_on_host(columns, weights, plan, packed)
+            copy(packed, data[: plan.nbytes])
+            return
         self._module.launch(
             "pack",
             len(plan.strands),
-            self.upload(csr_columns),
+            self.upload(columns),
             None if weights is None else self.upload(weights),
             np.int32(0 if weights is None else weights.itemsize // 4),
             self.upload(plan.strands.view(np.uint8)),
@@ -50,22 +68,43 @@ class CudaDevice:
             len(plan.strands),
             data,
         )
-        return data
+
+    def link(self, nbytes: int) -> CudaLink:
+        return CudaLink(nbytes)
+
+    @contextmanager
+    def budget(self, nbytes: int | None) -> Iterator[None]:
+        self._budget = nbytes
+        self._limit_pool()
+        with cupy.cuda.using_allocator(self._memory.malloc):
+            yield
+
+    def _limit_pool(self) -> None:
+        left = 0 if self._budget is None else max(self._budget - self._exported_bytes(), 1)
+        self._memory.set_limit(left)  # 0 is no limit
+
+    def _exported_bytes(self) -> int:
+        return sum(array.nbytes for array in self._exported.values())
 
     def free_bytes(self) -> int:
-        return int(cupy.cuda.runtime.memGetInfo()[0] + cupy.get_default_memory_pool().free_bytes())
+        free = int(cupy.cuda.runtime.memGetInfo()[0] + self._memory.free_bytes())
+        if self._budget is None:
+            return free
+        return min(free, self._budget - self._exported_bytes() - int(self._memory.used_bytes()))
+
+    def held_bytes(self) -> int:
+        return int(self._memory.total_bytes()) + self._exported_bytes()
 
     def trim(self) -> None:
-        cupy.get_default_memory_pool().free_all_blocks()
+        self._memory.free_all_blocks()
 
     def upload(self, source: HostArray) -> DeviceArray:
         target = cupy.empty(source.shape, source.dtype)
         self.write(source, target)
         return target
 
-    def write(self, source: HostArray, target: DeviceArray) -> None:
-        if target.size:
-            target.set(np.ascontiguousarray(source, target.dtype))
+    def write(self, source: DeviceArray, target: DeviceArray) -> None:
+        copy(source, target)
 
     def read(self, source: DeviceArray, target: HostArray) -> None:
         if target.size:
@@ -88,6 +127,23 @@ class CudaDevice:
         except cupy.cuda.runtime.CUDARuntimeError:  # a file on disk cannot be pinned
             return lambda: None
         return lambda: cupy.cuda.runtime.hostUnregister(array.ctypes.data)
+
+    def export(self, nbytes: int) -> Exported:
+        """Allocated outside the pool, because a handle names a whole allocation."""
+        try:
+            memory = cupy.cuda.Memory(nbytes)
+        except cupy.cuda.runtime.CUDARuntimeError as error:
+            raise MemoryError(str(error)) from error
+        array = cupy.ndarray(nbytes, np.uint8, cupy.cuda.MemoryPointer(memory, 0))
+        self._exported[memory.ptr] = array
+        self._limit_pool()
+        return Exported(array, bytes(cupy.cuda.runtime.ipcGetMemHandle(memory.ptr)))
+
+    def borrow(self, handle: bytes, nbytes: int) -> tuple[DeviceArray, Callable[[], None]]:
+        address = cupy.cuda.runtime.ipcOpenMemHandle(handle)
+        memory = cupy.cuda.UnownedMemory(address, nbytes, None, cupy.cuda.Device().id)
+        array = cupy.ndarray(nbytes, np.uint8, cupy.cuda.MemoryPointer(memory, 0))
+        return array, lambda: cupy.cuda.runtime.ipcCloseMemHandle(address)
 
     def mark(self) -> Any:
         event = cupy.cuda.Event()

@@ -3,8 +3,8 @@
 import cupy
 import numpy as np
 
-from gimv.tasks.arrays import DeviceArray, HostArray
-from gimv.tasks.cuda.module import Module
+from gimv.tasks.arrays import DeviceArray
+from gimv.tasks.cuda.module import Module, copy
 from gimv.tasks.device import Rows
 
 
@@ -21,16 +21,16 @@ class CudaForest:
     def link(self, parents: DeviceArray, rows: Rows, most: int, skipped: int) -> None:
         self._over("link_rows", parents, rows, np.uint32(most), np.uint32(skipped))
 
-    def merge(self, parents: DeviceArray, other: HostArray) -> None:
+    def merge(self, parents: DeviceArray, other: DeviceArray) -> None:
         others = cupy.empty_like(parents)
-        others.set(other)
+        copy(other, others)
         self._launch("merge_forest", len(parents), parents, others, len(parents))
 
     def flatten(self, parents: DeviceArray) -> None:
         self._launch("flatten", len(parents), parents, len(parents))
 
     def label(self, parents: DeviceArray, rank: DeviceArray, labels: DeviceArray) -> None:
-        labels[:] = rank
+        labels.data.copy_from_device_async(rank.data, rank.nbytes)
         self._launch("lower_roots", len(parents), parents, rank, len(parents), labels)
         self._launch("copy_roots", len(parents), parents, len(parents), labels)
 

@@ -1,14 +1,27 @@
-"""Compiled CUDA kernels, and the launch that most of them share."""
+"""Compiled CUDA kernels, and the launch and copy that their callers share."""
 
 from typing import Any
 
 import cupy
 import numpy as np
 
+from gimv.tasks.arrays import DeviceArray
 from gimv.tasks.cuda.sources import OPTIONS
 
 THREADS = 256
 NULL = np.uint64(0)
+
+
+def copy(source: DeviceArray, target: DeviceArray) -> None:
+    """Copy from the host or from any GPU, and wait: the source may be another worker's."""
+    if not target.size:
+        return
+    if isinstance(source, np.ndarray):
+        target.set(np.ascontiguousarray(source, target.dtype))
+    else:
+        runtime = cupy.cuda.runtime
+        runtime.memcpy(target.data.ptr, source.data.ptr, target.nbytes, runtime.memcpyDefault)
+    cupy.cuda.get_current_stream().synchronize()
 
 
 class Module:

@@ -8,7 +8,7 @@ from gimv.tasks.program import Traced
 
 OPTIONS = ("--std=c++17",)
 SWEEP_THREADS = 1024  # a segment fills shared memory, so one thread block must fill the processor
-ROUNDS_IN_FLIGHT = 4  # 2 KB of loads for each warp hide the latency of device memory
+ROUNDS_IN_FLIGHT = 2  # 1 KB of loads for each warp hide the latency of device memory
 RESERVED_SHARED_BYTES = 1024  # for the sweep kernel's own variables
 
 

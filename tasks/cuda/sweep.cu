@@ -55,14 +55,14 @@ __device__ __forceinline__ void merge_atomically(Value* target, const Value& val
 
 // Column is u16 in a dense tile, where `sent` starts at the segment, and u32 in a sparse one.
 template <typename Column>
-__device__ __forceinline__ void sweep_slice(const Slice& slice, const Value* __restrict__ sent,
+__device__ __forceinline__ void sweep_slice(const Slice& slice, const char* data, const Value* __restrict__ sent,
                                             const Value* cached, Value* combined) {
   constexpr int GROUP = 16 / sizeof(Column);
   constexpr Column PADDING = (Column)~0u;
   const int lane = threadIdx.x % LANES;
   const int width = slice.width;
   const int grouped = width / GROUP * GROUP;
-  const u16* rows = reinterpret_cast<const u16*>(slice.address);
+  const u16* rows = reinterpret_cast<const u16*>(data + slice.address);
   const Column* columns = reinterpret_cast<const Column*>(rows + LANES);
   const scalar* weights = reinterpret_cast<const scalar*>(columns + LANES * width);
 
@@ -99,10 +99,11 @@ __device__ __forceinline__ void sweep_slice(const Slice& slice, const Value* __r
   merge_atomically(combined + slice.first_row + row, total);
 }
 
+// Slices' addresses count from `data`, which is null for resident blocks.
 // `ticket` is zero at the launch, and the last thread block to finish makes it zero again.
 extern "C" __global__ void __launch_bounds__(SWEEP_THREADS, 1)
     sweep(const Slice* __restrict__ slices, const Shift* __restrict__ shifts, int shift_count,
-          u32* ticket, const Value* __restrict__ sent, int columns, Value* combined) {
+          u32* ticket, const char* data, const Value* __restrict__ sent, int columns, Value* combined) {
   extern __shared__ Value cached[];
   __shared__ int taken;
   constexpr int WARPS = SWEEP_THREADS / LANES;
@@ -130,9 +131,9 @@ extern "C" __global__ void __launch_bounds__(SWEEP_THREADS, 1)
       const Slice slice = next;
       next = slices[min(index + WARPS, shift.end - 1)];
       if (dense) {
-        sweep_slice<u16>(slice, sent + skipped, cached, combined);
+        sweep_slice<u16>(slice, data, sent + skipped, cached, combined);
       } else {
-        sweep_slice<u32>(slice, sent, cached, combined);
+        sweep_slice<u32>(slice, data, sent, cached, combined);
       }
     }
     __syncthreads();

@@ -7,19 +7,18 @@ from typing import Any
 import cupy
 import numpy as np
 
-from gimv.tasks.arrays import DeviceArray, HostArray, Span
-from gimv.tasks.cuda.module import THREADS, Module
+from gimv.tasks.arrays import DeviceArray, HostArray, Span, chunks
+from gimv.tasks.cuda.module import NULL, THREADS, Module, copy
 from gimv.tasks.cuda.sources import SWEEP_THREADS, cached_columns, program_source
-from gimv.tasks.device import Step, Vectors
+from gimv.tasks.device import MERGE_BYTES, LooseSweep, Step, Sweep, Vectors
 from gimv.tasks.layout import SLICE, SPARSE, Packed, slice_work
 from gimv.tasks.program import Traced
 
 # A shift takes 1 / (SHIFT_DIVISOR * processors) of the work left: large ones first, which load
 # few segments, and small ones last, so that the processors finish together.
-SHIFT_DIVISOR = 2.0
+SHIFT_DIVISOR = 3
 MIN_SHIFT_WORK = 1 << 16
-UPDATE_BLOCKS_PER_PROCESSOR = 8
-FUSED = True
+UPDATE_BLOCKS_PER_PROCESSOR = 16
 
 
 def _shifts(slices: HostArray, processors: int) -> HostArray:
@@ -36,6 +35,12 @@ def _shifts(slices: HostArray, processors: int) -> HostArray:
     return np.array(shifts, np.int32)
 
 
+def _upload(table: HostArray) -> DeviceArray:
+    target = cupy.empty(table.nbytes, np.uint8)
+    copy(table.reshape(-1).view(np.uint8), target)
+    return target
+
+
 def _by_value(values: Sequence[Any], dtype: str) -> HostArray:
     """A C struct that holds one array, which CuPy passes to a kernel by value."""
     return np.array([(values,)], np.dtype([("at", dtype, (len(values),))]))
@@ -50,40 +55,42 @@ class CudaSweep:
         self._segment_bytes = cached_columns(program, shared_bytes) * program.value_bytes
         self._module["sweep"].max_dynamic_shared_size_bytes = self._segment_bytes
         self._sums = len(program.terms)
+        self._merged_rows = MERGE_BYTES // program.value_bytes
 
-    def bind(self, blocks: Sequence[Packed]) -> Callable[[DeviceArray, DeviceArray], None]:
+    def bind(self, blocks: Sequence[Packed]) -> Sweep:
         slices = np.concatenate([np.empty(0, SLICE), *(block.slices for block in blocks)])
         starts = np.array([block.data.data.ptr for block in blocks], np.int64)
         slices["address"] += starts.repeat([len(block.slices) for block in blocks])
         slices = slices[slices["segment"].argsort(kind="stable")]
-        dense = int(slices["segment"].searchsorted(SPARSE))
-        parts = [slices] if FUSED else [slices[:dense], slices[dense:]]
-        launches = [self._prepare(part) for part in parts if len(part)]
+        table, launch = _upload(slices), self._schedule(slices)
+        return lambda sent, combined: launch(table, NULL, sent, combined)
 
-        def sweep(sent: DeviceArray, combined: DeviceArray, _: object = blocks) -> None:
-            for launch in launches:
-                launch(sent, combined)
+    def bind_loose(self, rows: Span, slices: HostArray, table_at: int) -> LooseSweep:
+        launch = self._schedule(slices)
+        return lambda data, sent, combined: launch(
+            np.uint64(data.data.ptr + table_at), data, sent, combined
+        )
 
-        return sweep
-
-    def _prepare(self, slices: HostArray) -> Callable[[DeviceArray, DeviceArray], None]:
-        shifts = _shifts(slices, self._processors)
-        tables = cupy.asarray(slices.view(np.uint8)), cupy.asarray(shifts), np.int32(len(shifts))
-        ticket = cupy.zeros(1, np.uint32)
-        grid = (min(len(shifts), self._processors),)
+    def _schedule(self, slices: HostArray) -> Callable[..., None]:
+        listed = _shifts(slices, self._processors)
+        shifts, count, ticket = _upload(listed), np.int32(len(listed)), cupy.zeros(1, np.uint32)
+        grid = (min(len(listed), self._processors),)
         shared = 0 if slices["segment"][0] == SPARSE else self._segment_bytes
         kernel = self._module["sweep"]
 
-        def launch(sent: DeviceArray, combined: DeviceArray) -> None:
-            arguments = *tables, ticket, sent, np.int32(len(sent)), combined
+        def launch(table: Any, data: Any, sent: DeviceArray, combined: DeviceArray) -> None:
+            arguments = table, shifts, count, ticket, data, sent, np.int32(len(sent)), combined
             kernel(grid, (SWEEP_THREADS,), arguments, shared_mem=shared)
 
         return launch
 
-    def merge(self, combined: DeviceArray, partial: HostArray) -> None:
-        arrived = cupy.empty_like(combined)
-        arrived.set(partial)
-        self._module.launch("merge_partial", len(combined), combined, arrived, len(combined))
+    def merge(self, combined: DeviceArray, partial: DeviceArray) -> None:
+        arrived = cupy.empty_like(combined[: self._merged_rows])
+        for part in chunks(len(combined), self._merged_rows):
+            copy(partial[part.slice], arrived[: part.size])
+            self._module.launch(
+                "merge_partial", part.size, combined[part.slice], arrived, part.size
+            )
 
     def update(
         self,

@@ -2,6 +2,9 @@
 
 enum Step { ASSIGN, INITIAL, KEEP };  // as in device.py
 
+// Vertices that a thread loads before it stores any, so that the loads are in flight together.
+constexpr int BATCH = WIDTH == 1 ? 4 : 1;
+
 // Threads stride over the vertices in [start, stop). Only the first `connected` have elements in
 // `sent` and `combined`. The sums are reduced by warp, then by thread block, then into `totals`.
 extern "C" __global__ void update(Value* __restrict__ values, Value* __restrict__ sent,
@@ -13,19 +16,29 @@ extern "C" __global__ void update(Value* __restrict__ values, Value* __restrict_
   __syncthreads();
 
   Sums sums = {};
-  for (i64 v = start + thread_number(); v < stop; v += (i64)gridDim.x * blockDim.x) {
-    const Value total = v < connected && step == ASSIGN ? combined[v] : identity();
-    const Value old = step == INITIAL ? initial(v, arrays, scalars) : values[v];
-    const Value fresh = step == ASSIGN ? assign(old, total, v, arrays, scalars) : old;
-    const Value outgoing = send(fresh, v, arrays, scalars);
-    const Sums own = terms(old, fresh, v, arrays, scalars);
-    values[v] = fresh;
-    if (v < connected) {
-      sent[v] = outgoing;
-      combined[v] = identity();
+  const i64 stride = (i64)gridDim.x * blockDim.x;
+  for (i64 first = start + thread_number(); first < stop; first += BATCH * stride) {
+    Value fresh[BATCH], outgoing[BATCH];
+#pragma unroll
+    for (int k = 0; k < BATCH; ++k) {
+      const i64 v = min(first + k * stride, stop - 1);
+      const Value total = v < connected && step == ASSIGN ? combined[v] : identity();
+      const Value old = step == INITIAL ? initial(v, arrays, scalars) : values[v];
+      fresh[k] = step == ASSIGN ? assign(old, total, v, arrays, scalars) : old;
+      outgoing[k] = send(fresh[k], v, arrays, scalars);
+      const Sums own = terms(old, fresh[k], v, arrays, scalars);
+#pragma unroll
+      for (int i = 0; i < SUMS; ++i) sums.at[i] += first + k * stride < stop ? own.at[i] : 0.0;
     }
 #pragma unroll
-    for (int i = 0; i < SUMS; ++i) sums.at[i] += own.at[i];
+    for (int k = 0; k < BATCH; ++k) {
+      const i64 v = first + k * stride;
+      if (v < stop) values[v] = fresh[k];
+      if (v < stop && v < connected) {
+        sent[v] = outgoing[k];
+        combined[v] = identity();
+      }
+    }
   }
 
 #pragma unroll

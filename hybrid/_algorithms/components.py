@@ -1,0 +1,29 @@
+"""Weakly connected components. `gimv.tasks.forest_job` explains the method."""
+
+from dataclasses import replace
+from typing import Any
+
+from gimv import _engine
+from gimv._cluster import Cluster
+from gimv._read import as_graph
+from gimv._result import Labels, Result
+from gimv.tasks.forest_job import ITERATIONS, ForestSpec
+from gimv.tasks.plan import Stopping
+
+
+def components(graph: Any, *, cluster: Cluster | None = None) -> Result:
+    """Label each vertex with the smallest id in its weakly connected component.
+
+    ``graph`` is a `Graph`, or anything that `read` takes. Direction and weights are ignored. The
+    result has the columns ``vertex`` and ``component``.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> edges = pd.DataFrame({"src": [5, 9, 2], "dst": [7, 7, 3]})
+    >>> components(edges).to_pandas()["component"].tolist()
+    [2, 2, 5, 5, 5]
+    """
+    graph = as_graph(graph, cluster)
+    ranks, report = _engine.run(graph, ForestSpec(), Stopping(ITERATIONS), cluster)
+    return Labels(graph._ids, "component", ranks[:, 0], replace(report, residual=None))

@@ -1,0 +1,130 @@
+"""PageRank as a sweep program."""
+
+import os
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from gimv import _checks, _engine
+from gimv._cluster import Cluster
+from gimv._graph import Graph
+from gimv._personalization import restart_distribution
+from gimv._read import as_graph
+from gimv._result import ConvergenceError, Result
+from gimv.tasks.errors import InputError
+from gimv.tasks.program import GraphArray, SparseArray, SweepProgram
+
+FLOAT32_TOL = 1e-6  # the least tolerance that float32's rounding usually lets a run reach
+FLOAT32_WEIGHTS = (1e-18, 1e18)  # beyond these, a score over a total weight can leave its range
+
+
+def pagerank(
+    graph: Any,
+    *,
+    alpha: float = 0.85,
+    tol: float = 1e-6,
+    max_iter: int = 1000,
+    iterations: int | None = None,
+    personalization: Mapping[Any, float] | str | os.PathLike[str] | None = None,
+    restart_at: int | str | Iterable[Any] | None = None,
+    dtype: Any = None,
+    unweighted: bool = False,
+    cluster: Cluster | None = None,
+) -> Result:
+    """PageRank as NetworkX defines it. The result has the columns ``vertex`` and ``pagerank``.
+
+    Parameters
+    ----------
+    graph
+        A `Graph`, or anything that `read` takes.
+    alpha
+        The chance of following an edge instead of restarting.
+    tol, max_iter
+        Stop when the scores change by less than ``tol`` in total, however many vertices there are.
+    iterations
+        Run exactly this many instead. Not converging is then no error.
+    personalization
+        Where walks restart, and where those at a vertex with no way out go: a mapping or a pandas
+        Series from id to weight, or a file of such pairs. By default, anywhere.
+    restart_at
+        An id, or several, to restart at with equal chance.
+    dtype
+        ``"float32"`` or ``"float64"``. By default float32, unless ``tol``, the range of the
+        weights or a stalled residual needs float64.
+    unweighted
+        Ignore the graph's weights.
+
+    Raises
+    ------
+    ConvergenceError
+        After ``max_iter`` iterations. Its ``result`` has the last scores.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> ranks = pagerank(pd.DataFrame({"src": [0], "dst": [5]}), tol=1e-9)
+    >>> ranks.to_pandas().round(6).to_dict("list")
+    {'vertex': [0, 5], 'pagerank': [0.350877, 0.649123]}
+    """
+    _checks.fraction("alpha", alpha)
+    _checks.stopping(tol, max_iter, iterations)
+    chosen = _checks.float_type(dtype)
+    graph = as_graph(graph, cluster)
+    weighted = graph.weighted and not unweighted
+    if weighted:
+        graph._require_nonnegative_weights("PageRank")
+    extreme = weighted and _has_extreme_weights(graph)
+    if extreme and chosen == "float32":
+        raise InputError("the weights are too large or too small for float32; use --dtype float64")
+    precise = extreme or tol < FLOAT32_TOL
+    restart = restart_distribution(graph, personalization, restart_at)
+    program = _program(
+        graph.vertices, alpha, restart, chosen or ("float64" if precise else "float32"), weighted
+    )
+    scores, report = _engine.iterate(
+        graph,
+        program,
+        tol=tol,
+        max_iter=max_iter,
+        iterations=iterations,
+        may_widen=not chosen,
+        cluster=cluster,
+    )
+    result = Result(graph._ids, "pagerank", scores[:, 0], report)
+    if iterations is None and not report.converged:
+        raise ConvergenceError(result, tol)
+    return result
+
+
+def _program(
+    vertices: int, alpha: float, restart: SparseArray | None, dtype: str, weighted: bool
+) -> SweepProgram:
+    def assign(old: Any, arriving: Any, v: Any) -> Any:
+        restarting = v.restart_chance + v.alpha * v.dangling
+        return v.alpha * arriving + restarting * (v.restart if restart else v.uniform)
+
+    return SweepProgram(
+        name="pagerank",
+        dtype=dtype,
+        weighted=weighted,
+        parameters={"alpha": alpha, "restart_chance": 1 - alpha, "uniform": 1 / vertices},
+        arrays={"out_weight": GraphArray.OUT_WEIGHT, **({"restart": restart} if restart else {})},
+        initial=lambda v: v.uniform,
+        # What a dangling vertex sends reaches no one. Dividing it by 1 keeps the division fast.
+        send=lambda score, v: score / (v.out_weight + (v.out_weight == 0)),
+        combine2=lambda weight, sent: weight * sent,
+        combine_all="sum",
+        assign=assign,
+        sums={
+            "change": lambda old, new, v: abs(new - old),
+            "dangling": lambda old, new, v: new if v.out_weight == 0 else 0,
+            "total": lambda old, new, v: new,
+        },
+        # The second term is 0 in exact arithmetic. It is the mass that rounding adds or loses in
+        # each iteration, and keeps a float32 run from settling on a biased answer.
+        residual=lambda sums: max(sums.change, (1 - alpha) * abs(sums.total - 1)),
+    )
+
+
+def _has_extreme_weights(graph: Graph) -> bool:
+    low, high = FLOAT32_WEIGHTS
+    return graph._stored.least_positive_weight < low or graph._stored.weight_range[1] > high

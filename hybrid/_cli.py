@@ -1,0 +1,198 @@
+"""The `gimv` command. Options have the names of the Python arguments."""
+
+import json
+import os
+import sys
+import warnings
+from collections.abc import Callable
+from typing import Any, NoReturn
+
+import click
+
+import gimv
+
+Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
+COLUMN = "NAME|POSITION"
+TOOLS = ("cusparse", "scipy", "networkit")
+
+INPUT: dict[str, Decorator] = {
+    "format": click.option("--format", type=click.Choice(["edgelist"]), help="Skip detection."),
+    "directed": click.option(
+        "--directed/--undirected", default=None, help="Override what the input says."
+    ),
+    "src": click.option("--src", metavar=COLUMN, help="The source column. Positions start at 1."),
+    "dst": click.option("--dst", metavar=COLUMN, help="The destination column."),
+    "weight": click.option("--weight", metavar=COLUMN, help="The weight column."),
+    "unweighted": click.option("--unweighted", is_flag=True, help="Ignore any weights."),
+    "header": click.option(
+        "--header/--no-header", default=None, help="Whether the first row names the columns."
+    ),
+    "vertices": click.option("--vertices", metavar="FILE", help="More vertices, an id to a line."),
+    "duplicates": click.option(
+        "--duplicates",
+        type=click.Choice(["min", "max", "sum"]),
+        help="The weight that a repeated edge keeps.  [default: min]",
+    ),
+    "seed": click.option("--seed", default=0, show_default=True, help="For a generated graph."),
+}
+RUNNING: dict[str, Decorator] = {
+    "devices": click.option(
+        "--devices",
+        type=click.Choice(["auto", "cpu", "gpu", "hybrid"]),
+        default="auto",
+        show_default=True,
+        help="The kinds of worker to use.",
+    ),
+    "scheduler": click.option(
+        "--scheduler", metavar="ADDRESS", help="Use this Dask cluster, not an embedded one."
+    ),
+    "gpu_memory": click.option(
+        "--gpu-memory", metavar="SIZE", help="Budget for each GPU.  [default: what is free]"
+    ),
+    "host_memory": click.option(
+        "--host-memory", metavar="SIZE", help="Budget for each host.  [default: what is free]"
+    ),
+    "cpu_share": click.option(
+        "--cpu-share", type=float, metavar="FRACTION", help="Fix the CPU's share of the arcs."
+    ),
+}
+OUTPUT: dict[str, Decorator] = {
+    "output": click.option(
+        "-o", "--output", metavar="FILE", help="A .csv, .tsv or .parquet file, or - for CSV."
+    ),
+    "raw_ids": click.option(
+        "--raw-ids", is_flag=True, help="Leave ids that look like formulas as they are."
+    ),
+    "report": click.option("--report", metavar="FILE", help="Write the run's report as JSON."),
+}
+
+
+def _with(*groups: dict[str, Decorator]) -> Decorator:
+    def decorate(command: Callable[..., Any]) -> Callable[..., Any]:
+        for option in reversed([option for group in groups for option in group.values()]):
+            command = option(command)
+        return command
+
+    return decorate
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.version_option(gimv.__version__, prog_name="gimv")
+def cli() -> None:
+    """Mine large graphs on CPU and GPU workers.
+
+    GRAPH is an edge list, - for standard input, or a generated graph: rmat:SCALE[:EDGE_FACTOR],
+    uniform:SCALE[:EDGE_FACTOR] or grid:SIDE.
+    """
+
+
+@cli.command()
+@click.argument("graph")
+@click.option("--alpha", default=0.85, show_default=True, help="The chance of following an edge.")
+@click.option("--tol", default=1e-6, show_default=True, help="Stop at a total change below this.")
+@click.option("--max-iter", default=1000, show_default=True, help="Fail after this many.")
+@click.option("--iterations", type=int, help="Run exactly this many.")
+@click.option("--personalization", metavar="FILE", help="Rows of vertex and restart weight.")
+@click.option("--restart-at", metavar="VERTEX", multiple=True, help="Restart here. Repeatable.")
+@click.option("--dtype", type=click.Choice(["float32", "float64"]), help="Fix the precision.")
+@_with(INPUT, RUNNING, OUTPUT)
+def pagerank(graph: str, restart_at: tuple[str, ...], **options: Any) -> None:
+    """Rank the vertices of GRAPH."""
+    _run("pagerank", graph, {**options, "restart_at": restart_at or None})
+
+
+@cli.command()
+@click.argument("graph")
+@_with(INPUT, RUNNING, OUTPUT)
+def components(graph: str, **options: Any) -> None:
+    """Label the weakly connected components of GRAPH."""
+    _run("components", graph, options)
+
+
+@cli.command()
+@click.argument("graphs", nargs=-1)
+@click.option(
+    "--iterations", type=click.IntRange(1), default=20, show_default=True, help="Of PageRank."
+)
+@click.option(
+    "--repeats", type=click.IntRange(1), default=5, show_default=True, help="Of each timing."
+)
+@click.option(
+    "--against",
+    type=click.Choice([*TOOLS, "none"]),
+    multiple=True,
+    help="A tool to time as well. Repeatable.  [default: all]",
+)
+@click.option("--json", "json_path", metavar="FILE", help="Also write every timing here.")
+@_with(RUNNING)
+def bench(graphs: tuple[str, ...], json_path: str | None, **options: Any) -> None:
+    """Time PageRank and components on GRAPHS (by default rmat:18), beside other tools."""
+    from gimv import _output
+    from gimv._bench.compare import Settings, compare
+
+    if json_path:
+        _output.check_writable(json_path)
+    against = [tool for tool in options.pop("against") or TOOLS if tool != "none"]
+    settings = Settings(options.pop("iterations"), options.pop("repeats"), against)
+    results = compare(graphs or ("rmat:18",), options, settings, click.echo)
+    if json_path:
+        _write_json(results, json_path)
+
+
+def _run(algorithm: str, name: str, options: dict[str, Any]) -> None:
+    from gimv import _output, _summary
+
+    reading, running, writing = (
+        {key: options.pop(key) for key in group} for group in (INPUT, RUNNING, OUTPUT)
+    )
+    if writing["output"] is not None:
+        _output.check_table_path(writing["output"])
+    if writing["report"] is not None:
+        _output.check_writable(writing["report"])
+    with gimv.Cluster(**running, dashboard=False):
+        graph = gimv.read(name, **reading)
+        try:
+            result = getattr(gimv, algorithm)(graph, **options)
+        except gimv.ConvergenceError as error:
+            _write_json(error.result.report.to_dict(), writing["report"])
+            raise
+    _write_json(result.report.to_dict(), writing["report"])
+    if writing["output"] is None:
+        click.echo(_summary.summarize(name, graph, result))
+    else:
+        result.write(writing["output"], raw_ids=writing["raw_ids"])
+
+
+def _write_json(value: Any, path: str | None) -> None:
+    from gimv._output import replacing
+
+    if path is not None:
+        with replacing(path) as file:
+            file.write(json.dumps(value, indent=2).encode() + b"\n")
+
+
+def _say(level: str, message: object) -> None:
+    from gimv._summary import printable
+
+    click.echo(f"gimv: {level}: {printable(' '.join(str(message).splitlines()))}", err=True)
+
+
+def main() -> NoReturn:
+    """Exit with 0 when done, 1 if the run failed, 2 for bad input or usage, 130 if interrupted."""
+    warnings.showwarning = lambda message, *_, **__: _say("warning", message)
+    try:
+        sys.exit(cli.main(prog_name="gimv", standalone_mode=False))
+    except click.ClickException as error:
+        error.show()
+        sys.exit(error.exit_code)
+    except gimv.GimvError as error:
+        _say("error", error)
+        sys.exit(2 if isinstance(error, gimv.InputError) else 1)
+    except MemoryError as error:
+        _say("error", f"out of memory: {error}")
+        sys.exit(1)
+    except (click.Abort, KeyboardInterrupt):
+        sys.exit(130)
+    except BrokenPipeError:  # as in `gimv ... -o - | head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(1)

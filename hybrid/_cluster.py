@@ -1,0 +1,189 @@
+"""`gimv.Cluster`, and the choice of cluster for a call that names none."""
+
+import atexit
+import threading
+from typing import Any, Self, get_args
+
+from dask.utils import parse_bytes
+from distributed import Client
+
+from gimv.scheduler.embedded import Embedded, count_gpus
+from gimv.scheduler.options import Devices, Options
+from gimv.scheduler.session import Session, is_gpu_worthy
+from gimv.tasks.errors import InputError, RunError
+
+CONNECT_SECONDS = 10
+_lock = threading.RLock()
+_opened: list["Cluster"] = []  # by the user, oldest first
+_implicit: dict[Client | None, "Cluster"] = {}  # around the user's Dask clients, and the embedded
+
+
+class Cluster:
+    """The workers that gimv runs on. The newest open one is used by calls that name none.
+
+    Parameters
+    ----------
+    scheduler
+        A Dask scheduler's address, a Dask cluster or a Dask client. Without one, gimv starts an
+        embedded cluster on this machine.
+    devices
+        ``"cpu"`` or ``"gpu"`` uses one kind of worker. ``"hybrid"`` needs both, and lets the
+        scheduler divide the work. ``"auto"`` uses what there is, and starts embedded GPU workers
+        only for a graph large enough to repay them.
+    gpu_memory, host_memory
+        Budgets for each GPU and each host, in bytes or as in ``"8GB"``. By default, what is free.
+        Blocks beyond the first are streamed from the host, and beyond the second from disk.
+    cpu_share
+        Give CPU workers this fraction of the arcs, instead of letting the scheduler choose.
+    cpu_workers
+        How many embedded CPU workers divide the cores. One is fastest.
+    dashboard
+        Whether an embedded cluster serves Dask's dashboard, on loopback. It needs bokeh.
+
+    Examples
+    --------
+    >>> import gimv
+    >>> with gimv.Cluster(devices="cpu"):
+    ...     len(gimv.components("grid:4").top())
+    1
+    """
+
+    def __init__(
+        self,
+        scheduler: Any = None,
+        *,
+        devices: Devices = "auto",
+        gpu_memory: int | str | None = None,
+        host_memory: int | str | None = None,
+        cpu_share: float | None = None,
+        cpu_workers: int | None = None,
+        dashboard: bool = True,
+    ) -> None:
+        options = _options(devices, gpu_memory, host_memory, cpu_share)
+        if cpu_workers is not None and (scheduler is not None or devices == "gpu"):
+            raise InputError("cpu_workers applies only to an embedded cluster with CPU workers")
+        if cpu_workers is not None and cpu_workers < 1:
+            raise InputError(f"cpu_workers must be 1 or more, not {cpu_workers}")
+        self._owns_client = scheduler is not None and not isinstance(scheduler, Client)
+        if scheduler is None:
+            embedded = _embed(options, cpu_workers or 1, dashboard)
+            self._session = Session(embedded.client, options, embedded)
+        else:
+            self._session = Session(_connect(scheduler), options)
+        _opened.append(self)
+        atexit.register(self.close)
+
+    @property
+    def client(self) -> Client:
+        """The Dask client. Its ``dashboard_link`` leads to the task stream."""
+        return self._session.client
+
+    def close(self) -> None:
+        """Free gimv's graphs on the workers, and stop whatever this object started."""
+        with _lock:
+            if self._session.closed:
+                return
+            atexit.unregister(self.close)
+            if self in _opened:
+                _opened.remove(self)
+            self._session.close()
+            if self._owns_client:
+                self.client.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        if self._session.closed:
+            return "<gimv.Cluster: closed>"
+        address, devices = self.client.scheduler.address, self._session.options.devices  # type: ignore[union-attr]
+        return f"<gimv.Cluster: {address}, devices={devices}>"
+
+
+def for_running(cluster: Cluster | None) -> Session:
+    """The cluster named, or the newest open one, or the current Dask client, or an embedded one."""
+    if cluster is not None:
+        if cluster._session.closed:
+            raise InputError("the cluster is closed")
+        return cluster._session
+    with _lock:
+        if _opened:
+            return _opened[-1]._session
+        client = _dask_client()
+        for stale in [other for other in _implicit if other and other.status == "closed"]:
+            _implicit.pop(stale).close()
+        if client not in _implicit:
+            _implicit[client] = Cluster(client)
+            _opened.remove(_implicit[client])
+        return _implicit[client]._session
+
+
+def for_building(cluster: Cluster | None, arcs: int) -> Session | None:
+    """Like `for_running`, but start no cluster for a graph that the CPU builds sooner."""
+    if cluster or _opened or _dask_client() or None in _implicit or is_gpu_worthy(arcs):
+        return for_running(cluster)
+    return None
+
+
+def _dask_client() -> Client | None:
+    try:
+        client: Client = Client.current()
+    except ValueError:
+        return None
+    return client
+
+
+def _options(
+    devices: Devices, gpu_memory: Any, host_memory: Any, cpu_share: float | None
+) -> Options:
+    if devices not in get_args(Devices):
+        raise InputError(f"devices must be auto, cpu, gpu or hybrid, not {devices!r}")
+    if cpu_share is not None and not 0 <= cpu_share <= 1:
+        raise InputError(f"cpu_share must be from 0 to 1, not {cpu_share}")
+    options = Options(
+        devices, _size("gpu_memory", gpu_memory), _size("host_memory", host_memory), cpu_share
+    )
+    if not all(map(options.allows, options.required)):
+        raise InputError(f"a CPU share of {cpu_share} contradicts devices {devices}")
+    return options
+
+
+def _size(option: str, size: Any) -> int | None:
+    if size is None:
+        return None
+    try:
+        parsed = parse_bytes(size) if any(map(str.isdigit, str(size))) else 0
+    except (ValueError, OverflowError):
+        parsed = 0
+    if parsed <= 0:
+        raise InputError(f"{option} must be a size such as 512MB or 8GiB, not {size!r}")
+    return parsed
+
+
+def _embed(options: Options, cpu_workers: int, dashboard: bool) -> Embedded:
+    gpus = count_gpus() if "gpu" in options.required else 0
+    embedded = Embedded(with_cpu=options.allows("cpu"), dashboard=dashboard)
+    try:
+        for number in range(1, cpu_workers):
+            embedded.add("cpu", f"cpu-{number}")
+        if gpus:
+            embedded.add("gpu", "gpu", gpus)
+        embedded.wait()
+    except BaseException:
+        embedded.close()
+        raise
+    return embedded
+
+
+def _connect(scheduler: Any) -> Client:
+    if isinstance(scheduler, Client):
+        return scheduler
+    try:
+        return Client(scheduler, set_as_default=False, timeout=CONNECT_SECONDS)
+    except (ValueError, TypeError) as error:
+        raise InputError(f"{scheduler!r} is not a Dask scheduler's address: {error}") from None
+    except OSError as error:
+        raise RunError(f"cannot reach the Dask scheduler at {scheduler}: {error}") from None

@@ -1,0 +1,75 @@
+"""What an algorithm calls to be run on the cluster."""
+
+import time
+from collections.abc import Callable
+from dataclasses import replace
+
+from gimv import _cluster
+from gimv._graph import Graph
+from gimv._progress import Progress, fraction_done
+from gimv.scheduler.ledger import Ledger
+from gimv.scheduler.report import Report
+from gimv.scheduler.run import Run
+from gimv.tasks.arrays import HostArray
+from gimv.tasks.job import Spec
+from gimv.tasks.plan import Stopping
+from gimv.tasks.program import SweepProgram
+from gimv.tasks.sweep_job import SweepSpec
+
+
+def iterate(
+    graph: Graph,
+    program: SweepProgram,
+    *,
+    tol: float,
+    max_iter: int,
+    iterations: int | None = None,
+    may_widen: bool = False,
+    cluster: "_cluster.Cluster | None" = None,
+) -> tuple[HostArray, Report]:
+    """Run until the residual is under ``tol``, or for exactly ``iterations``.
+
+    With ``may_widen``, a float32 program whose residual stops falling carries on in float64.
+    """
+    stopping = Stopping(max_iter, tol, on_stall=may_widen and program.dtype == "float32")
+    if iterations is not None:
+        stopping = Stopping(iterations)
+    values, report = run(
+        graph,
+        SweepSpec.of(program),
+        stopping,
+        cluster,
+        lambda: SweepSpec.of(replace(program, dtype="float64")),
+    )
+    return values, replace(report, converged=report.residual is not None and report.residual < tol)
+
+
+def run(
+    graph: Graph,
+    spec: Spec,
+    stopping: Stopping,
+    cluster: "_cluster.Cluster | None",
+    widened: Callable[[], Spec] | None = None,
+) -> tuple[HostArray, Report]:
+    """The values in id order, a row for each vertex, and the report."""
+    ledger = Ledger(spec.name, time.perf_counter(), graph._load_seconds)
+    with Progress(f"{spec.name}: placing blocks") as progress:
+
+        def show(iteration: int, residual: float) -> None:
+            text = f"{spec.name}: iteration {iteration}, residual {residual:.1e}"
+            progress.show(
+                text, fraction_done(iteration, stopping.limit, residual, stopping.tolerance)
+            )
+
+        session = _cluster.for_running(cluster)
+        session.grow_for(graph._stored.manifest.arcs)
+        with Run(graph._on(session), ledger, show) as running:
+            outcome, values = running.iterate(spec, stopping)
+            if outcome == "stalled" and widened:
+                ledger.notes.append(
+                    f"The residual stopped falling at iteration {running.cursor.iteration}, "
+                    "so the run went on in float64."
+                )
+                _, values = running.iterate(widened(), replace(stopping, on_stall=False))
+            ledger.notes += running.justification
+            return values, ledger.report(values.dtype.name, running.cursor, converged=True)

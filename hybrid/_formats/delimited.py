@@ -1,0 +1,137 @@
+"""Splits pieces of a delimited file into columns of text, with pyarrow."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import csv
+
+from gimv._formats.dialect import BLANK, COMMENT, split
+from gimv._formats.text import Piece, error_at
+from gimv._formats.values import first_true
+from gimv.tasks.arrays import HostArray
+
+
+@dataclass(frozen=True)
+class Columns:
+    columns: list[pa.Array]
+    lines: Sequence[int] | HostArray  # of each row
+    doubtful: int | None = None  # a comment line that could have been a row
+
+
+@dataclass(frozen=True)
+class Splitter:
+    path: str
+    delimiter: str | None
+    has_tabs: bool
+    fields: int
+    wanted: Sequence[int]
+    first_line: int  # the lines above it are comments, titles and the header
+    ids_may_look_like_comments: bool
+
+    def __call__(self, piece: Piece) -> Columns:
+        data, line = piece.data, piece.first_line
+        if line < self.first_line:
+            skipped = self.first_line - line
+            data, line = b"".join(data.split(b"\n", skipped)[skipped:]), self.first_line
+        return self._tidy(data, line) or self._untidy(data, line)
+
+    def _tidy(self, data: bytes, line: int) -> Columns | None:
+        """The fast way, for a piece in which every line is a row with single delimiters."""
+        delimiter = self.delimiter or ("\t" if self.has_tabs else " ")
+        other = b"" if self.delimiter else b" " if self.has_tabs else b"\t"
+        if not data or any(mark and mark in data for mark in (b"#", b"%", b'"', other)):
+            return None
+        everything = range(self.fields) if self.delimiter is None else self.wanted
+        try:
+            columns = self._parse(data, delimiter, everything)
+        except pa.ArrowInvalid:
+            return None
+        if self.delimiter and (b" " in data or (b"\t" in data and delimiter != "\t")):
+            columns = {index: pc.ascii_trim(column, " \t") for index, column in columns.items()}
+        if any(not pc.min(pc.binary_length(column)).as_py() for column in columns.values()):
+            return None
+        wanted = [columns[index] for index in self.wanted]
+        return Columns(wanted, range(line, line + len(wanted[0])))
+
+    def _untidy(self, data: bytes, line: int) -> Columns:
+        """Take out blank and comment lines first, and keep each row's line number."""
+        lines = pc.split_pattern(pa.array([data]).cast(pa.string()), "\n").flatten()
+        blank = pc.match_substring_regex(lines, f"^{BLANK.pattern}$")
+        comment = pc.match_substring_regex(lines, f"^{COMMENT.pattern}")
+        rowlike = [
+            index
+            for index in pc.indices_nonzero(comment).to_pylist()
+            if self._could_be_row(lines[index].as_py())
+        ]
+        kept = ~pc.or_(blank, comment).to_numpy(zero_copy_only=False)
+        kept[rowlike] = self.ids_may_look_like_comments
+        doubtful = line + rowlike[0] if rowlike and not self.ids_may_look_like_comments else None
+        lines, numbers = lines.filter(kept), line + np.flatnonzero(kept)
+        if not len(lines):
+            return Columns([lines] * len(self.wanted), numbers, doubtful)
+        if self.delimiter is None:
+            fields = pc.ascii_split_whitespace(pc.ascii_trim_whitespace(lines))
+            counts = pc.list_value_length(fields)
+            if (row := first_true(pc.not_equal(counts, self.fields))) is not None:
+                raise self._miscounted(numbers[row], counts[row].as_py())
+            return Columns([pc.list_element(fields, i) for i in self.wanted], numbers, doubtful)
+        return Columns(self._delimited(lines, numbers, self.delimiter), numbers, doubtful)
+
+    def _delimited(self, lines: pa.Array, numbers: HostArray, delimiter: str) -> list[pa.Array]:
+        # Arrow takes a quote for text unless it starts the field, and lets one run past its line.
+        escaped = "\\" + delimiter if delimiter == "|" else delimiter
+        lines = pc.replace_substring_regex(lines, f'(^|{escaped}) +"', r'\1"')
+        opens = f'^(?:(?:"(?:[^"]|"")*"[^"{delimiter}]*|[^"{delimiter}][^{delimiter}]*)?{escaped})*'
+        unclosed = pc.match_substring_regex(lines, opens + '"(?:[^"]|"")*$')
+        if (row := first_true(unclosed)) is not None:
+            raise error_at(self.path, numbers[row], "a quote is not closed on its line")
+        joined = pc.binary_join(pa.ListArray.from_arrays([0, len(lines)], lines), "\n")[0]
+        wrong: list[csv.InvalidRow] = []
+        try:
+            columns = self._parse(joined.as_py().encode() + b"\n", delimiter, self.wanted, wrong)
+        except pa.ArrowInvalid as error:
+            if not wrong:
+                raise error_at(self.path, numbers[0], f"cannot parse from here: {error}") from None
+            raise self._miscounted(numbers[wrong[0].number - 1], wrong[0].actual_columns) from None
+        return [pc.ascii_trim(columns[index], " \t") for index in self.wanted]
+
+    def _parse(
+        self,
+        data: bytes,
+        delimiter: str,
+        indices: Sequence[int],
+        wrong: list[csv.InvalidRow] | None = None,
+    ) -> dict[int, pa.Array]:
+        def note(row: csv.InvalidRow) -> str:
+            assert wrong is not None
+            wrong.append(row)
+            return "error"
+
+        names = [str(index) for index in range(self.fields)]
+        table = csv.read_csv(
+            pa.BufferReader(data),
+            csv.ReadOptions(column_names=names, use_threads=False, block_size=len(data) + 1),
+            csv.ParseOptions(
+                delimiter,
+                ignore_empty_lines=False,
+                invalid_row_handler=None if wrong is None else note,
+            ),
+            csv.ConvertOptions(
+                check_utf8=False,
+                column_types=dict.fromkeys(names, pa.string()),
+                include_columns=[names[index] for index in indices],
+            ),
+        )
+        return {index: table[names[index]].combine_chunks() for index in indices}
+
+    def _could_be_row(self, comment: str) -> bool:
+        marked = comment.lstrip(" \t#%")
+        joined = marked and comment[-len(marked) - 1] in "#%"
+        return bool(joined) and len(split(comment, self.delimiter)) == self.fields
+
+    def _miscounted(self, line: int, found: int) -> Exception:
+        fields = "1 field" if found == 1 else f"{found} fields"
+        return error_at(self.path, line, f"expected {self.fields} fields, found {fields}")

@@ -1,0 +1,113 @@
+"""Writes files that appear whole or not at all."""
+
+import os
+import shutil
+import sys
+import uuid
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO
+
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import csv
+
+from gimv._formats.values import is_text
+from gimv.tasks.errors import InputError, RunError
+
+DELIMITERS = {".csv": ",", ".tsv": "\t"}
+FORMULA = r"(?s)^(=|[-+@].*[(|!])"
+
+
+def check_writable(path: str) -> None:
+    """So that a long run does not end in an error that could have come first."""
+    target = Path(path)
+    if target.is_dir():
+        raise InputError(f"cannot write {path}: it is a folder")
+    if not target.parent.is_dir():
+        raise InputError(f"cannot write {path}: there is no folder {target.parent}")
+    if not os.access(target if target.exists() else target.parent, os.W_OK):
+        raise InputError(f"cannot write {path}: permission denied")
+
+
+def check_table_path(path: str) -> None:
+    if path != "-":
+        if Path(path).suffix.lower() not in (*DELIMITERS, ".parquet"):
+            raise InputError(f"cannot write {path}: the name must end in .csv, .tsv or .parquet")
+        check_writable(path)
+
+
+@contextmanager
+def replacing(path: str) -> Iterator[IO[bytes]]:
+    """Write beside ``path``, and rename over it only once all is on disk."""
+    target = Path(path).resolve()
+    draft = target.with_name(f".gimv-{uuid.uuid4().hex}.part")
+    try:
+        if Path(path).exists() and not Path(path).is_file():  # a pipe or a device
+            with Path(path).open("wb") as file:
+                yield file
+            return
+        with draft.open("xb") as file:
+            if target.exists():
+                shutil.copymode(target, draft)
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(target)
+    except OSError as error:
+        raise RunError(f"cannot write {path}: {error.strerror or error}") from None
+    finally:
+        if draft.exists():
+            draft.unlink()
+
+
+def write_table(table: pa.Table, path: str, *, raw_ids: bool) -> None:
+    """``-`` is CSV on standard output."""
+    check_table_path(path)
+    suffix = Path(path).suffix.lower()
+    if suffix == ".parquet":
+        from pyarrow import parquet
+
+        with replacing(path) as file:
+            parquet.write_table(table, file)
+        return
+    table = table if raw_ids else _defuse(table)
+    if path == "-":
+        _write_delimited(table, sys.stdout.buffer, ",")
+        sys.stdout.flush()
+    else:
+        with replacing(path) as file:
+            _write_delimited(table, file, DELIMITERS[suffix])
+
+
+def _defuse(table: pa.Table) -> pa.Table:
+    columns = [
+        pc.replace_substring_regex(column, FORMULA, r"'\1") if is_text(column) else column
+        for column in table.columns
+    ]
+    defused = pa.table(columns, table.column_names)
+    if any(
+        is_text(new) and not new.equals(old)
+        for old, new in zip(table.columns, columns, strict=True)
+    ):
+        warnings.warn(
+            "some ids would run as formulas in a spreadsheet, and were given a leading "
+            "apostrophe; --raw-ids writes them unchanged",
+            stacklevel=4,
+        )
+    return defused
+
+
+def _write_delimited(table: pa.Table, file: IO[bytes], delimiter: str) -> None:
+    special = any(
+        is_text(column) and pc.any(pc.match_substring_regex(column, f'["\r\n{delimiter}]')).as_py()
+        for column in table.columns
+    )
+    file.write(delimiter.join(table.column_names).encode() + b"\n")
+    quoting = "needed" if special else "none"  # Arrow's "needed" quotes every text field
+    options = csv.WriteOptions(
+        include_header=False, batch_size=1 << 16, delimiter=delimiter, quoting_style=quoting
+    )
+    csv.write_csv(table, file, options)

@@ -1,0 +1,36 @@
+"""What a command prints when it is given no output file."""
+
+from dask.utils import format_time
+
+from gimv._graph import Graph
+from gimv._result import Result
+
+
+def summarize(name: str, graph: Graph, result: Result) -> str:
+    report, top = result.report, result.top()
+    seconds = report.seconds
+    shares = report.epochs[-1].shares
+    working = ", ".join(f"{worker} {share:.0%}" for worker, share in shares.items() if share)
+    cells = [[str(column), *map(_cell, top[column].tolist())] for column in top.columns]
+    widths = [max(map(len, column)) for column in cells]
+    rows = ["  ".join(map(str.rjust, row, widths)) for row in zip(*cells, strict=True)]
+    return "\n".join(
+        [
+            f"{printable(name)}: {graph._describe()}",
+            result._describe(),
+            f"load {format_time(seconds.load)}, prepare {format_time(seconds.prepare)}, "
+            f"compute {format_time(seconds.compute)}"
+            + (f" on {printable(working)}" if working else ""),
+            "",
+            *rows,
+        ]
+    )
+
+
+def printable(text: str) -> str:
+    """Users' text must not reach a terminal as control sequences."""
+    return "".join(each if each.isprintable() else repr(each)[1:-1] for each in text)
+
+
+def _cell(value: object) -> str:
+    return f"{value:.6g}" if isinstance(value, float) else printable(str(value))

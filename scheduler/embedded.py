@@ -1,0 +1,98 @@
+"""A Dask cluster on this machine, with every port on loopback.
+
+The scheduler and the first CPU worker live in this process: kernels release the GIL, and nothing
+has to start. Other workers are started by `subprocess`, so a script needs no ``__main__`` guard.
+"""
+
+import ctypes
+import logging
+import subprocess
+import sys
+import tempfile
+import time
+from importlib.util import find_spec
+from typing import IO, Any
+
+import dask
+from distributed import Client, Scheduler, SpecCluster, Worker
+
+from gimv.tasks.device import Kind
+from gimv.tasks.errors import InputError, RunError
+
+ON_LOOPBACK: dict[str, Any] = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+# Dask's memory limit would count the mapped graph. gimv keeps to a budget of its own.
+WORKER: dict[str, Any] = {**ON_LOOPBACK, "dashboard": False, "nthreads": 1, "memory_limit": 0}
+START_SECONDS = 120
+# Sampling stacks would take the GIL from the threads that feed the kernels.
+CONFIG = {"distributed.worker.profile.enabled": False}
+
+
+def count_gpus() -> int:
+    """How many GPUs workers could use. Raises an error that says why, if none."""
+    try:
+        driver, count = ctypes.CDLL("libcuda.so.1"), ctypes.c_int()
+    except OSError:
+        raise InputError("no GPU can be used: there is no NVIDIA driver") from None
+    if driver.cuInit(0) or driver.cuDeviceGetCount(ctypes.byref(count)) or not count.value:
+        raise InputError("no GPU can be used: the NVIDIA driver finds none")
+    if not (find_spec("cupy") and find_spec("dask_cuda")):
+        raise InputError("no GPU can be used: install gimv with its cu12 or cu13 extra")
+    return count.value
+
+
+class Embedded:
+    def __init__(self, *, with_cpu: bool, dashboard: bool) -> None:
+        dashboard = dashboard and find_spec("bokeh") is not None
+        with dask.config.set(CONFIG):
+            self._cluster = SpecCluster(
+                scheduler={
+                    "cls": Scheduler,
+                    "options": {**ON_LOOPBACK, "dashboard": dashboard, "port": 0},
+                },
+                workers={"cpu": {"cls": Worker, "options": WORKER}} if with_cpu else {},
+                silence_logs=logging.ERROR,
+                name="gimv",
+            )
+        self.client = Client(self._cluster, set_as_default=False)
+        self.has_dashboard = dashboard
+        self.has_gpus = False
+        self._expected = int(with_cpu)
+        self._processes: list[tuple[subprocess.Popen[bytes], IO[bytes]]] = []
+
+    def add(self, kind: Kind, name: str, workers: int = 1) -> None:
+        """Start a process that runs ``workers`` workers: one for each GPU, or one CPU worker."""
+        log = tempfile.TemporaryFile()  # noqa: SIM115
+        command = [sys.executable, "-P", "-m", "gimv.scheduler.worker_main"]
+        process = subprocess.Popen(
+            [*command, kind, self._cluster.scheduler_address, name],
+            stdin=subprocess.PIPE,  # it ends when this closes, however this process ends
+            stdout=log,
+            stderr=log,
+            start_new_session=True,  # Ctrl-C is for the client
+        )
+        self._processes.append((process, log))
+        self._expected += workers
+        self.has_gpus |= kind == "gpu"
+
+    def wait(self) -> None:
+        deadline = time.monotonic() + START_SECONDS
+        while len(self.client.nthreads()) < self._expected:
+            for process, log in self._processes:
+                if process.poll() is not None or time.monotonic() > deadline:
+                    log.seek(0)
+                    last = log.read().decode(errors="replace").strip().splitlines()[-1:]
+                    raise RunError(f"a worker did not start: {last[0] if last else 'no message'}")
+            time.sleep(0.02)
+
+    def close(self) -> None:
+        self.client.close()
+        for process, _ in self._processes:
+            assert process.stdin is not None
+            process.stdin.close()
+        for process, log in self._processes:
+            try:
+                process.wait(10)
+            except subprocess.TimeoutExpired:
+                process.kill()
+            log.close()
+        self._cluster.close()

@@ -1,0 +1,89 @@
+"""Collects a run's epochs into its report."""
+
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from gimv.scheduler.balancer import Decision
+from gimv.scheduler.costs import Worker
+from gimv.scheduler.report import EpochReport, Report, Seconds, WorkerReport, finite
+from gimv.scheduler.workload import Workload
+from gimv.tasks.plan import Cursor, Timing
+
+
+class Ledger:
+    def __init__(self, algorithm: str, started: float, load_seconds: float) -> None:
+        self.names: dict[str, str] = {}  # by address
+        self.notes: list[str] = []
+        self.recoveries = 0
+        self._algorithm = algorithm
+        self._started = started
+        self._load = load_seconds
+        self._prepare: float | None = None
+        self._kernel = 0.0
+        self._workers: dict[str, WorkerReport] = {}
+        self._epochs: list[EpochReport] = []
+
+    def record(
+        self,
+        decision: Decision,
+        workers: Sequence[Worker],
+        workload: Workload,
+        timings: Mapping[str, Timing],
+        iterations: int,
+        began: float,
+    ) -> None:
+        homes, seconds = decision.placement.homes, time.perf_counter() - began
+        if self._prepare is None:
+            placing = max(timing.prepare_seconds for timing in timings.values())
+            self._prepare = began - self._started + placing
+            seconds -= placing
+        self._kernel += max(timing.kernel_seconds for timing in timings.values())
+        arcs, shares = max(workload.arcs(workload.everything), 1), {}
+        for worker in workers:
+            address, name = worker.address, self.names[worker.address]
+            mine, timing = homes.get(address), timings.get(address)
+            shares[name] = workload.arcs(mine.blocks) / arcs if mine else 0.0
+            before = self._workers.get(address, WorkerReport(name, worker.kind, 0, 0, 0))
+            self._workers[address] = replace(
+                before,
+                threads=worker.threads,
+                block_bytes=workload.nbytes(mine.resident) if mine else 0,
+                gpu_bytes=max(before.gpu_bytes, timing.device_bytes if timing else 0),
+            )
+        on_gpus = [
+            each.homes for each in decision.placement.assignments if each.worker.kind == "gpu"
+        ]
+        self._epochs.append(
+            EpochReport(
+                iterations=iterations,
+                seconds=seconds,
+                shares=shares,
+                reason=decision.reason,
+                iteration_seconds=max(timing.typical.total for timing in timings.values()),
+                predicted_seconds=decision.placement.seconds,
+                streamed_bytes=sum(
+                    workload.nbytes(each.blocks) - workload.nbytes(each.resident)
+                    for each in on_gpus
+                ),
+                disk_bytes=sum(workload.nbytes(each.spilled) for each in homes.values()),
+            )
+        )
+
+    def report(self, dtype: str, cursor: Cursor, *, converged: bool) -> Report:
+        prepare = self._prepare or 0.0
+        compute = time.perf_counter() - self._started - prepare
+        return Report(
+            algorithm=self._algorithm,
+            dtype=dtype,
+            iterations=cursor.iteration,
+            converged=converged,
+            residual=finite(cursor.residual),
+            seconds=Seconds(
+                self._load, prepare, compute, self._kernel, self._load + prepare + compute
+            ),
+            workers=tuple(self._workers.values()),
+            epochs=tuple(self._epochs),
+            recoveries=self.recoveries,
+            _notes=tuple(self.notes),
+        )

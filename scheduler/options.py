@@ -1,0 +1,27 @@
+"""How a cluster may be used."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from gimv.tasks.device import Kind
+
+Devices = Literal["auto", "cpu", "gpu", "hybrid"]
+
+
+@dataclass(frozen=True)
+class Options:
+    devices: Devices = "auto"
+    gpu_memory: int | None = None  # for each GPU worker
+    host_memory: int | None = None  # for each host
+    cpu_share: float | None = None
+
+    @property
+    def required(self) -> set[Kind]:
+        kinds: dict[Kind, bool] = {
+            "cpu": self.devices in ("cpu", "hybrid") or bool(self.cpu_share),
+            "gpu": self.devices in ("gpu", "hybrid") or self.cpu_share not in (None, 1),
+        }
+        return {kind for kind, needed in kinds.items() if needed}
+
+    def allows(self, kind: Kind) -> bool:
+        return self.devices in ("auto", "hybrid", kind)

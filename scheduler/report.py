@@ -1,0 +1,102 @@
+"""The account of a run: who did what in each epoch, and how long it took."""
+
+import math
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from dask.utils import format_bytes, format_time
+
+
+class _Record:
+    def __getitem__(self, name: str) -> Any:
+        """Fields can be read by name as well, as in the JSON form."""
+        try:
+            return getattr(self, name)
+        except AttributeError:
+            raise KeyError(name) from None
+
+
+@dataclass(frozen=True)
+class Seconds(_Record):
+    load: float  # reading and building the graph, whenever that was done
+    prepare: float  # starting workers, compiling, and placing blocks before the first iteration
+    compute: float  # everything after that, including Dask, moves and fetching the result
+    kernel: float  # the part of `compute` that the busiest worker spent in sweeps and updates
+    total: float  # load + prepare + compute
+
+
+@dataclass(frozen=True)
+class WorkerReport(_Record):
+    name: str
+    kind: str
+    threads: int
+    block_bytes: int  # of its resident blocks, in the last epoch
+    gpu_bytes: int  # the most that gimv held on its GPU at the end of an epoch
+
+
+@dataclass(frozen=True)
+class EpochReport(_Record):
+    iterations: int
+    seconds: float
+    shares: dict[str, float]  # each worker's fraction of the arcs, by name
+    reason: str  # why it has this placement
+    iteration_seconds: float  # measured: the median, or the last three after a slowdown
+    predicted_seconds: float  # the same, by the cost model before the epoch
+    streamed_bytes: int  # copied to GPUs in each iteration
+    disk_bytes: int  # read from disk in each iteration
+
+
+@dataclass(frozen=True)
+class Report(_Record):
+    """What a run did. docs/python.md describes the fields."""
+
+    algorithm: str
+    dtype: str
+    iterations: int
+    converged: bool
+    residual: float | None
+    seconds: Seconds
+    workers: tuple[WorkerReport, ...]
+    epochs: tuple[EpochReport, ...]
+    recoveries: int
+    _notes: tuple[str, ...] = ()
+
+    def to_dict(self) -> dict[str, Any]:
+        """The report as plain values, ready for `json.dump`."""
+        return {name: value for name, value in asdict(self).items() if name != "_notes"}
+
+    def explain(self) -> str:
+        """A few sentences on how the work was divided, and why."""
+        last = self.epochs[-1]
+        shares = ", ".join(f"{name} {share:.0%}" for name, share in last.shares.items() if share)
+        sentences = [
+            f"{self.iterations} iterations ran in {len(self.epochs)} "
+            f"epoch{'s' * (len(self.epochs) > 1)}, the last at {format_time(last.iteration_seconds)} "
+            f"an iteration with the arcs divided so: {shares or 'there are none'}."
+        ]
+        if last.streamed_bytes:
+            sentences.append(
+                f"The blocks do not fit in GPU memory, so {format_bytes(last.streamed_bytes)} "
+                "crossed the link in each iteration."
+            )
+        if last.disk_bytes:
+            sentences.append(
+                f"They do not fit in host memory, so {format_bytes(last.disk_bytes)} "
+                "was read from disk in each iteration."
+            )
+        reasons = [epoch.reason for epoch in self.epochs[1:]]
+        if moves := reasons.count("rebalance"):
+            sentences.append(
+                f"Blocks moved {_times(moves)}, when the measured gain repaid the move."
+            )
+        if retries := reasons.count("retry"):
+            sentences.append(f"An idle worker was tried again {_times(retries)}.")
+        return " ".join([*sentences, *self._notes])
+
+
+def _times(count: int) -> str:
+    return {1: "once", 2: "twice"}.get(count, f"{count} times")
+
+
+def finite(number: float) -> float | None:
+    return number if math.isfinite(number) else None

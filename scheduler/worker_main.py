@@ -1,0 +1,42 @@
+"""The process of an embedded worker: ``python -m gimv.scheduler.worker_main KIND ADDRESS NAME``."""
+
+import asyncio
+import os
+import signal
+import sys
+import threading
+
+import dask
+from distributed import Worker
+
+from gimv.scheduler.embedded import CONFIG, WORKER
+
+CLOSE_SECONDS = 5
+
+
+def _wait_for_parent(loop: asyncio.AbstractEventLoop, parent_gone: asyncio.Event) -> None:
+    while os.read(sys.stdin.fileno(), 1):
+        pass
+    loop.call_soon_threadsafe(parent_gone.set)
+    threading.Event().wait(CLOSE_SECONDS)
+    os.killpg(0, signal.SIGKILL)  # this process leads a session of its own
+
+
+async def _serve(kind: str, address: str, name: str) -> None:
+    parent_gone = asyncio.Event()
+    arguments = asyncio.get_running_loop(), parent_gone
+    threading.Thread(target=_wait_for_parent, args=arguments, daemon=True).start()
+    if kind == "gpu":
+        from dask_cuda import CUDAWorker
+
+        worker = CUDAWorker(address, name=name, device_memory_limit=None, **WORKER)
+    else:
+        worker = Worker(address, name=name, **WORKER)
+    await worker
+    await parent_gone.wait()
+    await worker.close()
+
+
+if __name__ == "__main__":
+    dask.config.set(CONFIG)
+    asyncio.run(_serve(*sys.argv[1:]))

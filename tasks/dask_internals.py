@@ -1,0 +1,71 @@
+"""Every use that workers make of Dask beyond its public API."""
+
+import asyncio
+import logging
+from collections.abc import Callable
+from typing import Any
+
+from distributed import Worker
+from distributed.protocol import to_serialize
+from distributed.worker import thread_state
+
+_PLUGIN = "gimv"
+_logger = logging.getLogger("gimv")
+
+
+def installed(worker: Worker) -> Any:
+    return worker.plugins.get(_PLUGIN)
+
+
+def install(worker: Worker, plugin: Any, deliver: Callable[..., None]) -> None:
+    """Add the plugin to this worker alone, with a handler for messages from its peers.
+
+    Registering it with the scheduler would break every worker that joins without gimv.
+    """
+    worker.handlers["gimv_deliver"] = deliver
+    added = asyncio.run_coroutine_threadsafe(
+        worker.plugin_add(plugin, _PLUGIN, catch_errors=False),  # type: ignore[arg-type]
+        worker.loop.asyncio_loop,  # type: ignore[attr-defined]
+    )
+    added.result()
+
+
+def post(
+    worker: Worker,
+    address: str,
+    envelope: dict[str, Any],
+    arrays: list[Any],
+    failed: Callable[[Exception], None],
+) -> None:
+    """Send to a peer's handler over Dask's comms, without waiting."""
+
+    async def send() -> None:
+        try:
+            payload = [to_serialize(array) for array in arrays]
+            await worker.rpc(address).gimv_deliver(**envelope, arrays=payload, reply=False)
+        except (OSError, RuntimeError) as error:
+            _logger.debug("cannot reach %s: %s", address, error)
+            failed(error)
+
+    worker.loop.add_callback(send)
+
+
+def is_cuda_worker(worker: Worker) -> bool:
+    """Whether dask-cuda started it, or its owner gave it a resource named GPU."""
+    plugins = (type(plugin).__module__ for plugin in list(worker.plugins.values()))
+    resources = {name.upper() for name in worker.state.total_resources}
+    return "GPU" in resources or any(module.startswith("dask_cuda") for module in plugins)
+
+
+def memory_limit(worker: Worker) -> int | None:
+    return worker.memory_manager.memory_limit or None
+
+
+def task_state(worker: Worker, key: Any) -> str:
+    task = worker.state.tasks.get(key)
+    return "forgotten" if task is None else task.state
+
+
+def task_key() -> Any:
+    """The key of the task that this thread is running."""
+    return thread_state.key

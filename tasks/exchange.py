@@ -1,0 +1,119 @@
+"""Moves ranges of vectors between the workers of one epoch.
+
+Every message goes over Dask's comms. Within a host it only names a buffer that holds the data:
+GPU memory between two GPUs, shared memory otherwise. A sender writes a buffer again only after
+each reader has answered, so one buffer of each sort is enough.
+"""
+
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from gimv.tasks import dask_internals
+from gimv.tasks.arrays import DeviceArray, Span, union
+from gimv.tasks.errors import DirectCopyError, WorkerLostError
+from gimv.tasks.job import Check
+from gimv.tasks.node import Node
+from gimv.tasks.plan import EpochPlan
+from gimv.tasks.run_state import RunState
+from gimv.tasks.site import Site
+
+
+@dataclass(frozen=True)
+class Parcel:
+    parts: list[tuple[Span, DeviceArray]]
+    note: Any
+    arrived: float
+
+
+class Exchange:
+    def __init__(
+        self, node: Node, site: Site, plan: EpochPlan, me: int, check: Check, state: RunState
+    ) -> None:
+        self._node = node
+        self._site = site
+        self._plan = plan
+        self._me = me
+        self._check = check
+        self._state = state
+        self._unreachable: list[WorkerLostError] = []
+
+    def send(
+        self,
+        subject: str,
+        turn: int,
+        vector: DeviceArray,
+        ranges: Mapping[int, Sequence[Span]],
+        note: Any = None,
+    ) -> None:
+        """Send each peer, by its index in the plan, its ranges of ``vector``."""
+        device, shares = self._site.device, self._plan.shares
+        for direct in (True, False):
+            peers = [peer for peer in ranges if self._is_direct(peer) == direct]
+            spans = union(span for peer in peers for span in ranges[peer])
+            name, staged = None, vector
+            if spans:
+                buffer = self._state.buffer(subject, vector.nbytes, direct, self._site.buffers)
+                name, staged = buffer.name, _like(buffer.array, vector)
+            for span in spans:
+                (device.write if direct else device.read)(vector[span.slice], staged[span.slice])
+            for peer in peers:
+                near = shares[peer].host == shares[self._me].host
+                body = {"spans": list(map(tuple, ranges[peer])), "note": note}
+                body["buffer"] = name if near else None
+                dask_internals.post(
+                    self._node.worker,
+                    shares[peer].address,
+                    {
+                        "epoch": self._plan.tag,
+                        "label": f"{subject}/{turn}/{self._me}",
+                        "body": body,
+                    },
+                    [] if near else [staged[span.slice] for span in ranges[peer]],
+                    self._on_failure(shares[peer].address),
+                )
+
+    def receive(
+        self, subject: str, turn: int, peer: int, vector: DeviceArray, patience: float
+    ) -> Parcel:
+        """Wait ``patience`` seconds for a peer's ranges of a vector shaped like ``vector``."""
+        address = self._plan.shares[peer].address
+        label, deadline = f"{subject}/{turn}/{peer}", time.monotonic() + patience
+        letter = self._node.mailbox.take(self._plan.tag, label, deadline, self._check_all)
+        if letter is None:
+            raise WorkerLostError(address, f"gave no answer for {patience:.0f} s")
+        spans = [Span(*span) for span in letter.body["spans"]]
+        arrays = letter.body["arrays"]
+        if spans and letter.body["buffer"] is not None:
+            staged = _like(self._borrow(letter.body["buffer"], vector.nbytes, address), vector)
+            arrays = [staged[span.slice] for span in spans]
+        return Parcel(list(zip(spans, arrays, strict=True)), letter.body["note"], letter.arrived)
+
+    def _borrow(self, name: str | bytes, nbytes: int, address: str) -> DeviceArray:
+        try:
+            return self._site.buffers.borrow(name, nbytes)
+        except FileNotFoundError:
+            raise WorkerLostError(address, "has closed") from None
+        except RuntimeError as error:
+            raise DirectCopyError(address, f"cannot share its GPU memory: {error}") from None
+
+    def _is_direct(self, peer: int) -> bool:
+        mine, theirs = self._plan.shares[self._me], self._plan.shares[peer]
+        return self._plan.direct and mine.host == theirs.host and mine.kind == theirs.kind == "gpu"
+
+    def _on_failure(self, address: str) -> Callable[[Exception], None]:
+        return lambda error: self._unreachable.append(
+            WorkerLostError(address, f"cannot be reached from {self._node.worker.address}: {error}")
+        )
+
+    def _check_all(self) -> None:
+        self._check()
+        if self._unreachable:
+            raise self._unreachable[0]
+
+
+def _like(data: DeviceArray, vector: DeviceArray) -> DeviceArray:
+    return data.view(np.dtype(vector.dtype)).reshape(vector.shape)

@@ -1,0 +1,95 @@
+"""The protocol between the epoch loop and an algorithm. Sweeps and union-find both follow it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Protocol
+
+from gimv.tasks.arrays import DeviceArray, HostArray, Span
+from gimv.tasks.layout import Block
+from gimv.tasks.store import Manifest, StoredGraph
+from gimv.tasks.threads import Pool
+
+if TYPE_CHECKING:
+    from gimv.tasks.plan import Homes
+    from gimv.tasks.site import Site
+
+Check = Callable[[], None]  # raises if the epoch has been stopped
+
+
+@dataclass(frozen=True)
+class Needs:
+    """What an algorithm asks of memory, and how it may be divided."""
+
+    dtype: str
+    width: int
+    vector_bytes: int  # on an owner's device, blocks aside
+    array_bytes: int  # the part of that which stays between runs
+    weight_bytes: int = 0  # for each cell of a block
+    packed: bool = True  # False: blocks are read from the stored graph, and cost no host memory
+    by_range: bool = True  # False: any block may change any vertex, so there is one owner
+
+
+class Holding(Protocol):
+    """What a worker keeps of one layout between runs. It can always be made again."""
+
+    @property
+    def device_bytes(self) -> int: ...
+
+    @property
+    def host_bytes(self) -> int: ...
+
+    @property
+    def held(self) -> frozenset[int]: ...
+
+    def clear(self) -> None: ...
+
+
+class Job(Protocol):
+    """One run's state on one worker. Arrays are by position."""
+
+    sent: DeviceArray  # what blocks read; the owners fill it
+    combined: DeviceArray  # what blocks write; the owners merge it
+
+    @property
+    def holding(self) -> Holding: ...
+
+    def arrange(self, homes: "Homes", spare_device: int, spare_host: int, check: Check) -> None:
+        """Put the blocks in their homes."""
+
+    def start(self, owned: Span, values: HostArray | None) -> tuple[float, ...]:
+        """Become the owner of a range, from ``values`` in id order if given. Return its sums."""
+
+    def sweep(self, iteration: int, check: Check) -> Callable[[], tuple[float, float]]:
+        """Process the blocks. The function returned gives `Lap.resident`."""
+
+    def clear(self, rows: Span) -> None:
+        """The owner of ``rows`` has merged this worker's results."""
+
+    def merge(self, rows: Span, partial: DeviceArray) -> None: ...
+
+    def update(self, iteration: int, sums: tuple[float, ...]) -> tuple[float, ...]:
+        """Finish the iteration for the owned range, and return its sums."""
+
+    @property
+    def values(self) -> DeviceArray:
+        """An owner's values: right in the range that it owns."""
+
+
+class Spec(Protocol):
+    """An algorithm with its options, small enough to travel in every plan."""
+
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def layout(self) -> str:
+        """Specs with the same layout share their blocks on the workers."""
+
+    @property
+    def cut(self) -> Callable[[StoredGraph, Pool], tuple[Block, ...]]: ...
+
+    def needs(self, manifest: Manifest) -> Needs: ...
+
+    def residual(self, sums: tuple[float, ...]) -> float: ...
+
+    def open(self, site: "Site", blocks: tuple[Block, ...]) -> Job: ...

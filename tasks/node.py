@@ -1,0 +1,136 @@
+"""gimv's state on one Dask worker.
+
+Everything here is held by Dask tasks, and freed when the scheduler forgets the last of them. So
+a client frees a graph or a run by dropping futures, and a client that dies frees all it had.
+"""
+
+import threading
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from typing import Any, TypeVar, cast
+
+from distributed import Worker, WorkerPlugin, get_worker
+
+from gimv.tasks import dask_internals
+from gimv.tasks.cpu.device import CpuDevice
+from gimv.tasks.device import Device
+from gimv.tasks.errors import DeviceFullError, RunError
+from gimv.tasks.job import Check, Holding
+from gimv.tasks.mailbox import Mailbox
+from gimv.tasks.site import Site
+
+T = TypeVar("T")
+_installing = threading.Lock()
+
+
+@dataclass
+class _Held:
+    value: Any
+    close: Callable[[], None]
+    keys: set[Hashable]
+
+
+class Node(WorkerPlugin):
+    def __init__(self, worker: Worker) -> None:
+        self.worker = worker
+        self.mailbox = Mailbox()
+        self.gpu_problem: str | None = None
+        self.device: Device = self._open_device()
+        self._held: dict[Hashable, _Held] = {}
+        self._stopped: dict[Hashable, threading.Event] = {}
+        self._lock = threading.RLock()
+        self._one_task = threading.Lock()
+
+    @classmethod
+    def here(cls) -> "Node":
+        """The node of the worker that runs the calling task."""
+        worker = get_worker()
+        with _installing:
+            if dask_internals.installed(worker) is None:
+                node = cls(worker)
+                dask_internals.install(worker, node, node._deliver)
+            return cast(Node, dask_internals.installed(worker))
+
+    @contextmanager
+    def task(self, gpu_memory: int | None = None) -> Iterator[Check]:
+        """Surrounds a task's use of the device. The check raises once the task is cancelled."""
+        key, stopped = dask_internals.task_key(), threading.Event()
+        self._stopped[key] = stopped
+        if dask_internals.task_state(self.worker, key) == "cancelled":
+            stopped.set()
+
+        def check() -> None:
+            if stopped.is_set():
+                raise RunError("the run was stopped")
+
+        try:
+            with self._one_task, self.device.budget(gpu_memory):  # a stopped task may linger
+                yield check
+        except MemoryError as error:
+            raise DeviceFullError(self.worker.address, f"ran out of memory: {error}") from None
+        finally:
+            del self._stopped[key]
+
+    def hold(self, name: Hashable, make: Callable[[ExitStack], T], anchor: Hashable = None) -> T:
+        """Get or make ``name``, and keep it while the calling task or ``anchor`` is remembered.
+
+        An anchor is a task of this worker that no other worker depends on. A task whose result has
+        been copied elsewhere is no anchor: Dask may drop the original and keep the copy.
+        """
+        keys = {dask_internals.task_key(), anchor} - {None}
+        with self._lock:
+            if name in self._held:
+                self._held[name].keys |= keys
+                return cast(T, self._held[name].value)
+        with ExitStack() as cleanup:
+            value = make(cleanup)
+            with self._lock:
+                self._held[name] = _Held(value, cleanup.pop_all().close, keys)
+        return value
+
+    def holdings(self) -> list[Holding]:
+        """Of every graph, oldest first."""
+        with self._lock:
+            sites = [held.value for held in self._held.values() if isinstance(held.value, Site)]
+        return [holding for site in sites for holding in site.holdings.values()]
+
+    def transition(self, key: Hashable, start: str, finish: str, **kwargs: Any) -> None:
+        if finish == "cancelled" and (stopped := self._stopped.get(key)):
+            stopped.set()
+        elif finish in ("released", "forgotten"):
+            with self._lock:
+                for held in self._held.values():
+                    if key in held.keys:
+                        held.keys = {other for other in held.keys - {key} if self._is_live(other)}
+                self._free([name for name, held in self._held.items() if not held.keys])
+
+    def teardown(self, worker: Worker) -> None:
+        for stopped in list(self._stopped.values()):
+            stopped.set()
+        if self._one_task.acquire(timeout=2):  # else a kernel may still be using the memory
+            try:
+                with self._lock:
+                    self._free(list(self._held))
+            finally:
+                self._one_task.release()
+
+    def _is_live(self, key: Hashable) -> bool:
+        return dask_internals.task_state(self.worker, key) not in ("released", "forgotten")
+
+    def _free(self, names: list[Hashable]) -> None:
+        for name in reversed(names):
+            self._held.pop(name).close()
+
+    def _deliver(self, epoch: str, label: str, body: dict[str, Any], arrays: Any) -> None:
+        self.mailbox.put(epoch, label, {**body, "arrays": arrays})
+
+    def _open_device(self) -> Device:
+        if dask_internals.is_cuda_worker(self.worker):
+            try:
+                from gimv.tasks.cuda.device import CudaDevice
+
+                return CudaDevice()
+            except (ImportError, RuntimeError) as error:
+                self.gpu_problem = f"{type(error).__name__}: {error}"
+        return CpuDevice()

@@ -1,0 +1,214 @@
+"""One worker's blocks in the sweep layout, each in its home: the device, host memory or disk."""
+
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from gimv.tasks.arrays import DeviceArray, HostArray, Span
+from gimv.tasks.cpu.pack import pack as pack_on_host
+from gimv.tasks.device import Device, LooseSweep, Sweep, SweepKernels
+from gimv.tasks.disk import SpillFile
+from gimv.tasks.job import Check
+from gimv.tasks.layout import Block, Packed
+from gimv.tasks.memory import Tier, page_aligned, pinned
+from gimv.tasks.plan import Homes
+from gimv.tasks.store import Csr
+from gimv.tasks.strands import Strands, plan_strands
+from gimv.tasks.stream import Stream, interleave
+
+# Beside a stream, resident blocks are swept in groups of this many bytes: each is done before the
+# link has filled its slots, so copying never pauses for them.
+GROUP_BYTES = 512 << 20
+
+
+@dataclass(frozen=True)
+class _Resident:
+    sweep: Sweep
+    sparse: bool
+
+
+class Shelf:
+    def __init__(
+        self,
+        device: Device,
+        csr: Csr,
+        blocks: Sequence[Block],
+        weight_dtype: str | None,
+        spill_folder: str,
+    ) -> None:
+        self._device = device
+        self._csr = csr
+        self._blocks = blocks
+        self._weight_dtype = weight_dtype
+        self._weight_bytes = np.dtype(weight_dtype).itemsize if weight_dtype else 0
+        self._spill_folder = spill_folder
+        self._resident = Tier(lambda nbytes: (device.empty(nbytes, np.uint8), lambda: None))
+        self._streamed = Tier(lambda nbytes: pinned(nbytes, device))
+        self._file: SpillFile | None = None
+        self._spilled: dict[int, Span] = {}
+        self._tables: dict[int, tuple[HostArray, int]] = {}  # a block's slices, and where they end
+        self._loose: dict[int, LooseSweep] = {}
+        self._groups: dict[tuple[int, ...], _Resident] = {}
+        self._stream: Stream | None = None
+        self._steps: list[_Resident | int] = []
+        self._bound: tuple[Homes, SweepKernels, int] | None = None
+        self.arrays: dict[Hashable, DeviceArray] = {}  # per-vertex arrays that runs share
+
+    @property
+    def device_bytes(self) -> int:
+        return self._resident.nbytes + sum(array.nbytes for array in self.arrays.values())
+
+    @property
+    def host_bytes(self) -> int:
+        return self._streamed.nbytes
+
+    @property
+    def held(self) -> frozenset[int]:
+        return frozenset([*self._resident.data, *self._streamed.data, *self._spilled])
+
+    def arrange(
+        self, homes: Homes, kernels: SweepKernels, spare: tuple[int, int], check: Check
+    ) -> None:
+        """Make ``homes`` so, keeping other blocks in the ``spare`` device and host bytes."""
+        resident, streamed = self._sizes(homes.resident), self._sizes(homes.streamed)
+        binding = (homes, kernels, self._device.pool.threads)
+        waste = self._resident.nbytes - sum(resident.values())
+        host_waste = self._streamed.nbytes - sum(streamed.values())
+        if self._bound == binding and waste <= spare[0] and host_waste <= spare[1]:
+            return
+        reusable = self._bound is not None and self._bound[1:] == binding[1:]
+        self._unbind(keep=reusable and waste <= spare[0])
+        self._resident.make_room(resident, spare[0])
+        self._streamed.make_room(streamed, spare[1])
+        self._device.trim()
+        try:
+            self._fill_resident(self._resident.add(resident), check)
+            self._device.trim()
+            self._fill_streamed(self._streamed.add(streamed), check)
+            self._spill([index for index in homes.spilled if index not in self._spilled], check)
+            self._bind(homes, kernels)
+        except BaseException:
+            self.clear()  # some blocks have memory and no contents
+            raise
+        self._bound = binding
+
+    def sweep(
+        self, sent: DeviceArray, combined: DeviceArray, check: Check
+    ) -> Callable[[], tuple[float, float]]:
+        device = self._device
+        marks: list[tuple[bool, Any, Any]] = []
+        try:
+            for step in self._steps:
+                if isinstance(step, _Resident):
+                    start = device.mark()
+                    step.sweep(sent, combined)
+                    marks.append((step.sparse, start, device.mark()))
+                elif self._stream:
+                    check()
+                    with self._stream.next() as data:
+                        self._loose[step](data, sent, combined)
+        except BaseException:
+            self._unbind()  # the stream is no longer at the start of its order
+            raise
+
+        def seconds(sparse: bool) -> float:
+            return sum(device.seconds(start, end) for kind, start, end in marks if kind == sparse)
+
+        return lambda: (seconds(False), seconds(True))
+
+    def clear(self) -> None:
+        self._unbind()
+        self._resident.keep_only(())
+        self._streamed.keep_only(())
+        if self._file:
+            self._file.close()
+        self._file = None
+        for cache in (self._spilled, self._tables, self.arrays):
+            cache.clear()
+
+    def _unbind(self, *, keep: bool = False) -> None:
+        """``keep`` saves the schedules, which stay valid while no resident block is freed."""
+        if self._stream:
+            self._stream.close()
+        self._stream, self._bound, self._steps = None, None, []
+        if not keep:
+            self._loose.clear()
+            self._groups.clear()
+
+    def _sizes(self, indices: Iterable[int]) -> dict[int, int]:
+        return {index: self._blocks[index].size(self._weight_bytes) for index in indices}
+
+    def _plan(self, index: int) -> tuple[HostArray, HostArray | None, Strands]:
+        plan = plan_strands(self._csr, self._blocks[index], self._weight_bytes)
+        self._tables[index] = plan.slices, plan.nbytes
+        weights = None
+        if self._weight_dtype and self._csr.weights is not None:
+            weights = self._csr.weights[plan.arcs.slice].astype(self._weight_dtype, copy=False)
+        return self._csr.columns[plan.arcs.slice], weights, plan
+
+    def _fill_resident(self, indices: list[int], check: Check) -> None:
+        device, data = self._device, self._resident.data
+        if device.kind == "cpu":
+            for _ in device.pool.map(lambda i: device.pack(*self._plan(i), data[i]), indices):
+                check()
+        else:  # the threads plan ahead, and this one alone talks to the GPU
+            for index, planned in zip(indices, device.pool.map(self._plan, indices), strict=True):
+                check()
+                device.pack(*planned, data[index])
+
+    def _pack_loose(self, index: int, data: HostArray) -> HostArray:
+        columns, weights, plan = self._plan(index)
+        pack_on_host(columns, weights, plan, data)
+        data[plan.nbytes :][: plan.slices.nbytes] = plan.slices.view(np.uint8)
+        return data
+
+    def _fill_streamed(self, indices: list[int], check: Check) -> None:
+        data = self._streamed.data
+        for _ in self._device.pool.map(lambda i: self._pack_loose(i, data[i]), indices):
+            check()
+
+    def _spill(self, indices: list[int], check: Check) -> None:
+        """One block at a time: the disk is the limit, and the memory is spoken for."""
+        for index, size in self._sizes(indices).items():
+            check()
+            self._file = self._file or SpillFile(self._spill_folder)
+            self._spilled[index] = self._file.append(self._pack_loose(index, page_aligned(size)))
+
+    def _bind(self, homes: Homes, kernels: SweepKernels) -> None:
+        loose = [*homes.streamed, *homes.spilled]
+        groups = self._group(homes.resident, GROUP_BYTES if loose else None)
+        self._groups = {group: self._groups[group] for group in groups if group in self._groups}
+        self._loose = {index: self._loose[index] for index in loose if index in self._loose}
+        for group in groups:
+            if group not in self._groups:
+                packed = [
+                    Packed(self._blocks[i].rows, self._tables[i][0], self._resident.data[i])
+                    for i in group
+                ]
+                self._groups[group] = _Resident(kernels.bind(packed), self._blocks[group[0]].sparse)
+        for index in loose:
+            if index not in self._loose:
+                self._loose[index] = kernels.bind_loose(
+                    self._blocks[index].rows, *self._tables[index]
+                )
+        if loose:
+            self._stream = Stream(
+                self._device,
+                {index: self._streamed.data[index] for index in homes.streamed},
+                {index: self._spilled[index] for index in homes.spilled},
+                self._file,
+            )
+        order: list[_Resident | int] = [*self._stream.order] if self._stream else []
+        self._steps = interleave(order, [self._groups[group] for group in groups])
+
+    def _group(self, resident: range, most_bytes: int | None) -> list[tuple[int, ...]]:
+        """Resident blocks by kind, so that each kind is timed, and then by size."""
+        groups: dict[tuple[bool, int], list[int]] = {}
+        total = 0
+        for index, size in self._sizes(reversed(resident)).items():
+            total += size
+            key = self._blocks[index].sparse, total // most_bytes if most_bytes else 0
+            groups.setdefault(key, []).append(index)
+        return [tuple(reversed(group)) for group in groups.values()]

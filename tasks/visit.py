@@ -1,0 +1,164 @@
+"""The Dask tasks other than epochs: meeting a worker, and giving it a graph."""
+
+import gc
+import os
+from contextlib import ExitStack
+from dataclasses import dataclass
+
+import numpy as np
+import psutil
+from dask.system import CPU_COUNT
+from distributed.system import MEMORY_LIMIT
+
+from gimv.tasks import VERSION, dask_internals
+from gimv.tasks.arrays import HostArray
+from gimv.tasks.build import Recipe, build
+from gimv.tasks.device import Kind
+from gimv.tasks.edges import Generated, Spooled
+from gimv.tasks.errors import RunError
+from gimv.tasks.folder import Folder, machine
+from gimv.tasks.node import Node
+from gimv.tasks.run_state import RunState
+from gimv.tasks.site import Site
+from gimv.tasks.store import Manifest, StoredGraph
+
+USABLE = 0.9  # of free memory; the rest is for drivers, and for other programs to grow
+DASK_USABLE = 0.5  # of a worker's memory limit, which also counts the mapped graph
+
+
+@dataclass(frozen=True)
+class Introduction:
+    address: str
+    name: str
+    kind: Kind
+    model: str
+    machine: str
+    cores: int  # that it may use, by its affinity and its cgroup
+    affinity: frozenset[int]
+    gpu_problem: str | None  # why a dask-cuda worker is serving as a CPU worker
+    version: str
+
+
+@dataclass(frozen=True)
+class Room:
+    """The bytes that gimv could use on a worker, counting what it already holds."""
+
+    host: str
+    gpu_bytes: int
+    machine_bytes: int
+    worker_bytes: int | None  # of the machine's, by the worker's own Dask limit
+
+
+def introduce() -> Introduction:
+    node = Node.here()
+    worker, device = node.worker, node.device
+    return Introduction(
+        address=worker.address,
+        name=str(worker.name),
+        kind=device.kind,
+        model=device.model,
+        machine=machine(),
+        cores=CPU_COUNT,
+        affinity=frozenset(getattr(os, "sched_getaffinity", lambda _: range(CPU_COUNT))(0)),
+        gpu_problem=node.gpu_problem,
+        version=VERSION,
+    )
+
+
+def site_of(node: Node, name: str) -> Site:
+    def open_site(cleanup: ExitStack) -> Site:
+        if (graph := StoredGraph.find(name)) is None:
+            raise FileNotFoundError(name)
+        site = Site(graph, node.device, node.worker.local_directory)
+        cleanup.callback(site.close)
+        return site
+
+    return node.hold(name, open_site)
+
+
+def attach(name: str, shed_run: str | None = None) -> Room | None:
+    """Open the graph, or return None if this host has no copy.
+
+    After memory ran out, ``shed_run`` names the run: its state and all blocks are dropped first.
+    """
+    node = Node.here()
+    with node.task():
+        try:
+            site = site_of(node, name)
+        except FileNotFoundError:
+            return None
+        device, holdings = node.device, node.holdings()
+        if shed_run:
+            node.hold(shed_run, RunState).clear()
+            for holding in holdings:
+                holding.clear()
+            gc.collect()  # the failed task's traceback holds arrays
+        device.trim()
+        on_device = sum(holding.device_bytes for holding in holdings)
+        on_host = sum(holding.host_bytes for holding in holdings)
+        gpu = device.kind == "gpu"
+        available = min(psutil.virtual_memory().available, MEMORY_LIMIT)
+        limit = dask_internals.memory_limit(node.worker)
+        return Room(
+            host=site.graph.folder.host,
+            gpu_bytes=int(USABLE * (device.free_bytes() + on_device)) if gpu else 0,
+            machine_bytes=int(USABLE * (available + on_host + (0 if gpu else on_device))),
+            worker_bytes=int(DASK_USABLE * limit) if limit else None,
+        )
+
+
+def build_here(
+    name: str, edges: Generated | Spooled, recipe: Recipe, gpu_memory: int | None
+) -> None:
+    """Build into the client's folder."""
+    node, folder = Node.here(), Folder.find(name)
+    assert folder is not None
+    with node.task(gpu_memory):
+        node.device.pool.threads = CPU_COUNT
+        try:
+            listed = edges.take(folder) if isinstance(edges, Spooled) else edges
+            build(listed, recipe, folder, node.device)
+        finally:
+            folder.close()
+            node.device.trim()
+
+
+def can_build(name: str, nbytes: int, gpu_memory: int | None) -> bool:
+    """Whether this worker sees the client's folder, and has ``nbytes`` free on its device."""
+    node = Node.here()
+    with node.task(gpu_memory):
+        return Folder.find(name) is not None and node.device.free_bytes() >= nbytes
+
+
+def open_copy(name: str, sizes: dict[str, int], on_disk: bool) -> None:
+    """Begin this host's copy of a graph. It is kept while this task is remembered."""
+
+    def create(cleanup: ExitStack) -> None:
+        folder = Folder.create(name, sum(sizes.values()), on_disk=on_disk)
+        cleanup.callback(folder.close)
+        for file, size in sizes.items():
+            folder.resize(file, size)
+
+    Node.here().hold((name, "copy"), create)
+
+
+def write_copy(name: str, file: str, start: int, data: HostArray) -> None:
+    folder = _copy(name)
+    part = folder.open(file, np.uint8, writable=True)[start : start + len(data)]
+    folder.commit(part, Node.here().device.pool)
+    part[:] = data
+
+
+def finish_copy(name: str, manifest: Manifest) -> None:
+    manifest.write(_copy(name))
+
+
+def read_buffer(name: str, buffer: str) -> HostArray:
+    """A snapshot, for a client on another host."""
+    return _copy(name).open(buffer, np.uint8).copy()
+
+
+def _copy(name: str) -> Folder:
+    if (folder := Folder.find(name)) is None:
+        raise RunError("a worker's copy of the graph has gone from its scratch folder")
+    return folder

@@ -1,0 +1,78 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+from support import HAS_GPU, start_team
+
+import gimv
+
+settings.register_profile(
+    "gimv", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("gimv")
+
+# CPU workers, GPU workers, and the CPU's share. A fixed share makes every worker take blocks.
+TEAMS = {
+    "cpu1": (1, 0, 1.0),
+    "cpu2": (2, 0, 1.0),
+    "cpu4": (4, 0, 1.0),
+    "gpu1": (0, 1, 0.0),
+    "gpu2": (0, 2, 0.0),
+    "gpu4": (0, 4, 0.0),
+    "both2": (1, 1, 0.5),
+    "both4": (2, 2, 0.5),
+}
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if item.get_closest_marker("gpu") and not HAS_GPU:
+            item.add_marker(pytest.mark.skip(reason="needs a GPU"))
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_cache(tmp_path_factory):
+    """Keeps the user's remembered profiles out of the tests, and the tests' out of theirs."""
+    os.environ["XDG_CACHE_HOME"] = str(tmp_path_factory.mktemp("cache"))
+
+
+@pytest.fixture(
+    scope="module",
+    params=[
+        pytest.param(name, marks=[pytest.mark.gpu] * (team[1] > 0)) for name, team in TEAMS.items()
+    ],
+)
+def team(request):
+    """A real cluster of each make-up, as the default one."""
+    with start_team(*TEAMS[request.param]) as cluster:
+        yield cluster
+
+
+@pytest.fixture(scope="module")
+def cpu():
+    with gimv.Cluster(devices="cpu", dashboard=False) as cluster:
+        yield cluster
+
+
+@pytest.fixture(scope="session")
+def public():
+    """The folder of public graphs."""
+    if not (folder := os.environ.get("GIMV_GRAPHS")):
+        pytest.skip("GIMV_GRAPHS does not name the folder of public graphs")
+    return Path(folder)
+
+
+@pytest.fixture
+def python(tmp_path):
+    """Runs Python in a process and a folder of its own."""
+
+    def run(*arguments, **options):
+        command = [sys.executable, *map(str, arguments)]
+        return subprocess.run(
+            command, cwd=tmp_path, capture_output=True, text=True, timeout=200, **options
+        )
+
+    return run

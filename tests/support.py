@@ -1,0 +1,124 @@
+"""Oracles, graphs and clusters that several test files use."""
+
+import os
+import subprocess
+import sys
+import time
+from contextlib import contextmanager
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from scipy.sparse import csgraph
+
+import gimv
+from gimv.scheduler.embedded import count_gpus
+
+try:
+    HAS_GPU = bool(count_gpus())
+except gimv.InputError:
+    HAS_GPU = False
+
+
+def table(*edges):
+    return pd.DataFrame(edges, columns=["src", "dst", "weight"][: len(edges[0])])
+
+
+def column(result):
+    return result.to_pandas().iloc[:, 1].to_numpy()
+
+
+def random_matrix(vertices, arcs, seed=0, weighted=False):
+    """Skewed, so that a large one has hub columns, dense tiles and sparse tiles."""
+    rng = np.random.default_rng(seed)
+    ids = rng.permutation(vertices)
+    src, dst = (ids[(vertices * rng.random(arcs) ** 6).astype(int)] for _ in range(2))
+    matrix = sparse.csr_array((np.ones(arcs), (src, dst)), (vertices, vertices))
+    matrix.data = rng.random(matrix.nnz) if weighted else np.ones(matrix.nnz)
+    return matrix if weighted else matrix.astype(bool)
+
+
+def as_matrix(graph):
+    """What gimv stored, as a matrix in id order."""
+    stored = graph._stored
+    offsets, columns, weights = stored.outgoing
+    rows = np.repeat(stored.rank[: len(offsets) - 1], np.diff(offsets))
+    values = np.ones(len(columns)) if weights is None else weights
+    return sparse.csr_array((values, (rows, stored.rank[columns])), (graph.vertices,) * 2)
+
+
+def edges_of(graph):
+    """Every arc, by id, with its weight if the graph has weights."""
+    matrix, ids = as_matrix(graph).tocoo(), graph._ids.all().to_pylist()
+    arcs = zip(matrix.row, matrix.col, matrix.data.tolist(), strict=True)
+    return sorted((ids[u], ids[v], weight)[: 2 + graph.weighted] for u, v, weight in arcs)
+
+
+def scipy_pagerank(matrix, iterations=200, alpha=0.85):
+    matrix = sparse.csr_array(matrix, dtype=float)
+    count, out, transposed = matrix.shape[0], matrix.sum(axis=1), matrix.T.tocsr()
+    scores = np.full(count, 1 / count)
+    for _ in range(iterations):
+        sent = np.divide(scores, out, out=np.zeros(count), where=out > 0)
+        scores = alpha * (transposed @ sent) + (1 - alpha + alpha * scores[out == 0].sum()) / count
+    return scores
+
+
+def scipy_labels(matrix):
+    _, labels = csgraph.connected_components(matrix, directed=False)
+    return np.unique(labels, return_index=True)[1][labels]
+
+
+def distance(result, expected):
+    return np.abs(column(result) - expected).sum()
+
+
+def until(condition, seconds=30):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, "the condition never came true"
+        time.sleep(0.02)
+
+
+@contextmanager
+def start_team(cpus, gpus, cpu_share=None, **options):
+    """An embedded cluster. Several GPU workers share one card."""
+    devices = "hybrid" if cpus and gpus else "gpu" if gpus else "cpu"
+    options |= {"cpu_workers": cpus or None, "cpu_share": cpu_share, "dashboard": False}
+    with gimv.Cluster(devices=devices, **options) as cluster:
+        for number in range(1, gpus):
+            cluster._session.embedded.add("gpu", f"gpu-{number}", count_gpus())
+        cluster._session.embedded.wait()
+        yield cluster
+
+
+@contextmanager
+def dask_worker(address, name, *, cuda=False, prefix=(), host="127.0.0.1", **environment):
+    """A plain `dask worker` process, or what `dask cuda worker` runs."""
+    command = (
+        ["-c", "from dask_cuda.cli import worker; worker()"]
+        if cuda
+        else ["-m", "dask", "worker", "--no-nanny"]
+    )
+    command += [
+        address,
+        "--name",
+        name,
+        "--host",
+        host,
+        "--no-dashboard",
+        "--dashboard-address",
+        f"{host}:0",
+    ]
+    process = subprocess.Popen(
+        [*prefix, sys.executable, *command],
+        env={**os.environ, **environment},
+        stderr=subprocess.DEVNULL,
+        start_new_session=True,
+    )
+    try:
+        yield process
+    finally:
+        if process.poll() is None:
+            os.killpg(process.pid, 9)
+        process.wait()

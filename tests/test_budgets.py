@@ -1,0 +1,107 @@
+"""Graphs past GPU memory and past host memory."""
+
+import re
+
+import numpy as np
+import pytest
+from support import column, distance, random_matrix, scipy_labels, scipy_pagerank, start_team
+
+import gimv
+
+
+@pytest.fixture(scope="module", params=[False, True], ids=["unweighted", "weighted"])
+def case(request):
+    matrix = random_matrix(120_000, 3_000_000, weighted=request.param)
+    return gimv.read(matrix), scipy_pagerank(matrix, 8), scipy_labels(matrix)
+
+
+@pytest.fixture(scope="module")
+def both():
+    with start_team(1, 1) as cluster:
+        yield cluster
+
+
+def least(graph, cluster, budget, **options):
+    """A budget that is too small is refused with the bytes needed."""
+    with (
+        gimv.Cluster(cluster.client, **{budget: 1000}, **options),
+        pytest.raises(gimv.InputError) as refusal,
+    ):
+        gimv.pagerank(graph)
+    assert f"--{budget.replace('_', '-')} is 1,000" in str(refusal.value)
+    return int(re.search(r"at least ([\d,]+) bytes", str(refusal.value))[1].replace(",", ""))
+
+
+def check(case):
+    graph, scores, labels = case
+    for _ in range(2):  # the second run finds blocks already on their way
+        result = gimv.pagerank(graph, iterations=8)
+        assert distance(result, scores) < 2e-6
+    labelled = gimv.components(graph)
+    np.testing.assert_array_equal(column(labelled), labels)
+    assert result.report.recoveries == labelled.report.recoveries == 0
+    return result.report
+
+
+@pytest.mark.parametrize("extra", [0, 2_000_000])
+def test_a_cpu_reads_what_does_not_fit_from_disk(case, cpu, extra):
+    with gimv.Cluster(cpu.client, host_memory=least(case[0], cpu, "host_memory") + extra):
+        report = check(case)
+    assert report.epochs[-1].disk_bytes > 0
+    assert extra / 2 <= report.workers[0].block_bytes <= extra
+    assert "read from disk" in report.explain()
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("extra", [0, 2_000_000])
+@pytest.mark.parametrize("share", [0.0, 0.3])
+def test_a_gpu_streams_what_does_not_fit(case, both, extra, share):
+    budget = least(case[0], both, "gpu_memory", devices="gpu") + extra
+    with gimv.Cluster(both.client, cpu_share=share, gpu_memory=budget):
+        report = check(case)
+    assert report.epochs[-1].streamed_bytes > report.epochs[-1].disk_bytes == 0
+    assert 0 < max(worker.gpu_bytes for worker in report.workers) <= budget
+
+
+@pytest.mark.gpu
+def test_a_gpu_streams_from_memory_and_disk_at_once(case, both):
+    on_gpu = least(case[0], both, "gpu_memory", devices="gpu") + 1_000_000
+    on_host = least(case[0], both, "host_memory", devices="gpu") + 2_000_000
+    with gimv.Cluster(both.client, devices="gpu", gpu_memory=on_gpu, host_memory=on_host):
+        epoch = check(case).epochs[-1]
+    assert epoch.streamed_bytes > epoch.disk_bytes > 0
+
+
+@pytest.mark.gpu
+def test_graphs_take_turns_in_a_small_budget(both):
+    graphs = [gimv.read("uniform:15:64", seed=seed, cluster=both) for seed in range(3)]
+    expected = [column(gimv.pagerank(graph, iterations=3, cluster=both)) for graph in graphs]
+    with gimv.Cluster(both.client, devices="gpu", gpu_memory="14MB"):
+        for graph, scores in 2 * list(zip(graphs, expected, strict=True)):
+            result = gimv.pagerank(graph, iterations=3)
+            assert distance(result, scores) < 1e-6
+            assert (result.report.recoveries, result.report.epochs[-1].streamed_bytes) == (0, 0)
+
+
+@pytest.mark.gpu
+def test_running_out_of_gpu_memory_shrinks_the_resident_set(both):
+    def squeeze():
+        """The allocator now fails where the plan says that it will not, as when a neighbour grows."""
+        from distributed import get_worker
+
+        device = get_worker().plugins["gimv"].device
+        if device.kind == "gpu":
+            usual = device.budget
+            device.budget = lambda _: usual(30_000_000)
+
+    graph = gimv.read("uniform:17:64", cluster=both)
+    with gimv.Cluster(both.client, devices="cpu"):
+        expected = column(gimv.pagerank(graph, iterations=5))
+    with start_team(0, 1) as cluster:
+        gimv.components(graph)
+        cluster.client.submit(squeeze).result()
+        result = gimv.pagerank(graph, iterations=5)
+    assert distance(result, expected) < 1e-6
+    assert result.report.recoveries >= 1
+    assert result.report.epochs[-1].streamed_bytes > 0
+    assert "ran out of memory" in result.report.explain()

@@ -1,0 +1,141 @@
+"""The builder and the generators, on each device, against SciPy."""
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from support import as_matrix
+
+import gimv
+from gimv.tasks.blocks import sweep_blocks
+from gimv.tasks.build import Recipe, build, scratch_bytes
+from gimv.tasks.cpu.device import CpuDevice
+from gimv.tasks.edges import Generated, Listed
+from gimv.tasks.folder import Folder, new_name
+from gimv.tasks.store import StoredGraph
+
+
+@pytest.fixture(scope="module", params=["cpu", pytest.param("gpu", marks=pytest.mark.gpu)])
+def device(request):
+    if request.param == "cpu":
+        return CpuDevice()
+    from gimv.tasks.cuda.device import CudaDevice
+
+    return CudaDevice()
+
+
+def built(edges, recipe, device):
+    folder = Folder.create(new_name(), scratch_bytes(edges))
+    build(edges, recipe, folder, device)
+    return StoredGraph(folder)
+
+
+def arcs(csr, ids):
+    rows = np.repeat(np.arange(len(csr.offsets) - 1), np.diff(csr.offsets))
+    keys = rows << 32 | csr.columns
+    assert (np.diff(keys) > 0).all(), "rows must be sorted and free of repeats"
+    weights = [1] * len(rows) if csr.weights is None else csr.weights.tolist()
+    ends = zip(ids[rows].tolist(), ids[csr.columns].tolist(), strict=True)
+    return dict(zip(ends, weights, strict=True))
+
+
+@settings(max_examples=60)
+@given(
+    edges=st.lists(
+        st.tuples(st.integers(0, 12), st.integers(0, 12), st.integers(-3, 3)),
+        min_size=1,
+        max_size=80,
+    ),
+    spread=st.sampled_from([1, 10**15]),
+    dtype=st.sampled_from([None, "int64", "float32", "float64"]),
+    directed=st.booleans(),
+    duplicates=st.sampled_from(["min", "max", "sum"]),
+    small_steps=st.booleans(),
+)
+def test_listed_edges(device, edges, spread, dtype, directed, duplicates, small_steps):
+    src, dst, weights = (np.array(each) for each in zip(*edges, strict=True))
+    src, dst = (src - 5) * spread, (dst - 5) * spread
+    listed = Listed(
+        src, dst, weights.astype(dtype) if dtype else None, declared=np.array([9 * spread])
+    )
+    with pytest.MonkeyPatch.context() as patch:
+        if small_steps:  # many chunks, and many passes over them
+            patch.setattr(device.build, "chunk_edges", 7)
+        graph = built(listed, Recipe(directed, duplicates, 640 if small_steps else None), device)
+
+    groups = {}
+    for u, v, weight in zip(src.tolist(), dst.tolist(), weights.tolist(), strict=True):
+        for arc in {(u, v)} if directed else {(u, v), (v, u)}:
+            groups.setdefault(arc, []).append(weight if dtype else 1)
+    merge = {"min": min, "max": max, "sum": sum}[duplicates]
+    ids = graph.folder.open("ids", np.int64)
+    assert ids.tolist() == sorted({*src, *dst, 9 * spread})
+    assert arcs(graph.outgoing, ids[graph.rank]) == {
+        arc: merge(each) for arc, each in groups.items()
+    }
+    assert arcs(graph.incoming, ids[graph.rank]) == {
+        arc[::-1]: merge(each) for arc, each in groups.items()
+    }
+    manifest = graph.manifest
+    assert manifest.connected == len(ids) - 1
+    assert manifest.self_loops == sum(u == v for u, v in groups)
+    assert manifest.edges + manifest.duplicates == len(edges)
+    assert manifest.weights_differed == any(len(set(each)) > 1 for each in groups.values())
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("directed", [False, True])
+@pytest.mark.parametrize(
+    "rule",
+    [Generated("rmat", 13, 16, 2**63 + 5), Generated("uniform", 11, 3), Generated("grid", 37)],
+)
+def test_generators_are_the_same_on_the_gpu(rule, directed):
+    from gimv.tasks.cuda.device import CudaDevice
+
+    first, second = (built(rule, Recipe(directed), each) for each in (CpuDevice(), CudaDevice()))
+    assert first.manifest == second.manifest
+    for name in first.files:
+        assert (first.folder.path / name).read_bytes() == (second.folder.path / name).read_bytes()
+
+
+def test_grid_is_a_lattice():
+    import networkx as nx
+
+    lattice = nx.grid_2d_graph(7, 7)
+    assert (
+        as_matrix(gimv.read("grid:7")) != nx.adjacency_matrix(lattice, sorted(lattice))
+    ).nnz == 0
+
+
+def test_rmat_follows_graph500():
+    scale, graph = 14, gimv.read("rmat:14", directed=True)
+    matrix = as_matrix(graph)
+    assert graph.vertices == 2**scale
+    assert not matrix.diagonal().any()
+    # The busiest source has all its bits in the likelier half. A destination with k bits in the
+    # less likely one is then drawn with chance 0.57^(scale - k) 0.19^k.
+    ones = np.bitwise_count(np.arange(1, 2**scale))
+    expected = (1 - np.exp(-(16 << scale) * 0.57 ** (scale - ones) * 0.19**ones)).sum()
+    degrees = matrix.sum(axis=1)
+    assert degrees.max() == pytest.approx(expected, rel=0.06)
+    assert abs(np.corrcoef(degrees[1:], ones)[0, 1]) < 0.03, "ids must be shuffled"
+
+
+def test_uniform_is_uniform_and_seeded():
+    first, again, other = (as_matrix(gimv.read("uniform:12:8", seed=seed)) for seed in (1, 1, 2))
+    degrees = first.sum(axis=1)
+    assert (degrees.mean(), degrees.var()) == pytest.approx((16, 16), rel=0.1)
+    assert (first != first.T).nnz == (first != again).nnz == 0 < (first != other).nnz
+
+
+@pytest.mark.parametrize("name", ["rmat:18:4", "grid:400", "grid:2"])
+def test_blocks_cover_each_arc_once(name):
+    stored = gimv.read(name)._stored
+    offsets, columns, _ = stored.incoming
+    covered = np.zeros(len(columns), int)
+    for block in sweep_blocks(stored, CpuDevice().pool):
+        span = slice(offsets[block.rows.start], offsets[block.rows.stop])
+        inside = (block.columns.start <= columns[span]) & (columns[span] < block.columns.stop)
+        assert inside.sum() == block.arcs <= max(len(columns) // 32, 1)
+        covered[span] += inside
+    assert (covered == 1).all()

@@ -1,0 +1,236 @@
+"""Edge lists, tables and matrices as users have them."""
+
+import bz2
+import csv
+import gzip
+import io
+import lzma
+import re
+import warnings
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy import sparse
+from support import edges_of, table
+
+import gimv
+from gimv._formats import text
+
+PLAIN = [(1, 2), (2, 3)]
+WEIGHTED = [(1, 2, 0.5), (2, 3, 4.0)]
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(content, name="edges.txt", **options):
+        (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
+        return gimv.read(tmp_path / name, **options)
+
+    return read
+
+
+@pytest.mark.parametrize(
+    ("content", "expected"),
+    [
+        ("1 2\n2 3\n", PLAIN),
+        ("# FromNodeId\tToNodeId\n1\t2\n\n% more\n2\t3", PLAIN),
+        ("  1   2 \n2\t 3\n", PLAIN),
+        ("1,2\r\n2,3\r\n", PLAIN),
+        ("1;2\r2;3\r", PLAIN),
+        ('"1", "2"\n"2", "3"\n,\n', PLAIN),
+        ("1,2,\n2,3,\n", PLAIN),
+        ("\ufeffSource,Target\n1,2\n2,3\n", PLAIN),
+        ("1\t2\n2\t3\n".encode("utf-16"), PLAIN),
+        ("Votes in May\n\nto,note,from\n2,x,1\n3,y,2\n", PLAIN),
+        ("1 2 1289241911\n2 3 1289241941\n", PLAIN),
+        ("1 2 5 6\n2 3 7 8\n", PLAIN),
+        ("src,dst,count\n1,2,5\n2,3,7\n", PLAIN),
+        ("1 2 0.5\n2 3 4\n", WEIGHTED),
+        ("1;2;0,5\n2;3;4\n", WEIGHTED),
+        ("1 2 0,5\n2 3 4,0\n", WEIGHTED),
+        ("a,b,year,WEIGHT\n1,2,1999,0.5\n2,3,2000,4\n", WEIGHTED),
+        ("% asym posweighted\n1 2 0.5 99\n2 3 4 99\n", WEIGHTED),
+        ("# Undirected graph\n1 2\n2 1\n", [(1, 2), (2, 1)]),
+        ("Source,Target,Type\n1,2,Undirected\n", [(1, 2), (2, 1)]),
+        ("007 7\n", [("007", "7")]),
+        ("0x10 16\n-0 0\n", [("-0", "0"), ("0x10", "16")]),
+        ("1 99999999999999999999\n", [("1", "99999999999999999999")]),
+        ("a#1 b\n", [("a#1", "b")]),
+        ("NA,null\nnan,NA\n", [("NA", "null"), ("nan", "NA")]),
+        ("a,#b\n#b,c\n# a comment\n", [("#b", "c"), ("a", "#b")]),
+        ("node1 node2\nnode2 node3\n", [("node1", "node2"), ("node2", "node3")]),
+        ("node1 node2\n1 2\n2 3\n", PLAIN),
+        ('New York,"Paris, TX"\n', [("New York", "Paris, TX")]),
+        ('"New York" "São Paulo"\n', [("New York", "São Paulo")]),
+    ],
+)
+def test_edge_lists(read, content, expected):
+    assert edges_of(read(content)) == expected
+
+
+@pytest.mark.parametrize(
+    "compress",
+    [
+        gzip.compress,
+        bz2.compress,
+        lzma.compress,
+        lambda data: pa.compress(data, "zstd", asbytes=True),
+    ],
+)
+def test_compression_is_found_from_the_content(read, compress):
+    assert edges_of(read(compress(b"1 2\n2 3\n"))) == PLAIN
+    whole = compress("".join(f"{i} {i * i}\n" for i in range(5000)).encode())
+    with pytest.raises(gimv.InputError, match=r"line \d+: the file is damaged or cut short"):
+        read(whole[: len(whole) // 2])
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("# c\n1 2\n3 4\n5\n", "line 4: expected 2 fields, found 1 field"),
+        ("1 2\n3 4\n\n5 6 7\n", "line 4: expected 2 fields, found 3"),
+        ("1,2\n\n3,4\n5\n", "line 4: expected 2 fields, found 1"),
+        ("1,2\n3,\n", "line 2: the destination is missing"),
+        ("1 2 3\n3 4 heavy\n", "line 2: the weight 'heavy' is not a number"),
+        ("1,2,3\n3,4,\n", "line 2: the weight is missing"),
+        (
+            "1;2;1,234\n",
+            "line 1: the weight '1,234' is not a number; write it with a decimal point",
+        ),
+        ("1;2;0,5\n2;3;1.234\n", "line 2: the weight '1.234' has a point, but others a comma"),
+        ('a,b\nc,"d\ne,f\n', "line 2: a quote is not closed"),
+        (b"a b\ncaf\xe9 b\n", "line 2: the text is not UTF-8"),
+        (b"1 2\n3\0 4\n", "line 2: there is a zero byte"),
+        ("1\n2\n", "line 1: expected a source and a destination"),
+        ("# nothing\n", "has no edges"),
+        ("", "has no edges"),
+        ("%%MatrixMarket matrix coordinate pattern general\n2 2 1\n1 2\n", "a Matrix Market file"),
+        ("c road\np sp 2 1\na 1 2 5\n", "a DIMACS file"),
+        pytest.param("1 2\n" + "x" * (2 << 20), "line 2: the line is longer than", id="long"),
+    ],
+)
+def test_a_bad_file_names_the_place_and_the_cause(read, content, message):
+    with pytest.raises(gimv.InputError, match=f"edges.txt.*{re.escape(message)}"):
+        read(content)
+
+
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
+def test_a_file_of_many_pieces(read, monkeypatch, end):
+    monkeypatch.setattr(text, "PIECE_BYTES", 257)
+    lines = [f"{i} {i + 1}" for i in range(1000)]
+    assert edges_of(read(end.join(lines))) == [(i, i + 1) for i in range(1000)]
+    assert ("999", "1000") in edges_of(read(end.join([*lines, "1000 last"])))
+    with pytest.raises(gimv.InputError, match="line 778:"):
+        read(end.join([*lines[:777], "5", *lines[777:]]))
+
+
+@pytest.mark.parametrize(
+    ("content", "message", "edges"),
+    [
+        ("who whom\n1 2\n2 3\n", "line 1: taken for a header", 2),
+        ("1 2\n#2 3\n", "line 2: skipped as a comment", 1),
+        ("1 2 {}\n", "column 3 holds no numbers", 1),
+        ("1 2 5\n1 2 3\n", "each kept its least", 1),
+    ],
+)
+def test_guesses_are_announced(read, content, message, edges):
+    with pytest.warns(UserWarning, match=message):
+        assert read(content).edges == edges
+
+
+def test_options_choose_the_columns(read):
+    content = "when,b,a,cost\n9,2,1,0.5\n9,3,2,4\n"
+    assert edges_of(read(content, src="a", dst="B", weight="cost")) == WEIGHTED
+    assert edges_of(read(content, src=3, dst="2", weight=4, header=True)) == WEIGHTED
+    assert edges_of(read("1 2 0.5\n2 3 4\n", unweighted=True)) == PLAIN
+    assert edges_of(read("from to\n", header=False)) == [("from", "to")]
+    with pytest.raises(gimv.InputError, match=r"no column 'c' for src: .*\(when, b, a, cost\)"):
+        read(content, src="c")
+    with pytest.raises(gimv.InputError, match="must be different columns"):
+        read("1 2 3 4\n", weight=2)
+
+
+def test_vertices_from_a_file(read, tmp_path):
+    (tmp_path / "v").write_text("id\n1\n9\n")
+    assert read("1 2\n", vertices=tmp_path / "v")._ids.all().to_pylist() == [1, 2, 9]
+    (tmp_path / "v").write_text("New York\nLos Angeles\n")
+    assert read("1 2\n", vertices=tmp_path / "v").vertices == 4
+
+
+NAMES = st.text(st.sampled_from("ab07 ,;\t\"'é#"), min_size=1, max_size=5).map(
+    lambda name: f"v{name}w"
+)
+
+
+@settings(max_examples=60)
+@given(
+    edges=st.lists(st.tuples(NAMES, NAMES), min_size=1, max_size=20),
+    delimiter=st.sampled_from(",;\t"),
+)
+def test_what_the_csv_module_writes_is_read_back(read, edges, delimiter):
+    written = io.StringIO()
+    csv.writer(written, delimiter=delimiter).writerows([("source", "target"), *edges])
+    assert edges_of(read(written.getvalue())) == sorted(set(edges))
+
+
+@settings(max_examples=300)
+@given(st.text(st.sampled_from('0112  ,,;\t\n\n\r"#%-.ae|'), max_size=40))
+def test_any_text_is_read_or_refused(read, content):
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            outcome = read(content).edges > 0
+    except gimv.InputError as error:
+        outcome = "edges.txt" in str(error)
+    assert outcome
+
+
+@pytest.mark.parametrize("dtype", ["int8", "uint64", "float64", "Int64", "category", object])
+def test_table_id_types(dtype):
+    assert edges_of(gimv.read(table(*PLAIN).astype(dtype))) == PLAIN
+
+
+def test_tables():
+    frame = pd.DataFrame({"w": [0.5, 4], "b": [2, 3], "a": [1, 2]})
+    assert edges_of(gimv.read(frame, src="a", dst="b", weight="w")) == WEIGHTED
+    assert edges_of(gimv.read(table((1, "x"), ("1", 2)))) == [("1", "2"), ("1", "x")]
+    assert edges_of(gimv.read(table((2**63, 1)).astype("uint64"))) == [(str(2**63), "1")]
+    with pytest.raises(gimv.InputError, match="row 1, column 'dst': the destination is missing"):
+        gimv.read(table((1, 2), (3, None)))
+    with pytest.raises(
+        gimv.InputError, match=r"row 0, column 'src': the source 1\.5 is not a whole"
+    ):
+        gimv.read(table((1.5, 2)))
+
+
+def test_matrices():
+    matrix = sparse.coo_array(([1.0, 2.0, 0.0], ([0, 0, 2], [1, 1, 0])), (4, 4))
+    graph = gimv.read(matrix)
+    assert (graph.vertices, edges_of(graph)) == (4, [(0, 1, 3.0), (2, 0, 0.0)])
+    assert matrix.nnz == 3, "the user's matrix must not change"
+    assert edges_of(gimv.read(sparse.csc_matrix(np.eye(2, k=1, dtype=bool)))) == [(0, 1)]
+    with pytest.raises(gimv.InputError, match="square"):
+        gimv.read(sparse.csr_array((2, 3)))
+
+
+@pytest.mark.parametrize(
+    "name", ["rmat:", "rmat:40", "rmat:5:0", "grid:3:3", "grid:x", "missing.txt"]
+)
+def test_bad_names(name):
+    with pytest.raises(gimv.InputError, match=name):
+        gimv.read(name)
+
+
+@pytest.mark.slow
+def test_over_two_gibibytes_of_id_text(tmp_path):
+    count, filler = 1_100_000, "x" * 1000
+    with (tmp_path / "long.txt").open("w") as file:
+        file.writelines(f"a{i:07}{filler} b{i:07}{filler}\n" for i in range(count))
+    found = gimv.components(tmp_path / "long.txt").to_arrow()
+    assert found["vertex"].nbytes > 2**31
+    assert found.slice(2 * count - 1).to_pylist() == [
+        {"vertex": f"b{count - 1:07}{filler}", "component": f"a{count - 1:07}{filler}"}
+    ]
