@@ -189,6 +189,6 @@ class Balancer:
         if workers == 1:
             return Pace(LONG_EPOCH_SECONDS)
         if not all(self.known[address].measured for address in chosen.homes):
-            return Pace(SHORT_EPOCH_SECONDS, SHORT_EPOCH_ITERATIONS)
+            return Pace(SHORT_EPOCH_SECONDS, SHORT_EPOCH_ITERATIONS, chosen.seconds)
         expected = chosen.seconds if self._measured == inf else self._measured
         return Pace(LONG_EPOCH_SECONDS, expected=expected)

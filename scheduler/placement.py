@@ -176,7 +176,9 @@ def fixed(workers: Sequence[Worker], workload: Workload, cpu_share: float) -> Pl
     """CPU workers get ``cpu_share`` of the arcs. Within a kind all work, by their speed."""
     count, totals = len(workload.blocks), workload.arc_totals
     cut = min(range(count + 1), key=lambda cut: abs(totals[cut] - cpu_share * totals[-1]))
-    if 0 < cpu_share < 1 and count > 1:
+    if cpu_share == 1:
+        cut = count
+    elif cpu_share > 0 and count > 1:
         cut = min(max(cut, 1), count - 1)
     team: list[Worker] = []
     ranges: list[range] = []

@@ -10,7 +10,8 @@ import numpy as np
 
 from gimv.tasks.errors import InputError
 
-MAX_PATHS = 256  # a loop whose end depends on a value would branch for ever
+MAX_PATHS = 256
+MAX_BRANCHES = 64  # on one path: a loop whose end depends on a value would branch for ever
 COMPARISONS = ("<", "<=", ">", ">=", "==", "!=")
 BITWISE = ("&", "|", "^", "<<", ">>")
 
@@ -70,7 +71,7 @@ class _Path:
         if condition not in self.asked:
             self.asked.append(condition)
         index = self.asked.index(condition)
-        if index >= MAX_PATHS:
+        if index >= MAX_BRANCHES:
             raise TypeError("a loop runs for a number of steps that depends on a value")
         return self.preset[index] if index < len(self.preset) else True
 

@@ -59,7 +59,10 @@ class Folder:
         descriptor = os.open(path, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
         fcntl.flock(descriptor, fcntl.LOCK_SH)
         self.path = path
-        self.close = weakref.finalize(self, _leave, path, descriptor, os.getpid())
+        self._leave = weakref.finalize(self, _leave, path, descriptor, os.getpid())
+
+    def close(self) -> None:
+        self._leave()
 
     @classmethod
     def create(cls, name: str, nbytes: int, *, on_disk: bool = False) -> "Folder":

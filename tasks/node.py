@@ -96,9 +96,11 @@ class Node(WorkerPlugin):
         return [holding for site in sites for holding in site.holdings.values()]
 
     def transition(self, key: Hashable, start: str, finish: str, **kwargs: Any) -> None:
-        if finish == "cancelled" and (stopped := self._stopped.get(key)):
+        """``finish`` says "released" for a task that is cancelled but still running, so ask."""
+        state = dask_internals.task_state(self.worker, key)
+        if state == "cancelled" and (stopped := self._stopped.get(key)):
             stopped.set()
-        elif finish in ("released", "forgotten"):
+        if not self._is_live(key):
             with self._lock:
                 for held in self._held.values():
                     if key in held.keys:

@@ -9,6 +9,7 @@ from gimv.tasks.plan import Lap, Outcome, Pace
 DRIFT = 1.2  # times the expected time
 DRIFT_LAPS = 3  # in a row: one slow iteration is noise
 DRIFT_SECONDS = 0.025  # lost in them, about what ending an epoch costs
+SEVERE_SECONDS = 0.5  # lost even in one iteration
 
 
 class Pacer:
@@ -29,14 +30,19 @@ class Pacer:
     def halt(self, *, counting: int) -> Outcome | None:
         """Whether to stop, with ``counting`` more iterations done than have been recorded."""
         lost = sum(lap.total - self._pace.expected for lap in self._slow)
-        if len(self._slow) + counting >= DRIFT_LAPS and lost > DRIFT_SECONDS:
+        lasting = len(self._slow) + counting >= DRIFT_LAPS
+        if lost > (DRIFT_SECONDS if lasting else SEVERE_SECONDS):
             return "drift"
         enough = len(self.laps) + counting >= self._pace.least_iterations
         return "time" if enough and self._clock() - self._started >= self._pace.seconds else None
 
     def typical(self, outcome: Outcome) -> Lap:
         """Medians. After drift only the last iterations tell; the first warms caches."""
-        laps = self.laps[-DRIFT_LAPS:] if outcome == "drift" else self.laps[len(self.laps) > 2 :]
+        laps = (
+            self.laps[-max(min(len(self._slow), DRIFT_LAPS), 1) :]
+            if outcome == "drift"
+            else self.laps[len(self.laps) > 2 :]
+        )
         return _medians(laps) if laps else Lap()
 
 

@@ -25,6 +25,7 @@ from support import (
 
 import gimv
 from gimv.scheduler import balancer, run
+from gimv.tasks.node import Node
 
 MATRIX = random_matrix(60_000, 300_000, weighted=True)
 ALPHA = 0.9999  # converges so slowly that an iteration lost or repeated shows in the scores
@@ -235,3 +236,19 @@ def test_what_a_killed_process_leaves_is_cleared_by_the_next(python, tmp_path):
     assert left.stat().st_mode & 0o077 == 0
     python("-c", "import gimv; gimv.read('grid:3')", env=environment)
     assert not list(scratch.iterdir())
+
+
+def test_a_cancelled_task_is_told_to_stop(cpu, tmp_path):
+    """What `dask_internals` relies on: a running task's state, and the plugin's transitions."""
+
+    def wait_for_the_flag():
+        with Node.here().task() as check:
+            (tmp_path / "started").touch()
+            with pytest.raises(gimv.RunError, match="stopped"):
+                until(check)
+        (tmp_path / "stopped").touch()
+
+    future = cpu.client.submit(wait_for_the_flag)
+    until((tmp_path / "started").exists)
+    future.release()
+    until((tmp_path / "stopped").exists)

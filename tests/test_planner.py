@@ -177,7 +177,7 @@ def test_a_dropped_worker_is_tried_again_less_and_less_often():
     load = workload()
     simulation = Simulation(load, [worker("cpu0", load), worker("cpu1", load)])
     epochs = simulation.run(
-        4000, slowdown=lambda name, now: 200 if name == "cpu1" and now < 60 else 1
+        6000, slowdown=lambda name, now: 100 if name == "cpu1" and now < 100 else 1
     )
     retries = [epoch.started for epoch in epochs if epoch.decision.reason == "retry"]
     gaps = [later - earlier for earlier, later in pairwise(retries)]

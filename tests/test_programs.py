@@ -21,7 +21,7 @@ LABELS = SweepProgram(
     combine2=lambda weight, sent: sent,
     combine_all="min",
     assign=lambda old, arriving, v: old,
-    sums={"changed": lambda old, new, v: old != new},
+    sums={"changed": lambda old, new, v: np.sum(old != new)},
     residual=lambda sums: sums.changed,
 )
 RESTART = SparseArray(np.array([0]), np.array([1.0]))

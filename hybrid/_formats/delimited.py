@@ -115,7 +115,7 @@ class Splitter:
             pa.BufferReader(data),
             csv.ReadOptions(column_names=names, use_threads=False, block_size=len(data) + 1),
             csv.ParseOptions(
-                delimiter,
+                delimiter=delimiter,
                 ignore_empty_lines=False,
                 invalid_row_handler=None if wrong is None else note,
             ),

@@ -1,0 +1,331 @@
+"""Measures streaming and the scheduler. docs/benchmarks.md has the commands and the figures."""
+
+import mmap
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from collections import defaultdict
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import replace
+from statistics import median
+
+import click
+import numpy as np
+
+import gimv
+from gimv.scheduler.costs import Worker
+from gimv.scheduler.simulation import Simulation
+from gimv.tasks.cache import cache_folder
+
+GIGABYTE = 10**9
+
+
+@click.group(chain=True)
+@click.option("--repeats", default=5)
+@click.option("--devices", default="hybrid")
+@click.option("--verbose", is_flag=True, help="Print every epoch.")
+@click.pass_context
+def main(context, repeats, devices, verbose):
+    scratch = context.with_resource(tempfile.TemporaryDirectory())
+    os.environ["XDG_CACHE_HOME"] = scratch  # so that profiles can be forgotten at will
+    cluster = context.with_resource(gimv.Cluster(devices=devices, dashboard=False))
+    context.obj = Bench(cluster, repeats, verbose)
+
+
+class Bench:
+    """Every variant uses the same workers and the same graph."""
+
+    def __init__(self, cluster, repeats, verbose):
+        self.cluster, self.repeats, self.verbose = cluster, repeats, verbose
+        self._name = self._graph = None
+
+    def graph(self, name):
+        if name != self._name:
+            self._graph = None
+            self._name, self._graph = name, gimv.read(name, cluster=self.cluster)
+        return self._graph
+
+    @contextmanager
+    def using(self, name, *, forget=False, **options):
+        """A function that runs PageRank, on workers that hold none of the graph to begin with."""
+        graph = self.graph(name)
+        graph.release()
+        if forget:
+            shutil.rmtree(cache_folder() / "profiles", ignore_errors=True)
+        with gimv.Cluster(self.cluster.client, **options) as cluster:
+            yield lambda iterations: self.run(graph, iterations, cluster)
+
+    def run(self, graph, iterations, cluster):
+        report = gimv.pagerank(graph, iterations=iterations, cluster=cluster).report
+        if self.verbose:
+            print(
+                f"    prepare {report.seconds.prepare:.2f} s, compute {report.seconds.compute:.3f} s"
+            )
+            for e in report.epochs:
+                print(
+                    f"      {e.reason}: {e.iterations} in {e.seconds:.3f} s at "
+                    f"{1e3 * e.iteration_seconds:.2f} ms (predicted {1e3 * e.predicted_seconds:.2f}), "
+                    f"shares {[round(share, 3) for share in e.shares.values()]}"
+                )
+        return report
+
+
+def spread(values, scale=1e3):
+    low, middle, high = (scale * each(values) for each in (min, median, max))
+    return f"{middle:.4g} ({low:.4g} to {high:.4g})"
+
+
+def each_iteration(report):
+    return report.seconds.compute / report.iterations
+
+
+def pinned_rate():
+    import cupy
+    import cupyx
+
+    source, target = cupyx.empty_pinned(GIGABYTE, np.uint8), cupy.empty(GIGABYTE, np.uint8)
+    source[:] = 1
+    seconds = []
+    for _ in range(7):
+        started = time.perf_counter()
+        target.set(source)
+        cupy.cuda.Device().synchronize()
+        seconds.append(time.perf_counter() - started)
+    return GIGABYTE / median(seconds)
+
+
+@main.command()
+@click.argument("name")
+@click.argument("budget")
+@click.pass_obj
+def hybrid(bench, name, budget):
+    """Hybrid against GPU-only, past GPU memory."""
+    runs, link = defaultdict(list), pinned_rate()
+    with bench.using(name, gpu_memory=budget, cpu_share=0.2) as run:
+        run(1)  # compiles the kernels
+    for _ in range(bench.repeats):
+        with bench.using(name, gpu_memory=budget, devices="gpu") as run:
+            runs["gpu", 100].append(run(100))
+        with bench.using(name, gpu_memory=budget, devices="hybrid", forget=True) as run:
+            runs["hybrid", 100].append(run(100))
+        for devices in ("gpu", "hybrid"):
+            with bench.using(name, gpu_memory=budget, devices=devices) as run:
+                runs[devices, 20].append(run(20))
+    print(f"{name}, --gpu-memory {budget}; the pinned link copies {link / GIGABYTE:.1f} GB/s")
+    for (devices, iterations), reports in runs.items():
+        gain = median(map(each_iteration, runs["gpu", iterations])) / median(
+            map(each_iteration, reports)
+        )
+        print(
+            f"  {devices:6} x{iterations:<3} {spread([each_iteration(r) for r in reports])} ms, {gain:.2f}x; "
+            f"last epoch {spread([r.epochs[-1].iteration_seconds for r in reports])}; "
+            f"CPU {median(r.epochs[-1].shares.get('cpu', 0) for r in reports):.0%}; "
+            f"prepare {median(r.seconds.prepare for r in reports):.2f} s"
+        )
+    streamed = runs["gpu", 100][0].epochs[-1].streamed_bytes
+    used = streamed / median(map(each_iteration, runs["gpu", 100])) / link
+    held = max(w.gpu_bytes for reports in runs.values() for r in reports for w in r.workers)
+    recoveries = sum(r.recoveries for reports in runs.values() for r in reports)
+    print(
+        f"  GPU-only streams {streamed:,} B, link {used:.0%} busy; held {held:,} B; {recoveries} recoveries"
+    )
+
+
+@main.command()
+@click.argument("name")
+@click.pass_obj
+def fits(bench, name):
+    """Hybrid against GPU-only, when the graph fits."""
+    seconds = defaultdict(list)
+    with bench.using(name, devices="hybrid") as run:
+        run(100)
+    with bench.using(name, devices="gpu") as alone, bench.using(name, devices="hybrid") as both:
+        for _ in range(bench.repeats + 1):
+            for devices, run in (("gpu", alone), ("hybrid", both)):
+                seconds[devices].append(each_iteration(run(100)))
+    gpu, mixed = seconds["gpu"][1:], seconds["hybrid"][1:]
+    print(
+        f"{name} resident: GPU {spread(gpu)} ms, hybrid {spread(mixed)} ms, {median(gpu) / median(mixed):.3f}x"
+    )
+
+
+def fixed_splits(bench, client, name, budget, shares, iterations, repeats):
+    """Steady seconds an iteration for each fixed CPU share, and under None for the scheduler's."""
+    graph, seconds = bench.graph(name), defaultdict(list)
+    clusters = {s: gimv.Cluster(client, gpu_memory=budget, cpu_share=s) for s in shares}
+    for _ in range(repeats):
+        for share, cluster in clusters.items():
+            seconds[share].append(
+                bench.run(graph, iterations, cluster).epochs[-1].iteration_seconds
+            )
+    for cluster in clusters.values():
+        cluster.close()
+    return seconds
+
+
+@main.command()
+@click.argument("name")
+@click.argument("budget")
+@click.pass_obj
+def splits(bench, name, budget):
+    """The scheduler against fixed splits, and the simulator against both."""
+    graph, solo = bench.graph(name), {}
+    for devices in ("gpu", "cpu"):
+        with bench.using(name, devices=devices, forget=True) as run:
+            [worker] = run(20).workers
+            [residence] = graph._residences.values()
+            [balancer] = residence._balancers.values()
+            [known] = balancer.known.values()
+            solo[devices] = known.rates, worker.threads
+    (cpu, cores), load = solo["cpu"], balancer.workload
+    cpu = replace(
+        cpu, dense=cpu.dense * cores / (cores - 2), sparse=cpu.sparse * cores / (cores - 2)
+    )
+    gpu = replace(solo["gpu"][0], link=1 / pinned_rate())
+    team = [
+        Worker("cpu", "cpu", "", cores - 2, cpu),
+        Worker("gpu", "gpu", "", cores, gpu, gimv._cluster._size("", budget)),
+    ]
+    shares = [0, 0.1, 0.2, 0.25, 0.3, 0.325, 0.35, 0.375, 0.4, 0.45, 0.5, None]
+    seconds = fixed_splits(bench, bench.cluster.client, name, budget, shares, 20, bench.repeats)
+    print(f"{name}, --gpu-memory {budget}: steady ms an iteration, measured and simulated")
+    for share, values in seconds.items():
+        simulated = Simulation(load, team, cpu_share=share).run(100)[-1].iteration_seconds
+        error = simulated / median(values) - 1
+        print(
+            f"  CPU share {share}: {spread(values)}; simulated {1e3 * simulated:.4g} ({error:+.0%})"
+        )
+    best = min(median(values) for share, values in seconds.items() if share is not None)
+    print(
+        f"  the scheduler takes {median(seconds[None]) / best:.3f} of the best fixed split's time"
+    )
+    arcs = load.arcs(load.everything)
+    print(
+        f"  {load.nbytes(load.everything) / arcs:.3f} B an arc; {load.connected:,} connected; {arcs:,} arcs"
+    )
+
+
+@contextmanager
+def slowed(process, delay):
+    """From ``delay`` seconds on, the process runs for one millisecond in every three."""
+    script = (
+        "import os, signal, sys, time\n"
+        "time.sleep(max(float(sys.argv[2]) - time.monotonic(), 0))\n"
+        "while True:\n"
+        "    for sent, until in ((signal.SIGCONT, 1), (signal.SIGSTOP, 3)):\n"
+        "        os.kill(int(sys.argv[1]), sent)\n"
+        "        time.sleep(max(until - time.monotonic() * 1000 % 3, 0) / 1000)\n"
+    )
+    moment = time.monotonic() + delay
+    with subprocess.Popen([sys.executable, "-c", script, str(process.pid), str(moment)]) as pacer:
+        try:
+            yield moment
+        finally:
+            pacer.kill()
+            pacer.wait()
+            process.send_signal(signal.SIGCONT)
+
+
+@main.command()
+@click.argument("name")
+@click.argument("budget")
+@click.pass_obj
+def slowdown(bench, name, budget):
+    """A CPU worker becomes three times slower: beside a GPU, or with BUDGET none beside a CPU."""
+    graph, paired = bench.graph(name), budget == "none"
+    graph.release()
+    with gimv.Cluster(devices="cpu" if paired else "gpu", dashboard=False) as base:
+        embedded = base._session.embedded
+        embedded.add("cpu", "slowed")
+        embedded.wait()
+        process, lags, settled = embedded._processes[-1][0], [], []
+        options = {} if paired else {"gpu_memory": budget}
+        for _ in range(bench.repeats):
+            with gimv.Cluster(base.client, **options) as cluster:
+                shutil.rmtree(cache_folder() / "profiles", ignore_errors=True)
+                before = bench.run(graph, 30, cluster).epochs[-1].iteration_seconds
+                with slowed(process, 0.5) as moment:
+                    report = bench.run(graph, round(2 / before) + 20, cluster)
+                    ends = time.monotonic() - np.cumsum(
+                        [0, *(e.seconds for e in report.epochs[::-1])]
+                    )
+                    lags.append(
+                        [
+                            (start - moment, e)
+                            for start, e in zip(ends[:0:-1], report.epochs, strict=True)
+                        ]
+                    )
+                    settled.append(bench.run(graph, 30, cluster).epochs[-1].iteration_seconds)
+        best = min(settled)
+        if not paired:
+            with slowed(process, 0):
+                shares = [0, 0.05, 0.1, 0.125, 0.15, 0.2]
+                swept = fixed_splits(bench, base.client, name, budget, shares, 15, 1)
+            best = min(best, *map(median, swept.values()))
+    waits = [
+        next(
+            (
+                max(lag, 0) + e.seconds - e.iterations * e.iteration_seconds
+                for lag, e in run[1:]
+                if lag > 0 and e.iteration_seconds <= 1.15 * best
+            ),
+            np.inf,
+        )
+        for run in lags
+    ]
+    print(
+        f"{name}, slowed beside a {'CPU' if paired else 'GPU'}: {1e3 * before:.4g} ms before, best after "
+        f"{1e3 * best:.4g} ms, settled at {spread(settled)}; within 15% after {spread(waits, 1)} s"
+    )
+
+
+def disk_rate(size=2 * GIGABYTE, piece=16 << 20):
+    """The best of several queue depths, past the page cache."""
+    with tempfile.NamedTemporaryFile() as file:
+        for _ in range(size // piece):
+            file.write(np.random.default_rng().bytes(piece))
+        os.fsync(file.fileno())
+        descriptor, local = os.open(file.name, os.O_RDONLY | os.O_DIRECT), threading.local()
+
+        def read(index):
+            local.buffer = getattr(local, "buffer", None) or mmap.mmap(-1, piece)
+            return os.preadv(descriptor, [local.buffer], index * piece)
+
+        rates = []
+        for threads in (1, 4, 8):
+            started = time.perf_counter()
+            with ThreadPoolExecutor(threads) as pool:
+                rates.append(
+                    sum(pool.map(read, range(size // piece))) / (time.perf_counter() - started)
+                )
+        os.close(descriptor)
+    return max(rates)
+
+
+@main.command()
+@click.argument("name")
+@click.argument("budget")
+@click.argument("host_budget")
+@click.pass_obj
+def disk(bench, name, budget, host_budget):
+    """Past host memory too. BUDGET none runs on the CPU."""
+    options = {"devices": "cpu"} if budget == "none" else {"devices": "gpu", "gpu_memory": budget}
+    with bench.using(name, host_memory=host_budget, **options) as run:
+        reports = [run(4) for _ in range(bench.repeats)]
+    spilled, rate = reports[0].epochs[-1].disk_bytes, disk_rate()
+    seconds = [report.epochs[-1].iteration_seconds for report in reports]
+    print(
+        f"{name}, --host-memory {host_budget}: {spilled:,} B from disk in {spread(seconds)} ms, "
+        f"{spilled / median(seconds) / rate:.0%} of the disk's {rate / GIGABYTE:.2f} GB/s; "
+        f"prepare {reports[0].seconds.prepare:.1f} s"
+    )
+
+
+if __name__ == "__main__":
+    main()
