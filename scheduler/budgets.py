@@ -8,7 +8,8 @@ from gimv.tasks.device import LINK_DEPTH
 from gimv.tasks.disk import READ_AHEAD
 from gimv.tasks.plan import Homes
 
-# Schedules and the allocator's rounding take a little on top of what is counted.
+SCHEDULE_BYTES = 4 << 10  # stay on a GPU for each block, even one that is streamed
+# The allocator's rounding takes a little on top of what is counted.
 SLACK_BYTES = 64 << 10
 SLACK = 0.01
 
@@ -16,11 +17,12 @@ SLACK = 0.01
 def gpu_overhead(workload: Workload, *, direct: bool) -> int:
     """All but the blocks. ``direct`` adds the buffers that other GPUs of the host copy from."""
     exported = 2 * workload.connected * workload.value_bytes if direct else 0
-    return workload.needs.vector_bytes + exported + SLACK_BYTES
+    schedules = SCHEDULE_BYTES * len(workload.blocks)
+    return workload.needs.vector_bytes + exported + schedules + SLACK_BYTES
 
 
 def host_overhead(worker: Worker, workload: Workload) -> int:
-    """Two snapshots, a copy on its way to one, the exchange buffers, and a CPU's own vectors."""
+    """Two snapshots, one more whole vector in passing, the exchange buffers, and a CPU's own vectors."""
     buffers = (3 * workload.vertices + 2 * workload.connected) * workload.value_bytes
     return buffers + (workload.needs.vector_bytes if worker.kind == "cpu" else 0)
 

@@ -38,6 +38,7 @@ class Worker:
     gpu_bytes: int = 0
     host_bytes: int = 2**62  # the budget that all workers of its host share
     own_bytes: int = 2**62  # the most of that which it may take
+    bell: str | None = None
 
 
 def prior(kind: Kind, threads: int, workload: Workload) -> Rates:
@@ -45,7 +46,7 @@ def prior(kind: Kind, threads: int, workload: Workload) -> Rates:
     scale = max(workload.value_bytes / 4, 1.0)
     work, update = (1e-12, 1e-11) if kind == "gpu" else (0.8e-9 / threads, 5e-9 / threads)
     link = 1 / 50e9 if workload.needs.packed else 1 / 7e9  # pinned memory, or pageable
-    return Rates(work * scale, work * scale, update * scale, link, disk=1 / 1.5e9, move=5e-9)
+    return Rates(work * scale, work * scale, update * scale, link, disk=1 / 1.5e9, move=3e-9)
 
 
 def most_hopeful(first: Rates, second: Rates) -> Rates:

@@ -35,7 +35,7 @@ class Ledger:
     ) -> None:
         homes, seconds = decision.placement.homes, time.perf_counter() - began
         if self._prepare is None:
-            placing = max(timing.prepare_seconds for timing in timings.values())
+            placing = max(timing.ready_seconds for timing in timings.values())
             self._prepare = began - self._started + placing
             seconds -= placing
         self._kernel += max(timing.kernel_seconds for timing in timings.values())

@@ -75,6 +75,7 @@ class Residence:
                     address=worker.address,
                     kind=worker.kind,
                     host=room.host,
+                    bell=room.bell,
                     threads=threads,
                     rates=costs.prior(worker.kind, threads, balancer.workload),
                     gpu_bytes=min(room.gpu_bytes, options.gpu_memory or room.gpu_bytes),

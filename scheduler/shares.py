@@ -38,6 +38,7 @@ def make_shares(
             address=worker.address,
             kind=worker.kind,
             host=worker.host,
+            bell=worker.bell,
             threads=worker.threads,
             homes=homes,
             reads=union(reads),

@@ -101,15 +101,16 @@ class Simulation:
 
         timings = {
             share.address: Timing(
-                Cursor(),
-                outcome,
-                pacer.typical(outcome),
-                0,
-                seconds,
-                arcs,
-                self._held[share.address],
-                0,
-                None,
+                cursor=Cursor(),
+                outcome=outcome,
+                typical=pacer.typical(outcome),
+                kernel_seconds=0,
+                prepare_seconds=seconds,
+                ready_seconds=first,
+                moved_arcs=arcs,
+                held=self._held[share.address],
+                device_bytes=0,
+                snapshot=None,
             )
             for share, pacer, (arcs, seconds) in zip(shares, pacers, moves, strict=True)
         }

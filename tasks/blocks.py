@@ -71,6 +71,7 @@ def _survey(csr: Csr, rows: Span, columns: Span) -> Block | None:
         block,
         work=int(slice_work(plan.slices).sum()),
         nbytes=plan.nbytes + plan.slices.nbytes,
+        table_bytes=plan.slices.nbytes,
         cells=int(cells.sum()),
         sparse=bool(cells[plan.slices["segment"] == SPARSE].sum() > SPARSE_BLOCK * cells.sum()),
     )

@@ -16,9 +16,14 @@ from gimv.tasks.strands import Strands
 from gimv.tasks.threads import Pool
 
 Kind = Literal["cpu", "gpu"]
-MERGE_BYTES = 8 << 20  # a GPU takes in partial results this much at a time
+PIECE_BYTES = 8 << 20  # a GPU merges and reorders vectors this much at a time
 LINK_DEPTH = 4  # blocks on their way to a GPU: enough to keep copying through an update
 Chunks = Sequence[Callable[[], Chunk]]  # each call brings one chunk of edges onto the device
+
+
+def reordering_bytes(vertices: int, value_bytes: int) -> int:
+    """The most that `Device.gather` or `SweepKernels.merge` allocates."""
+    return min(vertices * (value_bytes + 4), PIECE_BYTES)
 
 
 class Step(IntEnum):
@@ -194,7 +199,7 @@ class Device(Protocol):
     def read(self, source: DeviceArray, target: HostArray) -> None: ...
 
     def gather(self, source: DeviceArray, order: DeviceArray, target: HostArray) -> None:
-        """``target[:] = source[order]``."""
+        """``target[:] = source[order]``, with ``order`` on the host or the device."""
 
     def empty(self, shape: int | tuple[int, int], dtype: DType) -> DeviceArray: ...
 

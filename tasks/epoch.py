@@ -75,6 +75,7 @@ class _Epoch:
         prepare_seconds = time.perf_counter() - started
 
         cursor, outcome = self._meet(sums)
+        ready_seconds = time.perf_counter() - started
         self._pacer = Pacer(plan.pace)
         while outcome is None:
             cursor, outcome = self._iterate(cursor)
@@ -86,6 +87,7 @@ class _Epoch:
             typical=self._pacer.typical(outcome),
             kernel_seconds=sum(lap.sweep + lap.update for lap in self._pacer.laps),
             prepare_seconds=prepare_seconds,
+            ready_seconds=ready_seconds,
             moved_arcs=moved_arcs,
             held=self._job.holding.held,
             device_bytes=self._device.held_bytes(),
@@ -103,6 +105,8 @@ class _Epoch:
         self._spare = spare = self._evict(mine)
         if state.job is None and mine and mine.device_bytes > self._share.device_bytes + spare[0]:
             mine.clear()  # placed under a larger budget: there is no room for the vectors
+        if state.job is None and self._share.gpu_memory:
+            self._device.trim()  # a vector cut from a larger free chunk would strand the rest
         missing = set(self._share.homes.blocks) - (mine.held if mine else frozenset())
         job = state.job = state.job or plan.spec.open(site, blocks)
         if plan.pace.least_iterations:  # else the epoch only publishes, and the blocks stay put
@@ -129,7 +133,10 @@ class _Epoch:
             except FileNotFoundError:
                 raise SnapshotLostError(self._share.address, "found no snapshot") from None
             values = values.reshape(-1, self._job.sent.shape[1])
-        return self._job.start(self._owners[self._me], values)
+        sums = self._job.start(self._owners[self._me], values)
+        _, give_back = self._site.buffers.take(self._job.values.nbytes)  # ready for the result
+        give_back()
+        return sums
 
     def _meet(self, sums: Sums) -> tuple[Cursor, Outcome | None]:
         """The barrier: once every worker is ready, the owners send the vector as it stands."""

@@ -1,6 +1,6 @@
 """Moves ranges of vectors between the workers of one epoch.
 
-Every message goes over Dask's comms. Within a host it only names a buffer that holds the data:
+Between hosts a message carries its data, over Dask's comms. Within a host it only names a buffer:
 GPU memory between two GPUs, shared memory otherwise. A sender writes a buffer again only after
 each reader has answered, so one buffer of each sort is enough.
 """
@@ -8,6 +8,7 @@ each reader has answered, so one buffer of each sort is enough.
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -50,47 +51,58 @@ class Exchange:
         note: Any = None,
     ) -> None:
         """Send each peer, by its index in the plan, its ranges of ``vector``."""
-        device, shares = self._site.device, self._plan.shares
-        for direct in (True, False):
+        device = self._site.device
+        for direct in {self._is_direct(peer) for peer in ranges}:
             peers = [peer for peer in ranges if self._is_direct(peer) == direct]
-            spans = union(span for peer in peers for span in ranges[peer])
             name, staged = None, vector
-            if spans:
+            if vector.nbytes:  # even with no ranges: the barrier's messages get the buffers ready
                 buffer = self._state.buffer(subject, vector.nbytes, direct, self._site.buffers)
                 name, staged = buffer.name, _like(buffer.array, vector)
-            for span in spans:
+            for span in union(span for peer in peers for span in ranges[peer]):
                 (device.write if direct else device.read)(vector[span.slice], staged[span.slice])
             for peer in peers:
-                near = shares[peer].host == shares[self._me].host
-                body = {"spans": list(map(tuple, ranges[peer])), "note": note}
-                body["buffer"] = name if near else None
-                dask_internals.post(
-                    self._node.worker,
-                    shares[peer].address,
-                    {
-                        "epoch": self._plan.tag,
-                        "label": f"{subject}/{turn}/{self._me}",
-                        "body": body,
-                    },
-                    [] if near else [staged[span.slice] for span in ranges[peer]],
-                    self._on_failure(shares[peer].address),
-                )
+                near = self._is_near(peer)
+                spans = list(map(tuple, ranges[peer]))
+                body = {"spans": spans, "note": note, "buffer": name if near else None}
+                arrays = [] if near else [staged[span.slice] for span in ranges[peer]]
+                self._post(peer, f"{subject}/{turn}/{self._me}", body, arrays)
 
     def receive(
         self, subject: str, turn: int, peer: int, vector: DeviceArray, patience: float
     ) -> Parcel:
         """Wait ``patience`` seconds for a peer's ranges of a vector shaped like ``vector``."""
-        address = self._plan.shares[peer].address
+        address, mailbox = self._plan.shares[peer].address, self._node.mailbox
+        wait = partial(self._site.doorbell.answer, mailbox) if self._bell(peer) else mailbox.take
         label, deadline = f"{subject}/{turn}/{peer}", time.monotonic() + patience
-        letter = self._node.mailbox.take(self._plan.tag, label, deadline, self._check_all)
-        if letter is None:
+        if (letter := wait(self._plan.tag, label, deadline, self._check_all)) is None:
             raise WorkerLostError(address, f"gave no answer for {patience:.0f} s")
         spans = [Span(*span) for span in letter.body["spans"]]
-        arrays = letter.body["arrays"]
-        if spans and letter.body["buffer"] is not None:
+        arrays = letter.body.get("arrays", [])
+        if letter.body["buffer"] is not None:
             staged = _like(self._borrow(letter.body["buffer"], vector.nbytes, address), vector)
             arrays = [staged[span.slice] for span in spans]
         return Parcel(list(zip(spans, arrays, strict=True)), letter.body["note"], letter.arrived)
+
+    def _post(self, peer: int, label: str, body: dict[str, Any], arrays: list[Any]) -> None:
+        address = self._plan.shares[peer].address
+        envelope = {"epoch": self._plan.tag, "label": label, "body": body}
+        failed = self._on_failure(address)
+        if bell := self._bell(peer):
+            deadline = time.monotonic() + self._plan.deadline
+            try:
+                self._site.doorbell.ring(bell, envelope, deadline, self._check)
+            except OSError as error:
+                failed(error)
+        else:
+            dask_internals.post(self._node.worker, address, envelope, arrays, failed)
+
+    def _is_near(self, peer: int) -> bool:
+        return self._plan.shares[peer].host == self._plan.shares[self._me].host
+
+    def _bell(self, peer: int) -> str | None:
+        """The peer's doorbell, if both have one and can reach each other's."""
+        shares = self._plan.shares
+        return shares[peer].bell if self._is_near(peer) and shares[self._me].bell else None
 
     def _borrow(self, name: str | bytes, nbytes: int, address: str) -> DeviceArray:
         try:
@@ -102,7 +114,7 @@ class Exchange:
 
     def _is_direct(self, peer: int) -> bool:
         mine, theirs = self._plan.shares[self._me], self._plan.shares[peer]
-        return self._plan.direct and mine.host == theirs.host and mine.kind == theirs.kind == "gpu"
+        return self._plan.direct and self._is_near(peer) and mine.kind == theirs.kind == "gpu"
 
     def _on_failure(self, address: str) -> Callable[[Exception], None]:
         return lambda error: self._unreachable.append(

@@ -13,6 +13,7 @@ import os
 import re
 import shutil
 import socket
+import sys
 import tempfile
 import time
 import uuid
@@ -59,6 +60,7 @@ class Folder:
         descriptor = os.open(path, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
         fcntl.flock(descriptor, fcntl.LOCK_SH)
         self.path = path
+        self._descriptor = descriptor
         self._leave = weakref.finalize(self, _leave, path, descriptor, os.getpid())
 
     def close(self) -> None:
@@ -106,6 +108,13 @@ class Folder:
     def host(self) -> str:
         """Equal for processes that see this very folder through the same memory."""
         return f"{machine()}/{(self.path / _TOKEN).read_text()}"
+
+    def short_path(self, name: str) -> str:
+        """For a socket, whose path may have only about 100 bytes."""
+        through = (
+            Path(f"/proc/self/fd/{self._descriptor}") if sys.platform == "linux" else self.path
+        )
+        return str(through / name)
 
     def open(self, name: str, dtype: DType, *, writable: bool = False) -> HostArray:
         with (self.path / name).open("r+b" if writable else "rb") as file:

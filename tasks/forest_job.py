@@ -14,7 +14,7 @@ import numpy as np
 
 from gimv.tasks.arrays import DeviceArray, HostArray, Span, union
 from gimv.tasks.blocks import row_blocks
-from gimv.tasks.device import Device, Rows
+from gimv.tasks.device import Device, Rows, reordering_bytes
 from gimv.tasks.edges import NO_VERTEX
 from gimv.tasks.job import Check, Needs
 from gimv.tasks.layout import Block
@@ -35,7 +35,9 @@ class ForestSpec:
     cut = staticmethod(row_blocks)
 
     def needs(self, manifest: Manifest) -> Needs:
-        vector_bytes = 8 * (manifest.vertices + manifest.connected)
+        vector_bytes = 8 * (manifest.vertices + manifest.connected) + reordering_bytes(
+            manifest.vertices, 4
+        )
         return Needs("uint32", 1, vector_bytes, 4 * manifest.vertices, packed=False, by_range=False)
 
     def residual(self, sums: tuple[float, ...]) -> float:

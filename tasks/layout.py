@@ -45,11 +45,16 @@ class Block:
     work: int  # what it costs to process, in dense arcs
     nbytes: int  # on a device, without weights
     cells: int = 0  # arcs and padding: each takes one weight
+    table_bytes: int = 0  # the part of `nbytes` that is its table of slices
     sparse: bool = False  # the two kinds of block have their speeds measured apart
     dense: tuple[int, ...] = ()  # the segments that get a dense tile
 
     def size(self, weight_bytes: int) -> int:
         return -(-(self.nbytes + self.cells * weight_bytes) // ALIGNMENT) * ALIGNMENT
+
+    def resident_size(self, weight_bytes: int) -> int:
+        """Without its table: resident blocks share one, sorted by segment."""
+        return self.nbytes - self.table_bytes + self.cells * weight_bytes
 
 
 @dataclass(frozen=True)

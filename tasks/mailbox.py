@@ -24,10 +24,13 @@ class Mailbox:
         self._letters: dict[tuple[str, str], Letter] = {}
         self._changed = threading.Condition()
 
-    def put(self, epoch: str, label: str, body: dict[str, Any]) -> None:
+    def put(self, epoch: str, label: str, letter: Letter) -> None:
         with self._changed:
-            self._letters[epoch, label] = Letter(body)
+            self._letters[epoch, label] = letter
             self._changed.notify_all()
+
+    def has(self, epoch: str, label: str) -> bool:
+        return (epoch, label) in self._letters
 
     def take(self, epoch: str, label: str, deadline: float, check: Check) -> Letter | None:
         """None if the letter has not come by ``deadline``, on the monotonic clock."""

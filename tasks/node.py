@@ -17,7 +17,7 @@ from gimv.tasks.cpu.device import CpuDevice
 from gimv.tasks.device import Device
 from gimv.tasks.errors import DeviceFullError, RunError
 from gimv.tasks.job import Check, Holding
-from gimv.tasks.mailbox import Mailbox
+from gimv.tasks.mailbox import Letter, Mailbox
 from gimv.tasks.site import Site
 
 T = TypeVar("T")
@@ -125,7 +125,7 @@ class Node(WorkerPlugin):
             self._held.pop(name).close()
 
     def _deliver(self, epoch: str, label: str, body: dict[str, Any], arrays: Any) -> None:
-        self.mailbox.put(epoch, label, {**body, "arrays": arrays})
+        self.mailbox.put(epoch, label, Letter({**body, "arrays": arrays}))
 
     def _open_device(self) -> Device:
         if dask_internals.is_cuda_worker(self.worker):

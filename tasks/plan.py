@@ -53,6 +53,7 @@ class Share:
     address: str
     kind: Kind
     host: str  # equal for workers that share memory
+    bell: str | None
     threads: int
     homes: Homes
     reads: tuple[Span, ...]  # the ranges of the vector that its blocks read
@@ -161,6 +162,7 @@ class Timing:
     typical: Lap  # medians
     kernel_seconds: float
     prepare_seconds: float
+    ready_seconds: float  # until the first iteration: that, and the barrier
     moved_arcs: int  # of the blocks that it had to prepare
     held: frozenset[int]  # the blocks that it could now take at no cost
     device_bytes: int  # all that gimv holds on its GPU

@@ -58,7 +58,8 @@ class Shelf:
 
     @property
     def device_bytes(self) -> int:
-        return self._resident.nbytes + sum(array.nbytes for array in self.arrays.values())
+        tables = sum(self._blocks[i].table_bytes for group in self._groups for i in group)
+        return self._resident.nbytes + tables + sum(array.nbytes for array in self.arrays.values())
 
     @property
     def host_bytes(self) -> int:
@@ -72,14 +73,15 @@ class Shelf:
         self, homes: Homes, kernels: SweepKernels, spare: tuple[int, int], check: Check
     ) -> None:
         """Make ``homes`` so, keeping other blocks in the ``spare`` device and host bytes."""
-        resident, streamed = self._sizes(homes.resident), self._sizes(homes.streamed)
+        resident = {i: self._blocks[i].resident_size(self._weight_bytes) for i in homes.resident}
+        streamed = self._sizes(homes.streamed)
         binding = (homes, kernels, self._device.pool.threads)
         waste = self._resident.nbytes - sum(resident.values())
         host_waste = self._streamed.nbytes - sum(streamed.values())
         if self._bound == binding and waste <= spare[0] and host_waste <= spare[1]:
             return
         reusable = self._bound is not None and self._bound[1:] == binding[1:]
-        self._unbind(keep=reusable and waste <= spare[0])
+        self._unbind(keep=homes if reusable and waste <= spare[0] else None)
         self._resident.make_room(resident, spare[0])
         self._streamed.make_room(streamed, spare[1])
         self._device.trim()
@@ -128,14 +130,15 @@ class Shelf:
         for cache in (self._spilled, self._tables, self.arrays):
             cache.clear()
 
-    def _unbind(self, *, keep: bool = False) -> None:
-        """``keep`` saves the schedules, which stay valid while no resident block is freed."""
+    def _unbind(self, *, keep: Homes | None = None) -> None:
+        """Schedules that ``keep`` can use again are saved. No resident block may then be freed."""
         if self._stream:
             self._stream.close()
         self._stream, self._bound, self._steps = None, None, []
-        if not keep:
-            self._loose.clear()
-            self._groups.clear()
+        keep = keep or Homes()
+        groups, loose = self._group(keep), range(keep.start, keep.first_resident)
+        self._groups = {group: bound for group, bound in self._groups.items() if group in groups}
+        self._loose = {index: bound for index, bound in self._loose.items() if index in loose}
 
     def _sizes(self, indices: Iterable[int]) -> dict[int, int]:
         return {index: self._blocks[index].size(self._weight_bytes) for index in indices}
@@ -178,9 +181,7 @@ class Shelf:
 
     def _bind(self, homes: Homes, kernels: SweepKernels) -> None:
         loose = [*homes.streamed, *homes.spilled]
-        groups = self._group(homes.resident, GROUP_BYTES if loose else None)
-        self._groups = {group: self._groups[group] for group in groups if group in self._groups}
-        self._loose = {index: self._loose[index] for index in loose if index in self._loose}
+        groups = self._group(homes)
         for group in groups:
             if group not in self._groups:
                 packed = [
@@ -203,12 +204,12 @@ class Shelf:
         order: list[_Resident | int] = [*self._stream.order] if self._stream else []
         self._steps = interleave(order, [self._groups[group] for group in groups])
 
-    def _group(self, resident: range, most_bytes: int | None) -> list[tuple[int, ...]]:
+    def _group(self, homes: Homes) -> list[tuple[int, ...]]:
         """Resident blocks by kind, so that each kind is timed, and then by size."""
         groups: dict[tuple[bool, int], list[int]] = {}
-        total = 0
-        for index, size in self._sizes(reversed(resident)).items():
+        total, streams = 0, homes.resident != homes.blocks
+        for index, size in self._sizes(reversed(homes.resident)).items():
             total += size
-            key = self._blocks[index].sparse, total // most_bytes if most_bytes else 0
+            key = self._blocks[index].sparse, total // GROUP_BYTES if streams else 0
             groups.setdefault(key, []).append(index)
         return [tuple(reversed(group)) for group in groups.values()]

@@ -6,6 +6,7 @@ from typing import TypeVar, cast
 from gimv.tasks.arrays import DeviceArray, HostArray
 from gimv.tasks.buffers import Buffers
 from gimv.tasks.device import Device
+from gimv.tasks.doorbell import Doorbell
 from gimv.tasks.job import Holding
 from gimv.tasks.layout import Block
 from gimv.tasks.store import StoredGraph
@@ -34,6 +35,7 @@ class Site:
         self.device = device
         self.spill_folder = spill_folder
         self.buffers = Buffers(graph.folder, device)
+        self.doorbell = Doorbell(graph.folder)
         self.blocks: dict[str, tuple[Block, ...]] = {}  # by layout, like the next
         self.holdings: dict[str, Holding] = {}
 
@@ -43,23 +45,19 @@ class Site:
         return cast(H, self.holdings[layout])
 
     def in_id_order(self, values: DeviceArray, target: HostArray, spare_bytes: int) -> None:
-        """Reorder on the device if that fits in ``spare_bytes``, else on the host."""
-        device, position = self.device, self.graph.position
-        if device.kind == "cpu":
-            device.gather(values, position, target)
-        elif spare_bytes >= 2 * (position.nbytes + target.nbytes):
+        """The table of positions stays on a GPU that has ``spare_bytes`` for it."""
+        order = self.graph.position
+        if self.device.kind == "gpu" and spare_bytes >= order.nbytes:
             positions = self.holding("positions", _Positions)
             if positions.array is None:
-                positions.array = device.upload(position)
-            device.gather(values, positions.array, target)
-        else:
-            device.read(values, target)
-            by_position = target.copy()
-            device.pool.gather(by_position, position, target)
+                positions.array = self.device.upload(order)
+            order = positions.array
+        self.device.gather(values, order, target)
 
     def close(self) -> None:
         for holding in self.holdings.values():
             holding.clear()
         self.buffers.close()
+        self.doorbell.close()
         self.device.trim()
         self.graph.folder.close()

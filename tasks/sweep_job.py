@@ -10,7 +10,7 @@ import numpy as np
 
 from gimv.tasks.arrays import DeviceArray, HostArray, Span
 from gimv.tasks.blocks import sweep_blocks
-from gimv.tasks.device import MERGE_BYTES, Step, Vectors
+from gimv.tasks.device import Step, Vectors, reordering_bytes
 from gimv.tasks.job import Check, Needs
 from gimv.tasks.layout import Block
 from gimv.tasks.plan import Homes
@@ -60,7 +60,7 @@ class SweepSpec:
             traced.width,
             vector_bytes=manifest.vertices * per_vertex
             + 2 * exchanged
-            + min(exchanged, MERGE_BYTES),
+            + reordering_bytes(manifest.vertices, traced.value_bytes),
             array_bytes=manifest.vertices * traced.arrays * itemsize,
             weight_bytes=itemsize if traced.weighted else 0,
         )

@@ -41,9 +41,10 @@ class Introduction:
 
 @dataclass(frozen=True)
 class Room:
-    """The bytes that gimv could use on a worker, counting what it already holds."""
+    """Where a worker has the graph, and the bytes that it could use, counting what gimv holds."""
 
     host: str
+    bell: str | None
     gpu_bytes: int
     machine_bytes: int
     worker_bytes: int | None  # of the machine's, by the worker's own Dask limit
@@ -101,6 +102,7 @@ def attach(name: str, shed_run: str | None = None) -> Room | None:
         limit = dask_internals.memory_limit(node.worker)
         return Room(
             host=site.graph.folder.host,
+            bell=site.doorbell.name,
             gpu_bytes=int(USABLE * (device.free_bytes() + on_device)) if gpu else 0,
             machine_bytes=int(USABLE * (available + on_host + (0 if gpu else on_device))),
             worker_bytes=int(DASK_USABLE * limit) if limit else None,

@@ -21,25 +21,23 @@ def both():
         yield cluster
 
 
-def least(graph, cluster, budget, **options):
+def least(graph, cluster, budget, algorithm=gimv.pagerank, **options):
     """A budget that is too small is refused with the bytes needed."""
+    message = f"--{budget.replace('_', '-')} is 1,000"
     with (
         gimv.Cluster(cluster.client, **{budget: 1000}, **options),
-        pytest.raises(gimv.InputError) as refusal,
+        pytest.raises(gimv.InputError, match=message) as refusal,
     ):
-        gimv.pagerank(graph)
-    assert f"--{budget.replace('_', '-')} is 1,000" in str(refusal.value)
+        algorithm(graph)
     return int(re.search(r"at least ([\d,]+) bytes", str(refusal.value))[1].replace(",", ""))
 
 
 def check(case):
-    graph, scores, labels = case
+    graph, scores, _ = case
     for _ in range(2):  # the second run finds blocks already on their way
         result = gimv.pagerank(graph, iterations=8)
         assert distance(result, scores) < 2e-6
-    labelled = gimv.components(graph)
-    np.testing.assert_array_equal(column(labelled), labels)
-    assert result.report.recoveries == labelled.report.recoveries == 0
+        assert result.report.recoveries == 0
     return result.report
 
 
@@ -53,20 +51,27 @@ def test_a_cpu_reads_what_does_not_fit_from_disk(case, cpu, extra):
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize("extra", [0, 2_000_000])
+@pytest.mark.parametrize("extra", [0, 1_000_000])
 @pytest.mark.parametrize("share", [0.0, 0.3])
 def test_a_gpu_streams_what_does_not_fit(case, both, extra, share):
-    budget = least(case[0], both, "gpu_memory", devices="gpu") + extra
+    graph, _, labels = case
+    budget = least(graph, both, "gpu_memory", devices="gpu") + extra
     with gimv.Cluster(both.client, cpu_share=share, gpu_memory=budget):
         report = check(case)
     assert report.epochs[-1].streamed_bytes > report.epochs[-1].disk_bytes == 0
     assert 0 < max(worker.gpu_bytes for worker in report.workers) <= budget
 
+    budget = least(graph, both, "gpu_memory", gimv.components, devices="gpu") + extra
+    with gimv.Cluster(both.client, cpu_share=share, gpu_memory=budget):
+        labelled = gimv.components(graph)
+    np.testing.assert_array_equal(column(labelled), labels)
+    assert labelled.report.epochs[-1].streamed_bytes > labelled.report.recoveries == 0
+
 
 @pytest.mark.gpu
 def test_a_gpu_streams_from_memory_and_disk_at_once(case, both):
-    on_gpu = least(case[0], both, "gpu_memory", devices="gpu") + 1_000_000
-    on_host = least(case[0], both, "host_memory", devices="gpu") + 2_000_000
+    on_gpu = least(case[0], both, "gpu_memory", devices="gpu") + 500_000
+    on_host = least(case[0], both, "host_memory", devices="gpu") + 1_000_000
     with gimv.Cluster(both.client, devices="gpu", gpu_memory=on_gpu, host_memory=on_host):
         epoch = check(case).epochs[-1]
     assert epoch.streamed_bytes > epoch.disk_bytes > 0

@@ -189,7 +189,7 @@ def test_a_dropped_worker_is_tried_again_less_and_less_often():
 
 def test_a_move_must_repay_itself():
     load = workload()
-    for iterations, team in ((2, {"cpu0"}), (200, {"cpu0", "cpu1"})):
+    for iterations, team in ((1, {"cpu0"}), (200, {"cpu0", "cpu1"})):
         simulation = Simulation(load, [worker("cpu0", load)])
         simulation.run(10)
         simulation.workers.append(worker("cpu1", load))

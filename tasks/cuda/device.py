@@ -8,7 +8,7 @@ from typing import Any
 import cupy
 import numpy as np
 
-from gimv.tasks.arrays import DeviceArray, DType, HostArray
+from gimv.tasks.arrays import DeviceArray, DType, HostArray, chunks
 from gimv.tasks.cpu.pack import pack as pack_on_host
 from gimv.tasks.cuda.build import CudaBuild
 from gimv.tasks.cuda.forest import CudaForest
@@ -16,7 +16,7 @@ from gimv.tasks.cuda.link import CudaLink
 from gimv.tasks.cuda.module import Module, copy
 from gimv.tasks.cuda.sources import graph_source
 from gimv.tasks.cuda.sweep import CudaSweep
-from gimv.tasks.device import Exported, Kind
+from gimv.tasks.device import PIECE_BYTES, Exported, Kind
 from gimv.tasks.program import Traced
 from gimv.tasks.strands import Strands
 from gimv.tasks.threads import Pool
@@ -111,7 +111,14 @@ class CudaDevice:
             source.get(out=target)
 
     def gather(self, source: DeviceArray, order: DeviceArray, target: HostArray) -> None:
-        self.read(source.take(order, axis=0), target)
+        row_bytes = target[:1].nbytes
+        for part in chunks(len(order), PIECE_BYTES // (row_bytes + 4)):
+            indices, rows = order[part.slice], target[part.slice]
+            indices = self.upload(indices) if isinstance(indices, np.ndarray) else indices
+            piece, words = cupy.empty(rows.shape, rows.dtype), rows.nbytes // 4
+            self._module.launch("gather", words, source, indices, row_bytes // 4, words, piece)
+            self.read(piece, rows)
+            del indices, piece
 
     def empty(self, shape: int | tuple[int, int], dtype: DType) -> DeviceArray:
         return cupy.empty(shape, dtype)

@@ -44,4 +44,4 @@ def build_source(weight_dtype: str | None) -> str:
 
 
 def graph_source() -> str:
-    return _assemble(["pack.cu", "forest.cu"])
+    return _assemble(["pack.cu", "gather.cu", "forest.cu"])

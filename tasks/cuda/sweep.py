@@ -10,7 +10,7 @@ import numpy as np
 from gimv.tasks.arrays import DeviceArray, HostArray, Span, chunks
 from gimv.tasks.cuda.module import NULL, THREADS, Module, copy
 from gimv.tasks.cuda.sources import SWEEP_THREADS, cached_columns, program_source
-from gimv.tasks.device import MERGE_BYTES, LooseSweep, Step, Sweep, Vectors
+from gimv.tasks.device import PIECE_BYTES, LooseSweep, Step, Sweep, Vectors
 from gimv.tasks.layout import SLICE, SPARSE, Packed, slice_work
 from gimv.tasks.program import Traced
 
@@ -55,7 +55,7 @@ class CudaSweep:
         self._segment_bytes = cached_columns(program, shared_bytes) * program.value_bytes
         self._module["sweep"].max_dynamic_shared_size_bytes = self._segment_bytes
         self._sums = len(program.terms)
-        self._merged_rows = MERGE_BYTES // program.value_bytes
+        self._merged_rows = PIECE_BYTES // program.value_bytes
 
     def bind(self, blocks: Sequence[Packed]) -> Sweep:
         slices = np.concatenate([np.empty(0, SLICE), *(block.slices for block in blocks)])
