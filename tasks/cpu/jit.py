@@ -1,10 +1,12 @@
-"""Numba with gimv's settings, and the raw pointers and atomics that it lacks."""
+"""Numba with gimv's settings, and the raw pointers, atomics and prefetch that it lacks."""
 
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import numba
+from llvmlite import ir
 from numba import types
+from numba.core import cgutils
 from numba.extending import intrinsic as _intrinsic
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -57,3 +59,19 @@ def compare_and_swap(_: Any, base: Any, index: Any, expected: Any, desired: Any)
         return builder.extract_value(outcome, 1)
 
     return types.boolean(base, types.int64, base.dtype, base.dtype), generate
+
+
+@intrinsic
+def prefetch(_: Any, base: Any, index: Any) -> Any:
+    """Start bringing ``base[index]`` into the cache. The address need not be valid."""
+
+    def generate(_: Any, builder: Any, __: Any, arguments: Any) -> None:
+        word, place = ir.IntType(32), builder.gep(arguments[0], [arguments[1]])
+        signature = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, word, word, word])
+        function = cgutils.get_or_insert_function(builder.module, signature, "llvm.prefetch.p0")
+        for_reading, into_l2, data = word(0), word(2), word(1)
+        builder.call(
+            function, [builder.bitcast(place, cgutils.voidptr_t), for_reading, into_l2, data]
+        )
+
+    return types.void(base, types.int64), generate

@@ -9,8 +9,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from gimv.tasks.arrays import HostArray
-from gimv.tasks.cpu.jit import compare_and_swap, fetch_add, inlined, kernel, pointer
+from gimv.tasks.cpu.jit import compare_and_swap, fetch_add, inlined, kernel, pointer, prefetch
 from gimv.tasks.layout import LANES, ROW_BYTES, SEGMENT, SPARSE, STRIPE
+
+# The hardware prefetcher stops at each page, and is kept busy by the reads of the vector.
+AHEAD_BYTES = 2048
 
 if TYPE_CHECKING:
     scalar: Any = None
@@ -46,6 +49,8 @@ def _fold(
     grouped = width // group * group
     for step in range(0, grouped, group):
         start = step * LANES
+        for line in range(8):  # a round is 512 bytes
+            prefetch(columns, start + (AHEAD_BYTES + 64 * line) // 16 * group)
         if columns[start + group * LANES - 1] != padding:
             for lane in range(LANES):
                 total = _four_arcs(columns, weights, sent, start + lane * group)
@@ -102,6 +107,8 @@ def sweep(
         for index in range(shifts[shift, 0], shifts[shift, 1]):
             address, width = data + slices[index].address, np.int64(slices[index].width)
             start = address + ROW_BYTES
+            for line in range(1 + width % 8):  # its rows and its last few columns
+                prefetch(pointer(address, np.uint8), AHEAD_BYTES + 64 * line)
             if slices[index].segment == SPARSE:
                 weights = pointer(start + 4 * LANES * width, scalar)
                 vector = pointer(sent, scalar)
