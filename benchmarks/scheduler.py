@@ -64,15 +64,7 @@ class Bench:
     def run(self, graph, iterations, cluster):
         report = gimv.pagerank(graph, iterations=iterations, cluster=cluster).report
         if self.verbose:
-            print(
-                f"    prepare {report.seconds.prepare:.2f} s, compute {report.seconds.compute:.3f} s"
-            )
-            for e in report.epochs:
-                print(
-                    f"      {e.reason}: {e.iterations} in {e.seconds:.3f} s at "
-                    f"{1e3 * e.iteration_seconds:.2f} ms (predicted {1e3 * e.predicted_seconds:.2f}), "
-                    f"shares {[round(share, 3) for share in e.shares.values()]}"
-                )
+            print(f"    {report.seconds}", *report.epochs, sep="\n      ")
         return report
 
 
@@ -123,7 +115,8 @@ def hybrid(bench, name, budget):
             map(each_iteration, reports)
         )
         print(
-            f"  {devices:6} x{iterations:<3} {spread([each_iteration(r) for r in reports])} ms, {gain:.2f}x; "
+            f"  {devices:6} x{iterations:<3} {spread([each_iteration(r) for r in reports])} ms, "
+            f"{gain:.2f}x; "
             f"last epoch {spread([r.epochs[-1].iteration_seconds for r in reports])}; "
             f"CPU {median(r.epochs[-1].shares.get('cpu', 0) for r in reports):.0%}; "
             f"prepare {median(r.seconds.prepare for r in reports):.2f} s"
@@ -133,7 +126,8 @@ def hybrid(bench, name, budget):
     held = max(w.gpu_bytes for reports in runs.values() for r in reports for w in r.workers)
     recoveries = sum(r.recoveries for reports in runs.values() for r in reports)
     print(
-        f"  GPU-only streams {streamed:,} B, link {used:.0%} busy; held {held:,} B; {recoveries} recoveries"
+        f"  GPU-only streams {streamed:,} B, link {used:.0%} busy; "
+        f"held {held:,} B; {recoveries} recoveries"
     )
 
 
@@ -151,7 +145,8 @@ def fits(bench, name):
                 seconds[devices].append(each_iteration(run(100)))
     gpu, mixed = seconds["gpu"][1:], seconds["hybrid"][1:]
     print(
-        f"{name} resident: GPU {spread(gpu)} ms, hybrid {spread(mixed)} ms, {median(gpu) / median(mixed):.3f}x"
+        f"{name} resident: GPU {spread(gpu)} ms, hybrid {spread(mixed)} ms, "
+        f"{median(gpu) / median(mixed):.3f}x"
     )
 
 
@@ -207,7 +202,8 @@ def splits(bench, name, budget):
     )
     arcs = load.arcs(load.everything)
     print(
-        f"  {load.nbytes(load.everything) / arcs:.3f} B an arc; {load.connected:,} connected; {arcs:,} arcs"
+        f"  {load.nbytes(load.everything) / arcs:.3f} B an arc; "
+        f"{load.connected:,} connected; {arcs:,} arcs"
     )
 
 
@@ -280,8 +276,9 @@ def slowdown(bench, name, budget):
         for run in lags
     ]
     print(
-        f"{name}, slowed beside a {'CPU' if paired else 'GPU'}: {1e3 * before:.4g} ms before, best after "
-        f"{1e3 * best:.4g} ms, settled at {spread(settled)}; within 15% after {spread(waits, 1)} s"
+        f"{name}, slowed beside a {'CPU' if paired else 'GPU'}: {1e3 * before:.4g} ms before, "
+        f"best after {1e3 * best:.4g} ms, settled at {spread(settled)}; "
+        f"within 15% after {spread(waits, 1)} s"
     )
 
 

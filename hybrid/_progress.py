@@ -45,7 +45,7 @@ class Progress:
             refresh_per_second=4,
             redirect_stdout=False,
         )
-        bar.add_task(**{"total": None, **self._state})
+        bar.update(bar.add_task("", total=None), **self._state)
         bar.start()
         self._bar = bar
 

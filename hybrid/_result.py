@@ -53,7 +53,8 @@ class Result:
     def _describe(self) -> str:
         report = self.report
         state = "converged" if report.converged else "not converged"
-        return f"{self._column} of {len(self):,} vertices, {state} after {report.iterations} iterations"
+        iterations = f"{report.iterations} iteration{'s' * (report.iterations != 1)}"
+        return f"{self._column} of {len(self):,} vertices, {state} after {iterations}"
 
     def _shown(self, values: HostArray) -> Any:
         return values

@@ -64,7 +64,15 @@ class Balancer:
     def informed(self, workers: Sequence[Worker]) -> list[Worker]:
         for worker in workers:
             self.known.setdefault(worker.address, Knowledge(worker.rates))
-        return [replace(worker, rates=self.known[worker.address].rates) for worker in workers]
+        # A network that has proved fast for one worker is probably as fast for the untried ones.
+        exchange = min(known.rates.exchange for known in self.known.values())
+        return [
+            replace(
+                worker,
+                rates=known.rates if known.measured else replace(known.rates, exchange=exchange),
+            )
+            for worker, known in ((worker, self.known[worker.address]) for worker in workers)
+        ]
 
     def decide(self, workers: Sequence[Worker], remaining: float) -> Decision | None:
         """The next epoch's placement, with ``remaining`` iterations to go. None if none fits."""

@@ -22,7 +22,7 @@ def gpu_overhead(workload: Workload, *, direct: bool) -> int:
 
 
 def host_overhead(worker: Worker, workload: Workload) -> int:
-    """Two snapshots, one more whole vector in passing, the exchange buffers, and a CPU's own vectors."""
+    """Two snapshots, a whole vector in passing, exchange buffers, and a CPU's own vectors."""
     buffers = (3 * workload.vertices + 2 * workload.connected) * workload.value_bytes
     return buffers + (workload.needs.vector_bytes if worker.kind == "cpu" else 0)
 

@@ -6,7 +6,7 @@ CPU does best against a GPU, so choosing the boundaries is all that is left to d
 
 from bisect import bisect_left, bisect_right
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import accumulate, pairwise
@@ -158,18 +158,28 @@ def alone(worker: Worker, workload: Workload) -> Placement | None:
 
 
 def best(workers: Sequence[Worker], workload: Workload) -> Placement | None:
-    """Try teams of the fastest one, two, three... workers. None if no worker has the memory."""
+    """The placement with the least predicted time. None if no worker has the memory."""
     solos = [solo for worker in _in_order(workers) if (solo := alone(worker, workload))]
     solos.sort(key=lambda solo: solo.seconds)
     if not solos:
         return None
-    chosen, ranked = solos[0], [solo.assignments[0].worker for solo in solos]
-    sizes = {*range(2, 9), *(2**power for power in range(4, 12)), len(ranked) - 1, len(ranked)}
-    for size in sorted(size for size in sizes if 1 < size <= len(ranked) and workload.blocks):
-        team = _balance(_in_order(ranked[:size]), workload, chosen.seconds)
-        if team and team.seconds < (1 - WORTH_A_WORKER) * chosen.seconds:
-            chosen = team
+    chosen = solos[0]
+    for team in _teams([solo.assignments[0].worker for solo in solos] if workload.blocks else []):
+        balanced = _balance(team, workload, chosen.seconds)
+        if balanced and balanced.seconds < (1 - WORTH_A_WORKER) * chosen.seconds:
+            chosen = balanced
     return chosen
+
+
+def _teams(ranked: list[Worker]) -> Iterator[list[Worker]]:
+    """Ever more of the fastest workers: from anywhere, and filling one host before the next."""
+    hosts = list(dict.fromkeys(worker.host for worker in ranked))
+    by_host = sorted(ranked, key=lambda worker: hosts.index(worker.host))
+    sizes = {*range(2, 9), *(2**power for power in range(4, 12)), len(ranked) - 1, len(ranked)}
+    for size in sorted(size for size in sizes if 1 < size <= len(ranked)):
+        yield _in_order(by_host[:size])
+        if set(ranked[:size]) != set(by_host[:size]):
+            yield _in_order(ranked[:size])
 
 
 def fixed(workers: Sequence[Worker], workload: Workload, cpu_share: float) -> Placement | None:

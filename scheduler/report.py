@@ -69,10 +69,10 @@ class Report(_Record):
         """A few sentences on how the work was divided, and why."""
         last = self.epochs[-1]
         shares = ", ".join(f"{name} {share:.0%}" for name, share in last.shares.items() if share)
+        epochs = f"{len(self.epochs)} epoch{'s' * (len(self.epochs) > 1)}"
         sentences = [
-            f"{self.iterations} iterations ran in {len(self.epochs)} "
-            f"epoch{'s' * (len(self.epochs) > 1)}, the last at {format_time(last.iteration_seconds)} "
-            f"an iteration with the arcs divided so: {shares or 'there are none'}."
+            f"{self.iterations} iterations ran in {epochs}. In the last, one took "
+            f"{format_time(last.iteration_seconds)}, with the arcs on {shares or 'no worker'}."
         ]
         if last.streamed_bytes:
             sentences.append(

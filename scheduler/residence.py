@@ -95,7 +95,7 @@ class Residence:
                 profiles.remember(_device(worker, present), balancer.workload, known)
 
     def shrink(self, worker: Worker, used: int, run: str) -> None:
-        """After its memory ran out with ``used`` bytes planned: measure again, and plan for less."""
+        """Its memory ran out with ``used`` bytes planned: measure again, and plan for less."""
         self._attach([worker.address], run)
         room, most = self._rooms[worker.address], int(SHRINK * used)
         if worker.kind == "gpu":
@@ -125,7 +125,8 @@ class Residence:
         return self.session.result(future, [address], 10 * deadline())
 
     def _attach(self, addresses: list[str], shed_run: str | None = None) -> None:
-        session, name, copies = self.session, self.graph.folder.name, []
+        session, name = self.session, self.graph.folder.name
+        copies: list[tuple[str, Any]] = []
         while addresses:
             asked = {
                 address: session.submit("gimv-attach", address, visit.attach, name, shed_run)

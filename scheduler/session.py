@@ -79,7 +79,7 @@ class Session:
 
     @contextmanager
     def lease(self) -> Iterator[None]:
-        """One epoch at a time in the whole cluster: two could each hold a worker the other needs."""
+        """One epoch at a time in the cluster: two could each hold a worker the other needs."""
         with self._turn:
             while not self._lease.acquire(timeout=1):
                 pass
@@ -157,6 +157,7 @@ class Session:
         raise RunError("the connection to the Dask scheduler is closed")
 
     def _meet(self, address: str) -> None:
+        worker: Introduction | None
         meeting, problem = self._meetings.pop(address), None
         try:
             worker = self.result(meeting, [address], deadline())
@@ -168,7 +169,7 @@ class Session:
         except Exception as error:  # whatever importing gimv raised there
             worker, problem = None, f"cannot run gimv ({type(error).__name__}: {error})"
         if worker and worker.version != VERSION:
-            worker, problem = None, f"has gimv {worker.version}, not {VERSION}"
+            problem, worker = f"has gimv {worker.version}, not {VERSION}", None
         elif worker and worker.gpu_problem:
             problem = f"cannot use its GPU ({worker.gpu_problem})"
         if problem:

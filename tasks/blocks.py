@@ -6,7 +6,7 @@ from itertools import pairwise
 import numpy as np
 
 from gimv.tasks.arrays import HostArray, Span, chunks, cut_rows
-from gimv.tasks.cpu.jit import kernel
+from gimv.tasks.cpu.jit import int64, kernel
 from gimv.tasks.layout import LANES, SEGMENT, SPARSE, STRIPE, Block, slice_work
 from gimv.tasks.store import Csr, StoredGraph
 from gimv.tasks.strands import first_at_least, plan_strands
@@ -41,10 +41,10 @@ def _measure(
         if start == stop:
             continue
         total += stop - start
-        least = min(least, np.int64(columns[start]))
-        greatest = max(greatest, np.int64(columns[stop - 1]))
+        least = min(least, int64(columns[start]))
+        greatest = max(greatest, int64(columns[stop - 1]))
         while row % stride == 0 and start < stop:
-            segment = np.int64(columns[start]) // SEGMENT
+            segment = int64(columns[start]) // SEGMENT
             end = first_at_least(columns, start, stop, (segment + 1) * SEGMENT)
             arcs[segment] += end - start
             rows[segment] += 1

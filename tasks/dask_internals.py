@@ -6,8 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from distributed import Worker
-from distributed.protocol import to_serialize
-from distributed.worker import thread_state
+from distributed.protocol.serialize import to_serialize
 
 _PLUGIN = "gimv"
 _logger = logging.getLogger("gimv")
@@ -24,7 +23,7 @@ def install(worker: Worker, plugin: Any, deliver: Callable[..., None]) -> None:
     """
     worker.handlers["gimv_deliver"] = deliver
     added = asyncio.run_coroutine_threadsafe(
-        worker.plugin_add(plugin, _PLUGIN, catch_errors=False),  # type: ignore[arg-type]
+        worker.plugin_add(plugin, _PLUGIN, catch_errors=False),
         worker.loop.asyncio_loop,  # type: ignore[attr-defined]
     )
     added.result()
@@ -64,8 +63,3 @@ def memory_limit(worker: Worker) -> int | None:
 def task_state(worker: Worker, key: Any) -> str:
     task = worker.state.tasks.get(key)
     return "forgotten" if task is None else task.state
-
-
-def task_key() -> Any:
-    """The key of the task that this thread is running."""
-    return thread_state.key

@@ -161,7 +161,10 @@ class Device(Protocol):
     kind: Kind
     model: str  # devices of one model share a remembered profile
     pool: Pool
-    xp: Any  # NumPy or CuPy
+
+    @property
+    def xp(self) -> Any:
+        """NumPy or CuPy."""
 
     @property
     def build(self) -> BuildKernels: ...

@@ -11,10 +11,10 @@ from contextlib import ExitStack
 from dataclasses import replace
 
 import numpy as np
+from distributed import get_worker
 
 from gimv.tasks.arrays import HostArray, clip
 from gimv.tasks.buffers import Buffer
-from gimv.tasks.dask_internals import task_key
 from gimv.tasks.errors import RunError, SnapshotLostError, WorkerLostError
 from gimv.tasks.exchange import Exchange
 from gimv.tasks.job import Check, Holding, Job
@@ -31,7 +31,7 @@ Sums = tuple[float, ...]
 
 def receive_plan(plan: EpochPlan) -> tuple[EpochPlan, Hashable]:
     """The Dask task before a worker's epoch, and the anchor of what that epoch leaves behind."""
-    return plan, task_key()
+    return plan, get_worker().get_current_task()
 
 
 def run_epoch(received: tuple[EpochPlan, Hashable], me: int) -> Timing:
@@ -170,7 +170,8 @@ class _Epoch:
         copying = time.perf_counter() - copying
 
         sums: Sums = ()
-        turnaround, merging, update = {}, 0.0, 0.0
+        turnaround: dict[int, float] = {}
+        merging = update = 0.0
         if self._share.owns:
             turnaround, merging = self._merge(turn)
             update_start = device.mark()

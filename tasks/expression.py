@@ -95,7 +95,7 @@ class Symbol:
     __lshift__, __rlshift__ = _binary("<<"), _binary("<<", swapped=True)
     __rshift__, __rrshift__ = _binary(">>"), _binary(">>", swapped=True)
     __lt__, __le__, __gt__, __ge__ = _binary("<"), _binary("<="), _binary(">"), _binary(">=")
-    __eq__, __ne__ = _binary("=="), _binary("!=")  # type: ignore[assignment]
+    __eq__, __ne__ = _binary("=="), _binary("!=")
 
     def __neg__(self) -> Any:
         return operator.sub(0, self)

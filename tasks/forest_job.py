@@ -71,7 +71,9 @@ class RowShelf:
         self._graph = graph
         self._blocks = blocks
         self._sides = [graph.incoming, graph.outgoing][: 1 + graph.manifest.directed]
-        self.clear()
+        self.resident: list[Rows] = []
+        self._homes = Homes()
+        self._rank: DeviceArray | None = None
         _warm_up(device)
 
     @property
@@ -106,9 +108,7 @@ class RowShelf:
                 yield self._upload(csr, self._blocks[index].rows)
 
     def clear(self) -> None:
-        self.resident: list[Rows] = []
-        self._homes = Homes()
-        self._rank: DeviceArray | None = None
+        self.resident, self._homes, self._rank = [], Homes(), None
 
     def _upload(self, csr: Csr, rows: Span) -> Rows:
         offsets = csr.offsets[rows.start : rows.stop + 1]

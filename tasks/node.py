@@ -55,7 +55,7 @@ class Node(WorkerPlugin):
     @contextmanager
     def task(self, gpu_memory: int | None = None) -> Iterator[Check]:
         """Surrounds a task's use of the device. The check raises once the task is cancelled."""
-        key, stopped = dask_internals.task_key(), threading.Event()
+        key, stopped = self.worker.get_current_task(), threading.Event()
         self._stopped[key] = stopped
         if dask_internals.task_state(self.worker, key) == "cancelled":
             stopped.set()
@@ -78,7 +78,7 @@ class Node(WorkerPlugin):
         An anchor is a task of this worker that no other worker depends on. A task whose result has
         been copied elsewhere is no anchor: Dask may drop the original and keep the copy.
         """
-        keys = {dask_internals.task_key(), anchor} - {None}
+        keys = {self.worker.get_current_task(), anchor} - {None}
         with self._lock:
             if name in self._held:
                 self._held[name].keys |= keys

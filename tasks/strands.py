@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from gimv.tasks.arrays import HostArray, Span
-from gimv.tasks.cpu.jit import inlined, kernel
+from gimv.tasks.cpu.jit import inlined, int64, kernel
 from gimv.tasks.layout import (
     LANES,
     MAX_STRAND,
@@ -73,7 +73,7 @@ def _list_pieces(
 @kernel
 def _count_lengths(pieces: HostArray, counts: HostArray) -> None:
     for piece in range(len(pieces)):
-        length, tile = np.int64(pieces[piece, 2]), pieces[piece, 3]
+        length, tile = int64(pieces[piece, 2]), pieces[piece, 3]
         full = (length - 1) // MAX_STRAND
         counts[tile, 0] += full
         counts[tile, (full + 1) * MAX_STRAND - length] += 1
@@ -82,8 +82,8 @@ def _count_lengths(pieces: HostArray, counts: HostArray) -> None:
 @kernel
 def _sort_strands(pieces: HostArray, slots: HostArray, first_row: int, strands: HostArray) -> None:
     for piece in range(len(pieces)):
-        start, left, tile = np.int64(pieces[piece, 1]), np.int64(pieces[piece, 2]), pieces[piece, 3]
-        row = first_row + np.int64(pieces[piece, 0])
+        start, left, tile = int64(pieces[piece, 1]), int64(pieces[piece, 2]), pieces[piece, 3]
+        row = first_row + int64(pieces[piece, 0])
         while left:
             length = min(left, MAX_STRAND)
             strands[slots[tile, MAX_STRAND - length]] = start | row << 32 | length << 48

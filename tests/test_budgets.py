@@ -91,7 +91,7 @@ def test_graphs_take_turns_in_a_small_budget(both):
 @pytest.mark.gpu
 def test_running_out_of_gpu_memory_shrinks_the_resident_set(both):
     def squeeze():
-        """The allocator now fails where the plan says that it will not, as when a neighbour grows."""
+        """The allocator now fails before the plan says so, as when a neighbour grows."""
         from distributed import get_worker
 
         device = get_worker().plugins["gimv"].device

@@ -29,9 +29,9 @@ with LocalCluster(n_workers=0, processes=False, **options) as cluster, Client(cl
         hosts = {{room.host for room in graph._on(gimv._cluster.for_running(None))._rooms.values()}}
     print(sorted(name for name, share in ranks.report.epochs[-1].shares.items() if share), len(hosts))
 """
-PRIVATE = (
-    'mount -t tmpfs none /dev/shm && export TMPDIR=/dev/shm XDG_CACHE_HOME=/dev/shm && exec "$@"'
-)
+PRIVATE = """
+mount -t tmpfs none /dev/shm && export TMPDIR=/dev/shm XDG_CACHE_HOME=/dev/shm && exec "$@"
+"""
 
 
 def ip(line):

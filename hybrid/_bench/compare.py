@@ -133,9 +133,7 @@ def _measure(graph: gimv.Graph, clusters: dict[str, gimv.Cluster], settings: Set
 
 
 def _table(rows: list[Row]) -> str:
-    lines = [
-        f"{'':12}{'one':19}{'median ms':>10}{'range':>18}{'kernel ms':>11}{'prepare s':>11}{'B/arc':>7}"
-    ]
+    lines = [f"{'':12}{'one':19} median ms{'range':>18}  kernel ms  prepare s  B/arc"]
     for row in rows:
         if row.problem:
             lines.append(f"{row.name:12}{row.problem}")

@@ -28,6 +28,7 @@ class Sample:
     delimiter: str | None  # None is any run of spaces and tabs, with no quoting
     rows: list[Row]
     has_tabs: bool
+    first_line: int  # that can be a row
 
 
 def split(line: str, delimiter: str | None) -> list[str]:
@@ -48,16 +49,29 @@ def is_number(text: str) -> bool:
     return True
 
 
+def uses_decimal_comma(rows: list[Row], column: int) -> bool:
+    """Only if some number, unlike 1,234, cannot be a whole one in groups of three."""
+    return any(
+        re.fullmatch(r"[-+]?\d*,\d+([eE][-+]?\d+)?", text)
+        and not re.fullmatch(r"-?[1-9]\d{0,2},\d{3}", text)
+        for row in rows
+        for text in row.fields[column : column + 1]
+    )
+
+
 def sample(pieces: Iterator[Piece]) -> tuple[Sample, Iterator[Piece]]:
     """The first rows, and the pieces from the start again."""
     seen: list[Piece] = []
     comments: list[str] = []
     lines: dict[int, str] = {}
+    first_line = 1
     for piece in pieces:
         seen.append(piece)
         for number, match in enumerate(re.finditer(rb"(.*)\n", piece.data), piece.first_line):
             line = match[1].decode()
-            if COMMENT.match(line):
+            if number == 1 and re.fullmatch("sep=.", line):  # a hint to Excel
+                first_line = 2
+            elif COMMENT.match(line):
                 comments += [] if lines else [line.strip()]
             elif not BLANK.fullmatch(line):
                 lines[number] = line
@@ -68,7 +82,7 @@ def sample(pieces: Iterator[Piece]) -> tuple[Sample, Iterator[Piece]]:
     delimiter = _delimiter(list(lines.values()))
     rows = [Row(number, split(line, delimiter)) for number, line in lines.items()]
     has_tabs = any("\t" in line for line in lines.values())
-    return Sample(comments, delimiter, rows, has_tabs), chain(seen, pieces)
+    return Sample(comments, delimiter, rows, has_tabs, first_line), chain(seen, pieces)
 
 
 def _delimiter(lines: list[str]) -> str | None:

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from gimv._formats import roles
 from gimv._formats.delimited import Splitter
-from gimv._formats.dialect import Row, Sample, is_number, sample
+from gimv._formats.dialect import Row, Sample, is_number, sample, uses_decimal_comma
 from gimv._formats.roles import Roles
 from gimv._formats.source import Request, Source, from_columns
 from gimv._formats.text import Piece, error_at, read_pieces
@@ -52,11 +52,11 @@ def read_edge_list(path: str, request: Request, progress: Callable[[int], None])
         seen.has_tabs,
         count,
         list(dict.fromkeys(wanted)),
-        first_line=header.line + 1 if header else 1,
+        first_line=header.line + 1 if header else seen.first_line,
         ids_may_look_like_comments=seen.delimiter is not None
         and not _has_integer_ids(rows, chosen),
     )
-    decimal_comma = chosen.weight is not None and _uses_decimal_comma(rows, chosen.weight)
+    decimal_comma = chosen.weight is not None and uses_decimal_comma(rows, chosen.weight)
 
     def parse(piece: Piece) -> tuple[list[pa.Array], set[str], int | None]:
         split = splitter(piece)
@@ -128,7 +128,7 @@ def _split_header(path: str, rows: list[Row], request: Request) -> tuple[Row | N
     if request.header or named or roles.find(first.fields[2:], "weight") is not None:
         return first, rest
     ends, below = first.fields[:2], [field for row in rest for field in row.fields[:2]]
-    if below and not any(map(is_number, ends)) and all(map(is_number, below)):
+    if below and all(ends) and not any(map(is_number, ends)) and all(map(is_number, below)):
         warnings.warn(
             f"{path}, line {first.line}: taken for a header; pass --no-header if it is an edge",
             stacklevel=1,
@@ -176,15 +176,6 @@ def _implied_weight(path: str, seen: Sample, rows: list[Row], chosen: Roles) -> 
 
 def _has_integer_ids(rows: list[Row], chosen: Roles) -> bool:
     return all(PLAIN_INTEGER.fullmatch(row.fields[chosen.src]) for row in rows)
-
-
-def _uses_decimal_comma(rows: list[Row], column: int) -> bool:
-    """Only if some weight, unlike 1,234, cannot be a whole number in groups of three."""
-    return any(
-        re.fullmatch(r"[-+]?\d*,\d+([eE][-+]?\d+)?", text)
-        and not re.fullmatch(r"-?[1-9]\d{0,2},\d{3}", text)
-        for text in (row.fields[column] for row in rows)
-    )
 
 
 def _is_directed(path: str, seen: Sample, kinds: set[str]) -> bool:

@@ -3,7 +3,7 @@
 import pyarrow as pa
 
 from gimv._formats.delimited import Splitter
-from gimv._formats.dialect import is_number, sample
+from gimv._formats.dialect import is_number, sample, uses_decimal_comma
 from gimv._formats.text import error_at, read_pieces
 from gimv._formats.values import BadValueError, parse_ids, parse_numbers
 
@@ -41,18 +41,21 @@ def _read(path: str, *, numbers: bool) -> list[list[pa.Array]]:
         delimiter, fields = "\t", 1  # a text id to a line, spaces and all
     if numbers and fields < 2:
         raise error_at(path, first.line, "expected a vertex and a number, found 1 field")
+    names = [name.lower() for name in first.fields]
+    wanted, has_header = [0], names[0] in _HEADERS
     if numbers:
-        has_header = len(seen.rows) > 1 and not is_number(first.fields[1])
-    else:
-        has_header = first.fields[0].lower() in _HEADERS
-    wanted = [0, 1] if numbers else [0]
+        wanted = [1, 0] if names[1] in _HEADERS else [0, 1]
+        has_header = len(seen.rows) > 1 and not is_number(first.fields[wanted[1]])
     splitter = Splitter(
         path, delimiter, seen.has_tabs, fields, wanted, first.line + has_header, False
     )
+    comma = uses_decimal_comma(seen.rows, wanted[-1])
     parsed = []
     for split in map(splitter, pieces):
         try:
-            values = [parse_numbers(column, "weight") for column in split.columns[1:]]
+            values = [
+                parse_numbers(column, "weight", decimal_comma=comma) for column in split.columns[1:]
+            ]
             parsed.append([parse_ids(split.columns[0], "vertex"), *values])
         except BadValueError as error:
             raise error_at(path, split.lines[error.row], error.cause) from None

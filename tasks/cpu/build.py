@@ -7,7 +7,7 @@ import numpy as np
 
 from gimv.tasks.arrays import HostArray, Span, cut_rows
 from gimv.tasks.cpu.generate import generate
-from gimv.tasks.cpu.jit import kernel
+from gimv.tasks.cpu.jit import int64, kernel
 from gimv.tasks.device import Chunks, SortedRows, Sorting
 from gimv.tasks.edges import NO_VERTEX, Chunk
 from gimv.tasks.threads import Pool
@@ -48,7 +48,7 @@ def _select(
     for edge in range(len(src)):
         if src[edge] == NO_VERTEX:
             continue
-        u, v = np.int64(position[src[edge]]), np.int64(position[dst[edge]])
+        u, v = int64(position[src[edge]]), int64(position[dst[edge]])
         keys[count], edges[count] = v << 32 | u, edge
         count += sides[0] & (rows[0] <= v) & (v < rows[1])
         keys[count], edges[count] = u << 32 | v, edge

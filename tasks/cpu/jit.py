@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
@@ -11,6 +12,7 @@ from numba.extending import intrinsic as _intrinsic
 
 F = TypeVar("F", bound=Callable[..., Any])
 intrinsic: Callable[[Callable[..., Any]], Callable[..., Any]] = _intrinsic
+int64 = cast(Callable[[Any], int], np.int64)  # in a kernel, `int` would keep a value unsigned
 
 
 def kernel(function: F) -> F:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from gimv.tasks.arrays import HostArray
-from gimv.tasks.cpu.jit import inlined, kernel, pointer
+from gimv.tasks.cpu.jit import inlined, int64, kernel, pointer
 from gimv.tasks.layout import LANES, ROW_BYTES, SEGMENT, SPARSE
 from gimv.tasks.strands import Strands
 
@@ -17,7 +17,7 @@ def _interleave(
     """Write one slice's columns less ``base``, or its weights."""
     grouped = width // group * group
     for lane in range(LANES):
-        start, length = np.int64(strands[lane].start), np.int64(strands[lane].length)
+        start, length = int64(strands[lane].start), int64(strands[lane].length)
         whole = length // group * group
         for step in range(0, whole, group):
             for k in range(group):
@@ -36,7 +36,7 @@ def _pack(
     """Weights are moved as plain bits, so that one kernel serves every type."""
     source, zero, ones = pointer(columns, np.uint32), np.uint32(0), np.uint32(0xFFFFFFFF)
     for index in range(len(slices)):
-        address, width = data + slices[index].address, np.int64(slices[index].width)
+        address, width = data + slices[index].address, int64(slices[index].width)
         mine, start = strands[index * LANES : (index + 1) * LANES], address + ROW_BYTES
         for lane in range(LANES):
             pointer(address, np.uint16)[lane] = mine[lane].row

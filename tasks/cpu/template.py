@@ -9,7 +9,15 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from gimv.tasks.arrays import HostArray
-from gimv.tasks.cpu.jit import compare_and_swap, fetch_add, inlined, kernel, pointer, prefetch
+from gimv.tasks.cpu.jit import (
+    compare_and_swap,
+    fetch_add,
+    inlined,
+    int64,
+    kernel,
+    pointer,
+    prefetch,
+)
 from gimv.tasks.layout import LANES, ROW_BYTES, SEGMENT, SPARSE, STRIPE
 
 # The hardware prefetcher stops at each page, and is kept busy by the reads of the vector.
@@ -24,7 +32,7 @@ if TYPE_CHECKING:
 @inlined
 def _arc(columns: Any, weights: Any, sent: Any, place: int) -> Any:
     weight = weights[place] if WEIGHTED else scalar(1)
-    return combine2(weight, load(sent, np.int64(columns[place])))
+    return combine2(weight, load(sent, int64(columns[place])))
 
 
 @inlined
@@ -105,7 +113,7 @@ def sweep(
         for row in range(first_row - stripe * STRIPE, end_row - stripe * STRIPE):
             store(totals, row, identity())
         for index in range(shifts[shift, 0], shifts[shift, 1]):
-            address, width = data + slices[index].address, np.int64(slices[index].width)
+            address, width = data + slices[index].address, int64(slices[index].width)
             start = address + ROW_BYTES
             for line in range(1 + width % 8):  # its rows and its last few columns
                 prefetch(pointer(address, np.uint8), AHEAD_BYTES + 64 * line)
@@ -115,11 +123,11 @@ def sweep(
                 _fold(pointer(start, np.uint32), weights, width, 4, 0xFFFFFFFF, vector, lanes)
             else:
                 weights = pointer(start + 2 * LANES * width, scalar)
-                skipped = np.int64(slices[index].segment) * SEGMENT * WIDTH * itemsize
+                skipped = int64(slices[index].segment) * SEGMENT * WIDTH * itemsize
                 vector = pointer(sent + skipped, scalar)
                 _fold(pointer(start, np.uint16), weights, width, 8, 0xFFFF, vector, lanes)
             for lane in range(LANES):
-                row = np.int64(pointer(address, np.uint16)[lane])
+                row = int64(pointer(address, np.uint16)[lane])
                 store(totals, row, merge(load(totals, row), load(lanes, lane)))
         _lock(atomics, 1 + stripe)
         for row in range(first_row, end_row):

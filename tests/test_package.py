@@ -1,0 +1,68 @@
+"""The layout of the source, and the wheel that is built from it."""
+
+import ast
+import os
+import shutil
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parent.parent
+FOLDERS = {"hybrid": "gimv", "scheduler": "gimv/scheduler", "tasks": "gimv/tasks"}
+
+
+def imports(path):
+    for node in ast.walk(ast.parse(path.read_text())):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            assert not node.level, f"{path} has a relative import"
+            yield from (f"{node.module}.{alias.name}" for alias in node.names)
+
+
+@pytest.mark.parametrize(
+    ("folder", "allowed"),
+    [("tasks", ("gimv.tasks",)), ("scheduler", ("gimv.tasks", "gimv.scheduler"))],
+)
+def test_imports_point_downward(folder, allowed):
+    found = [(path.name, name) for path in (ROOT / folder).rglob("*.py") for name in imports(path)]
+    assert found
+    assert [
+        pair
+        for pair in found
+        if pair[1].split(".")[0] == "gimv" and not pair[1].startswith(allowed)
+    ] == []
+
+
+def test_importing_gimv_loads_nothing_heavy(python):
+    done = python(
+        "-c", "import gimv, sys; print({'dask', 'numba', 'cupy', 'pandas'} & set(sys.modules))"
+    )
+    assert done.stdout == "set()\n"
+
+
+def test_the_wheel_is_complete_and_runs(tmp_path, python):
+    pytest.importorskip("build")
+    source, site = tmp_path / "source", tmp_path / "site"
+    for folder in FOLDERS:
+        shutil.copytree(
+            ROOT / folder, source / folder, ignore=shutil.ignore_patterns("__pycache__")
+        )
+    for name in ("pyproject.toml", "README.md"):
+        shutil.copy(ROOT / name, source)
+    expected = {
+        f"{package}/{path.relative_to(source / folder)}"
+        for folder, package in FOLDERS.items()
+        for path in (source / folder).rglob("*.*")
+    }
+    command = [sys.executable, "-m", "build", "--wheel", "--no-isolation", "-o", tmp_path, source]
+    subprocess.run(command, check=True, capture_output=True, cwd=tmp_path)
+    with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
+        assert {name for name in wheel.namelist() if name.startswith("gimv/")} == expected
+        wheel.extractall(site)
+    script = "import gimv; print(gimv.__file__, len(gimv.components('grid:3')))"
+    done = python("-c", script, env={**os.environ, "PYTHONPATH": str(site)})
+    assert done.stdout == f"{site}/gimv/__init__.py 9\n", done.stderr
