@@ -278,6 +278,7 @@ def slowdown(bench, name, budget):
     print(
         f"{name}, slowed beside a {'CPU' if paired else 'GPU'}: {1e3 * before:.4g} ms before, "
         f"best after {1e3 * best:.4g} ms, settled at {spread(settled)}; "
+        f"{spread([run[0][1].iteration_seconds for run in lags])} on noticing; "
         f"within 15% after {spread(waits, 1)} s"
     )
 

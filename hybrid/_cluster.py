@@ -6,7 +6,9 @@ from typing import Any, Self, get_args
 
 from dask.utils import parse_bytes
 from distributed import Client
+from distributed.comm.addressing import get_address_host_port
 
+from gimv import _checks
 from gimv.scheduler.embedded import Embedded, count_gpus
 from gimv.scheduler.options import Devices, Options
 from gimv.scheduler.session import Session, is_gpu_worthy
@@ -62,8 +64,8 @@ class Cluster:
         options = _options(devices, gpu_memory, host_memory, cpu_share)
         if cpu_workers is not None and (scheduler is not None or devices == "gpu"):
             raise InputError("cpu_workers applies only to an embedded cluster with CPU workers")
-        if cpu_workers is not None and cpu_workers < 1:
-            raise InputError(f"cpu_workers must be 1 or more, not {cpu_workers}")
+        if cpu_workers is not None:
+            _checks.count("cpu_workers", cpu_workers, 1)
         self._owns_client = scheduler is not None and not isinstance(scheduler, Client)
         if scheduler is None:
             embedded = _embed(options, cpu_workers or 1, dashboard)
@@ -106,6 +108,8 @@ class Cluster:
 def for_running(cluster: Cluster | None) -> Session:
     """The cluster named, or the newest open one, or the current Dask client, or an embedded one."""
     if cluster is not None:
+        if not isinstance(cluster, Cluster):
+            raise InputError("cluster must be a gimv.Cluster; wrap a Dask client or address in one")
         if cluster._session.closed:
             raise InputError("the cluster is closed")
         return cluster._session
@@ -141,8 +145,8 @@ def _options(
 ) -> Options:
     if devices not in get_args(Devices):
         raise InputError(f"devices must be auto, cpu, gpu or hybrid, not {devices!r}")
-    if cpu_share is not None and not 0 <= cpu_share <= 1:
-        raise InputError(f"cpu_share must be from 0 to 1, not {cpu_share}")
+    if cpu_share is not None:
+        _checks.fraction("cpu_share", cpu_share)
     options = Options(
         devices, _size("gpu_memory", gpu_memory), _size("host_memory", host_memory), cpu_share
     )
@@ -182,6 +186,8 @@ def _connect(scheduler: Any) -> Client:
     if isinstance(scheduler, Client):
         return scheduler
     try:
+        if isinstance(scheduler, str) and not scheduler.startswith("inproc://"):
+            get_address_host_port(scheduler)  # Dask would take 20 s to give up on a malformed one
         return Client(scheduler, set_as_default=False, timeout=CONNECT_SECONDS)
     except (ValueError, TypeError) as error:
         raise InputError(f"{scheduler!r} is not a Dask scheduler's address: {error}") from None

@@ -63,7 +63,8 @@ def run(
 
         session = _cluster.for_running(cluster)
         session.grow_for(graph._stored.manifest.arcs)
-        with Run(graph._on(session), ledger, show) as running:
+        residence = graph._on(session)
+        with residence.in_use(), Run(residence, ledger, show) as running:
             outcome, values = running.iterate(spec, stopping)
             if outcome == "stalled" and widened:
                 ledger.notes.append(

@@ -101,6 +101,8 @@ def read(
         progress.show(f"Building a graph of {found.edges.count:,} edges")
         recipe = Recipe(found.directed if directed is None else directed, duplicates or "min")
         stored = load(found.edges, recipe, _cluster.for_building(cluster, 2 * found.edges.count))
+    if not stored.manifest.vertices:
+        raise InputError("the graph has no edges and no vertices")
     if stored.manifest.weights_differed and duplicates is None:
         warnings.warn(
             "some repeated edges had different weights, and each kept its least; "
@@ -121,6 +123,8 @@ def _declared(vertices: Any) -> pa.ChunkedArray | None:
         return None
     if isinstance(vertices, str | os.PathLike):
         return read_vertices(os.fspath(vertices))
+    if not isinstance(vertices, Iterable):
+        raise InputError(f"vertices must be ids or the path of a file of them, not {vertices!r}")
     listed = vertices if isinstance(vertices, np.ndarray | pd.Series | range) else list(vertices)
     try:
         return pa.chunked_array([to_ids(pd.Series(listed), "vertex")])

@@ -1,7 +1,8 @@
 """One graph on one cluster: getting it to every host, and what has been learned about it there."""
 
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
@@ -14,7 +15,7 @@ from gimv.scheduler.session import Session, deadline, threads_for
 from gimv.scheduler.workload import Workload
 from gimv.tasks import visit
 from gimv.tasks.arrays import HostArray, chunks
-from gimv.tasks.errors import WorkerLostError
+from gimv.tasks.errors import SnapshotLostError, WorkerLostError
 from gimv.tasks.job import Spec
 from gimv.tasks.layout import Block
 from gimv.tasks.store import StoredGraph
@@ -41,9 +42,26 @@ class Residence:
         self._blocks: dict[Callable[..., Any], tuple[Block, ...]] = {}
         self._balancers: dict[Any, Balancer] = {}
         self._mapped: dict[str, HostArray] = {}
+        self._runs: list[None] = []  # a counter that threads can share
+        self._released = False
         session.residents.add(self)
 
+    @contextmanager
+    def in_use(self) -> Iterator[None]:
+        """Surrounds a run. A release that comes meanwhile waits for the last run to end."""
+        self._runs.append(None)
+        try:
+            yield
+        finally:
+            self._runs.pop()
+            if self._released:
+                self.release()
+
     def release(self) -> None:
+        self._released = True
+        if self._runs:
+            return
+        self.has_blocks = set()
         while self._anchors:
             self._anchors.popitem()[1].release()
         self._rooms.clear()
@@ -115,7 +133,10 @@ class Residence:
             return self._call("gimv-fetch", holders[host], visit.read_buffer, buffer)  # type: ignore[no-any-return]
         name = buffers[self.host]
         if name not in self._mapped:
-            self._mapped[name] = self.graph.folder.open(name, np.uint8)
+            try:
+                self._mapped[name] = self.graph.folder.open(name, np.uint8)
+            except FileNotFoundError:
+                raise SnapshotLostError(holders[self.host], "closed too soon") from None
         copy = np.empty_like(self._mapped[name])
         self._pool.copy(self._mapped[name], copy)
         return copy

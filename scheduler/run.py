@@ -13,10 +13,11 @@ from gimv.scheduler.balancer import Balancer, Decision
 from gimv.scheduler.costs import Worker
 from gimv.scheduler.ledger import Ledger
 from gimv.scheduler.residence import Residence
-from gimv.scheduler.session import deadline
+from gimv.scheduler.session import POLL_SECONDS, deadline
 from gimv.scheduler.shares import make_shares
 from gimv.tasks.arrays import HostArray
 from gimv.tasks.errors import (
+    AmnesiaError,
     DeviceFullError,
     DirectCopyError,
     RunError,
@@ -28,6 +29,7 @@ from gimv.tasks.plan import FINAL, Cursor, EpochPlan, Outcome, Pace, Snapshot, S
 
 SNAPSHOT_SECONDS = 2.0  # of work, at least, between snapshots
 MAX_FRUITLESS_RECOVERIES = 12  # in a row, with no epoch finished between them
+RESTART_WAIT = 0.25  # of the deadline, for a nanny to restart the last worker
 TYPICAL_ITERATIONS = 100  # a placement outlives its run, so the first is chosen for this many
 
 Progress = Callable[[int, float], None]  # the iteration and its residual
@@ -57,6 +59,7 @@ class Run:
         self._saved: _Saved | None = None
         self._saved_at = time.monotonic()
         self._decay = 0.0  # of the residual in one iteration, once known
+        self._workers: list[Worker] = []
         self._plan: EpochPlan | None = None
 
     def __enter__(self) -> "Run":
@@ -94,6 +97,10 @@ class Run:
     def _epoch(self, spec: Spec, stopping: Stopping, balancer: Balancer) -> Outcome:
         residence, workload = self._residence, balancer.workload
         self._present = self._session.workers(wait=not self._owners)
+        patience = time.monotonic() + RESTART_WAIT * deadline()
+        while not self._present and time.monotonic() < patience:
+            time.sleep(POLL_SECONDS)
+            self._present = self._session.workers(wait=True)
         if not self._present:
             raise RunError(f"no worker is left. {' '.join(self._ledger.notes[-1:])}")
         self._ledger.names.update({worker.address: worker.name for worker in self._present})
@@ -214,8 +221,10 @@ class Run:
 
     def _recover(self, error: WorkerError, balancer: Balancer) -> None:
         self._ledger.recoveries += 1
-        if isinstance(error, DeviceFullError):
-            self._shrink(error.address, balancer)
+        if isinstance(error, DeviceFullError) and self._shrink(error.address, balancer):
+            pass
+        elif isinstance(error, AmnesiaError):
+            self._residence.forget(error.address)
         elif isinstance(error, DirectCopyError):
             self._residence.direct = False
         elif isinstance(error, SnapshotLostError):
@@ -230,14 +239,20 @@ class Run:
             f"The run went back to iteration {self.cursor.iteration}: {error}."
         )
 
-    def _shrink(self, address: str, balancer: Balancer) -> None:
-        assert self._plan is not None
-        worker = next(worker for worker in self._workers if worker.address == address)
-        share = next(share for share in self._plan.shares if share.address == address)
-        used = budgets.host_use(worker, balancer.workload, share.homes)
+    def _shrink(self, address: str, balancer: Balancer) -> bool:
+        """Plan for less memory on that worker. Return False if it is past helping."""
+        shares = {share.address: share for share in (self._plan.shares if self._plan else ())}
+        worker = next((worker for worker in self._workers if worker.address == address), None)
+        if worker is None or address not in shares:
+            return False
+        used = budgets.host_use(worker, balancer.workload, shares[address].homes)
         if worker.kind == "gpu":
-            used = worker.gpu_bytes - share.spare_device
-        self._residence.shrink(worker, used, self._id)
+            used = worker.gpu_bytes - shares[address].spare_device
+        try:
+            self._residence.shrink(worker, used, self._id)
+        except WorkerError:
+            return False
+        return True
 
     def _finish(self, balancer: Balancer) -> HostArray:
         assert self._saved is not None

@@ -22,8 +22,10 @@ from gimv.tasks.errors import GimvError, InputError, RunError, WorkerLostError
 from gimv.tasks.visit import Introduction, introduce
 
 POLL_SECONDS = 0.25
+LEASE_POLL_SECONDS = 0.005  # about the gap between one run's epochs
 PRIORITY = 10**6  # an epoch's tasks wait for each other, so they go before other Dask work
 CORES_PER_GPU = 2  # one launches kernels, and one runs that worker's event loop
+CLOSE_SECONDS = 5
 SHUNNED_SECONDS = 60  # how long a worker that stopped answering is left alone
 # Starting a GPU worker takes about as long as one core takes to build and rank this many arcs.
 GPU_WORTHY_ARCS_PER_CORE = 1 << 24
@@ -81,15 +83,20 @@ class Session:
     def lease(self) -> Iterator[None]:
         """One epoch at a time in the cluster: two could each hold a worker the other needs."""
         with self._turn:
-            while not self._lease.acquire(timeout=1):
-                pass
+            # A blocking request that was interrupted would still be granted, and never released.
+            while not self._lease.acquire(blocking=False):
+                self._require_open()
+                time.sleep(LEASE_POLL_SECONDS)
             try:
                 yield
             finally:
                 self._lease.release()
 
     def shun(self, address: str) -> None:
-        self._shunned[address] = time.monotonic() + SHUNNED_SECONDS
+        """Leave alone a worker that is listed but does not answer. Meet any successor afresh."""
+        self._met.pop(address, None)
+        if address in self._addresses():
+            self._shunned[address] = time.monotonic() + SHUNNED_SECONDS
 
     def grow_for(self, arcs: int) -> None:
         """With ``devices="auto"``, start the GPU workers once a job is large enough."""
@@ -111,17 +118,17 @@ class Session:
     def workers(self, *, wait: bool) -> list[Introduction]:
         """Those that the options allow. Without ``wait``, a newcomer is left until it is ready."""
         with self._meeting:
-            present = self._addresses()
+            now = time.monotonic()
+            present = {each for each in self._addresses() if self._shunned.get(each, 0) < now}
             for address in present - self._met.keys() - self._meetings.keys():
                 self._meetings[address] = self.submit("gimv-meet", address, introduce)
             for address, meeting in list(self._meetings.items()):
                 if address not in present or wait or meeting.done():
                     self._meet(address)
-            now = time.monotonic()
             return [
                 worker
                 for address in sorted(present)
-                if (worker := self._met.get(address)) and self._shunned.get(address, 0) < now
+                if (worker := self._met.get(address))
                 if self.options.allows(worker.kind)
             ]
 
@@ -140,6 +147,10 @@ class Session:
 
     def close(self) -> None:
         self.closed = True
+        if self._turn.acquire(timeout=CLOSE_SECONDS):  # another thread's epoch gives up the lease
+            self._turn.release()
+        if self.client.status == "running" and hasattr(self._lease, "refresh_callback"):
+            self._lease.loop.add_callback(self._lease.refresh_callback.stop)
         for resident in list(self.residents):
             resident.release()
         self._meetings.clear()
@@ -148,7 +159,12 @@ class Session:
         elif self.client.status == "running":
             self.client.unsubscribe_topic(self.topic)
 
+    def _require_open(self) -> None:
+        if self.closed:
+            raise RunError("the cluster was closed")
+
     def _addresses(self) -> set[str]:
+        self._require_open()
         try:
             if self.client.status == "running":
                 return set(self.client.nthreads())

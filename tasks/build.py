@@ -49,9 +49,8 @@ def build(edges: Generated | Listed, recipe: Recipe, folder: Folder, device: Dev
     if isinstance(edges, Listed) and edges.vertices is None:
         edges, ids = renumber(edges, device)
         device.pool.copy(ids, folder.allocate("ids", len(ids), np.int64, device.pool))
-    counted = isinstance(edges, Listed) and edges.weights is None and recipe.duplicates == "sum"
-    if isinstance(edges, Listed) and counted:
-        edges = replace(edges, weights=np.broadcast_to(np.int64(1), edges.count))
+    if isinstance(edges, Listed) and recipe.duplicates == "sum":
+        edges = replace(edges, weights=_summable(edges))
     vertices = edges.vertices or 0
     weights = edges.weights if isinstance(edges, Listed) else None
     weight_dtype = None if weights is None else weights.dtype.name
@@ -84,6 +83,17 @@ def build(edges: Generated | Listed, recipe: Recipe, folder: Folder, device: Dev
     )
     repeats = listed - manifest.edges if isinstance(edges, Listed) else 0
     replace(manifest, duplicates=repeats).write(folder)
+
+
+def _summable(edges: Listed) -> HostArray:
+    """The weights in a type whose sums cannot wrap round, or ones if there are none."""
+    if edges.weights is None:
+        return np.broadcast_to(np.int64(1), edges.count)
+    if edges.weights.dtype.kind == "i":
+        largest = max(int(edges.weights.max(initial=0)), -int(edges.weights.min(initial=0)))
+        if largest * edges.count >= 2**63:
+            return edges.weights.astype(np.float64)
+    return edges.weights
 
 
 def _chunks(edges: Generated | Listed, device: Device) -> Chunks:

@@ -15,7 +15,7 @@ from distributed import get_worker
 
 from gimv.tasks.arrays import HostArray, clip
 from gimv.tasks.buffers import Buffer
-from gimv.tasks.errors import RunError, SnapshotLostError, WorkerLostError
+from gimv.tasks.errors import AmnesiaError, RunError, SnapshotLostError
 from gimv.tasks.exchange import Exchange
 from gimv.tasks.job import Check, Holding, Job
 from gimv.tasks.node import Node
@@ -60,7 +60,10 @@ class _Epoch:
         self._peers = [index for index in range(len(plan.shares)) if index != me]
         self._owners = {i: share.owns for i, share in enumerate(plan.shares) if share.owns}
         self._leads = me == min(self._owners)
-        self._site = site_of(node, plan.graph)
+        try:
+            self._site = site_of(node, plan.graph)
+        except FileNotFoundError:
+            raise AmnesiaError(self._share.address, "has lost its copy of the graph") from None
         self._device = node.device
         self._device.pool.threads = self._share.threads
         self._state = node.hold(plan.run, RunState, anchor)
@@ -98,9 +101,11 @@ class _Epoch:
         plan, site, layout = self._plan, self._site, self._plan.spec.layout
         if plan.blocks is not None:
             site.blocks.setdefault(layout, plan.blocks)
+        if layout not in site.blocks or site.doorbell.name != self._share.bell:
+            raise AmnesiaError(self._share.address, "has restarted")
         blocks, state = site.blocks[layout], self._state
         if self._share.owns and not plan.fresh and state.job is None:
-            raise WorkerLostError(self._share.address, "no longer has the state of this run")
+            raise AmnesiaError(self._share.address, "no longer has the state of this run")
         mine = site.holdings.get(layout)
         self._spare = spare = self._evict(mine)
         if state.job is None and mine and mine.device_bytes > self._share.device_bytes + spare[0]:

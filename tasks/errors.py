@@ -39,3 +39,7 @@ class DirectCopyError(WorkerError):
 
 class SnapshotLostError(WorkerError):
     """The snapshot to resume from went with a worker that closed."""
+
+
+class AmnesiaError(WorkerError):
+    """A worker is there, but not with what it was given: it has restarted at the same address."""

@@ -2,7 +2,7 @@
 
 import contextlib
 import mmap
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -36,6 +36,9 @@ class _Slab:
     blocks: frozenset[int]
     release: Callable[[], None]
 
+    def waste(self, wanted: Mapping[int, int]) -> int:
+        return self.nbytes - sum(wanted.get(index, 0) for index in self.blocks)
+
 
 class Tier:
     """Keeps blocks that it no longer needs while there is room, so that moving back is free."""
@@ -49,21 +52,21 @@ class Tier:
     def nbytes(self) -> int:
         return sum(slab.nbytes for slab in self._slabs)
 
+    def waste(self, wanted: Mapping[int, int]) -> int:
+        """The bytes that hold blocks other than ``wanted``, which are given by index and size."""
+        return sum(slab.waste(wanted) for slab in self._slabs)
+
     def make_room(self, wanted: Mapping[int, int], spare: int) -> None:
-        """Free slabs until at most ``spare`` bytes hold blocks other than ``wanted``."""
-
-        def waste(slab: _Slab) -> int:
-            return slab.nbytes - sum(wanted.get(index, 0) for index in slab.blocks)
-
-        wasted = sum(map(waste, self._slabs))
-        for slab in sorted(self._slabs, key=waste, reverse=True):
+        """Free slabs until the waste is at most ``spare``."""
+        wasted = self.waste(wanted)
+        for slab in sorted(self._slabs, key=lambda slab: -slab.waste(wanted)):
             if wasted <= max(spare, 0):
                 break
-            wasted -= waste(slab)
+            wasted -= slab.waste(wanted)
             self._free(slab)
 
     def add(self, wanted: Mapping[int, int]) -> list[int]:
-        """Allocate for the blocks that are missing, by index and size. The caller fills them."""
+        """Allocate for the blocks that are missing. The caller fills them."""
         missing = [index for index in wanted if index not in self.data]
         batch: dict[int, int] = {}
         for index in missing:
@@ -78,9 +81,8 @@ class Tier:
                 batch = {}
         return missing
 
-    def keep_only(self, blocks: Collection[int]) -> None:
-        """Free every slab that holds any other block."""
-        for slab in [slab for slab in self._slabs if not slab.blocks.issubset(blocks)]:
+    def clear(self) -> None:
+        for slab in list(self._slabs):
             self._free(slab)
 
     def _free(self, slab: _Slab) -> None:

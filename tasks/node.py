@@ -89,6 +89,11 @@ class Node(WorkerPlugin):
                 self._held[name] = _Held(value, cleanup.pop_all().close, keys)
         return value
 
+    def peek(self, name: Hashable) -> Any:
+        """``name`` if it is held, without keeping it any longer."""
+        held = self._held.get(name)
+        return held and held.value
+
     def holdings(self) -> list[Holding]:
         """Of every graph, oldest first."""
         with self._lock:

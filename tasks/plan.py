@@ -92,7 +92,7 @@ class Stopping:
     def outcome(self, cursor: Cursor) -> Outcome | None:
         if self.tolerance is not None and cursor.residual < self.tolerance:
             return "converged"
-        if cursor.iteration >= self.limit:
+        if cursor.iteration >= self.limit or math.isnan(cursor.residual):
             return "limit"
         return "stalled" if self.on_stall and cursor.since_least >= STALL_ITERATIONS else None
 

@@ -76,12 +76,11 @@ class Shelf:
         resident = {i: self._blocks[i].resident_size(self._weight_bytes) for i in homes.resident}
         streamed = self._sizes(homes.streamed)
         binding = (homes, kernels, self._device.pool.threads)
-        waste = self._resident.nbytes - sum(resident.values())
-        host_waste = self._streamed.nbytes - sum(streamed.values())
-        if self._bound == binding and waste <= spare[0] and host_waste <= spare[1]:
+        fits = self._resident.waste(resident) <= max(spare[0], 0)
+        if self._bound == binding and fits and self._streamed.waste(streamed) <= max(spare[1], 0):
             return
         reusable = self._bound is not None and self._bound[1:] == binding[1:]
-        self._unbind(keep=homes if reusable and waste <= spare[0] else None)
+        self._unbind(keep=homes if reusable and fits else None)
         self._resident.make_room(resident, spare[0])
         self._streamed.make_room(streamed, spare[1])
         self._device.trim()
@@ -122,8 +121,8 @@ class Shelf:
 
     def clear(self) -> None:
         self._unbind()
-        self._resident.keep_only(())
-        self._streamed.keep_only(())
+        self._resident.clear()
+        self._streamed.clear()
         if self._file:
             self._file.close()
         self._file = None

@@ -18,7 +18,6 @@ from gimv.tasks.edges import Generated, Spooled
 from gimv.tasks.errors import RunError
 from gimv.tasks.folder import Folder, machine
 from gimv.tasks.node import Node
-from gimv.tasks.run_state import RunState
 from gimv.tasks.site import Site
 from gimv.tasks.store import Manifest, StoredGraph
 
@@ -90,7 +89,8 @@ def attach(name: str, shed_run: str | None = None) -> Room | None:
             return None
         device, holdings = node.device, node.holdings()
         if shed_run:
-            node.hold(shed_run, RunState).clear()
+            if state := node.peek(shed_run):
+                state.clear()
             for holding in holdings:
                 holding.clear()
             gc.collect()  # the failed task's traceback holds arrays

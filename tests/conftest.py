@@ -8,6 +8,7 @@ from hypothesis import HealthCheck, settings
 from support import HAS_GPU, start_team
 
 import gimv
+from gimv.tasks.cpu.device import CpuDevice
 
 settings.register_profile(
     "gimv", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
@@ -76,3 +77,16 @@ def python(tmp_path):
         )
 
     return run
+
+
+@pytest.fixture(scope="module", params=["cpu", pytest.param("gpu", marks=pytest.mark.gpu)])
+def device(request):
+    """A device in this process. No GPU memory is pooled, so compute-sanitizer sees every bound."""
+    if request.param == "cpu":
+        return CpuDevice()
+    import cupy
+
+    from gimv.tasks.cuda.device import CudaDevice
+
+    cupy.cuda.set_allocator(None)
+    return CudaDevice()

@@ -93,7 +93,7 @@ def start_team(cpus, gpus, cpu_share=None, **options):
 
 
 @contextmanager
-def dask_worker(address, name, *, cuda=False, prefix=(), host="127.0.0.1", **environment):
+def dask_worker(address, name, *, cuda=False, prefix=(), flags=(), host="127.0.0.1", **environment):
     """A plain `dask worker` process, or what `dask cuda worker` runs."""
     command = (
         ["-c", "from dask_cuda.cli import worker; worker()"]
@@ -111,7 +111,7 @@ def dask_worker(address, name, *, cuda=False, prefix=(), host="127.0.0.1", **env
         f"{host}:0",
     ]
     process = subprocess.Popen(
-        [*prefix, sys.executable, *command],
+        [*prefix, sys.executable, *command, *flags],
         env={**os.environ, **environment},
         stderr=subprocess.DEVNULL,
         start_new_session=True,

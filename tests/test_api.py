@@ -32,6 +32,7 @@ def test_pagerank_refuses_a_bad_weight_and_names_the_edge(weight):
     [
         ({"alpha": 1.5}, "alpha must be"),
         ({"alpha": np.nan}, "alpha must be"),
+        ({"cluster": "tcp://127.0.0.1:1"}, "must be a gimv.Cluster"),
         ({"tol": 0}, "tol must be"),
         ({"max_iter": 0}, "max_iter must be"),
         ({"iterations": 1.5}, "iterations must be"),
@@ -54,13 +55,14 @@ def test_bad_options(options, message):
     [
         {"devices": "tpu"},
         {"cpu_share": 2},
+        {"scheduler": "127.0.0.1"},
         {"gpu_memory": "lots"},
         {"host_memory": "GB"},
         {"devices": "cpu", "cpu_share": 0.5},
     ],
 )
 def test_bad_cluster_options(options):
-    with pytest.raises(gimv.InputError, match=r"must be|contradicts"):
+    with pytest.raises(gimv.InputError, match=r"must be|contradicts|is not a"):
         gimv.Cluster(**options)
 
 

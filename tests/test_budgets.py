@@ -1,12 +1,23 @@
 """Graphs past GPU memory and past host memory."""
 
+import gc
 import re
+from dataclasses import replace
 
 import numpy as np
 import pytest
-from support import column, distance, random_matrix, scipy_labels, scipy_pagerank, start_team
+from hypothesis import example, given, settings
+from hypothesis import strategies as st
+from support import column, distance, random_matrix, scipy_labels, scipy_pagerank, start_team, until
 
 import gimv
+from gimv._algorithms.pagerank import _program
+from gimv.tasks.blocks import sweep_blocks
+from gimv.tasks.cpu.device import CpuDevice
+from gimv.tasks.memory import Tier
+from gimv.tasks.plan import Homes
+from gimv.tasks.shelf import Shelf
+from gimv.tasks.sweep_job import SweepJob
 
 
 @pytest.fixture(scope="module", params=[False, True], ids=["unweighted", "weighted"])
@@ -110,3 +121,58 @@ def test_running_out_of_gpu_memory_shrinks_the_resident_set(both):
     assert result.report.recoveries >= 1
     assert result.report.epochs[-1].streamed_bytes > 0
     assert "ran out of memory" in result.report.explain()
+
+
+def test_a_cpu_that_runs_out_of_memory_goes_on_from_disk(case, cpu, monkeypatch):
+    graph, scores, _ = case
+    failures, empty = [MemoryError("no room")], CpuDevice.empty
+
+    def failing(device, shape, dtype):
+        if failures and dtype == np.uint8:
+            raise failures.pop()
+        return empty(device, shape, dtype)
+
+    graph.release()
+    monkeypatch.setattr(CpuDevice, "empty", failing)
+    with gimv.Cluster(cpu.client):
+        result = gimv.pagerank(graph, iterations=8)
+        until(
+            lambda: (gc.collect(), not any(type(each) is SweepJob for each in gc.get_objects()))[1]
+        )
+    assert distance(result, scores) < 2e-6
+    assert result.report.recoveries == 1
+    assert result.report.epochs[-1].disk_bytes > 0
+
+
+@settings(max_examples=25)
+@example(moves=[([2, 2, 10], 0), ([4, 4, 10], 10**7), ([4, 4, 14], 0)])
+@given(
+    st.lists(
+        st.tuples(st.lists(st.integers(0, 30), min_size=3, max_size=3), st.integers(0, 10**6)),
+        min_size=2,
+        max_size=6,
+    )
+)
+def test_a_shelf_is_right_after_any_moves(case, tmp_path, moves):
+    """Freed slabs are overwritten, so a schedule that still points at one gives a wrong sum."""
+    stored, device = case[0]._stored, CpuDevice()
+    blocks = [
+        replace(block, sparse=i % 7 < 3)
+        for i, block in enumerate(sweep_blocks(stored, device.pool))
+    ]
+    kernels = device.compile(_program(9, 0.85, None, "float32", False).trace())
+    shelf = Shelf(device, stored.incoming, blocks, None, str(tmp_path))
+    freed = []
+
+    def allocate(nbytes):
+        array = np.empty(nbytes, np.uint8)
+        return array, lambda: (array.fill(255), freed.append(array))
+
+    shelf._resident = Tier(allocate)
+    for cuts, spare in moves:
+        start, middle, stop = sorted(cuts)
+        shelf.arrange(Homes(start, middle, middle, stop), kernels, (spare, spare), lambda: None)
+        sent = np.ones((stored.manifest.connected, 1), np.float32)
+        shelf.sweep(sent, combined := np.zeros_like(sent), lambda: None)
+        assert combined.sum(dtype=float) == sum(block.arcs for block in blocks[start:stop])
+    shelf.clear()

@@ -15,15 +15,6 @@ from gimv.tasks.folder import Folder, new_name
 from gimv.tasks.store import StoredGraph
 
 
-@pytest.fixture(scope="module", params=["cpu", pytest.param("gpu", marks=pytest.mark.gpu)])
-def device(request):
-    if request.param == "cpu":
-        return CpuDevice()
-    from gimv.tasks.cuda.device import CudaDevice
-
-    return CudaDevice()
-
-
 def built(edges, recipe, device):
     folder = Folder.create(new_name(), scratch_bytes(edges))
     build(edges, recipe, folder, device)

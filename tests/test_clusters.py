@@ -3,6 +3,7 @@
 import gc
 import os
 import signal
+import socket
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -12,7 +13,7 @@ import dask
 import numpy as np
 import psutil
 import pytest
-from distributed import Client, LocalCluster, get_task_stream
+from distributed import Client, LocalCluster, Lock, get_task_stream
 from support import (
     column,
     dask_worker,
@@ -167,7 +168,10 @@ def test_a_stalled_worker_is_named_and_dropped(client, hire, monkeypatch):
 @pytest.mark.usefixtures("short_epochs")
 def test_losing_the_last_worker_is_an_error(client, hire, monkeypatch):
     during_the_third_epoch(monkeypatch, hire(a=None)["a"].kill)
-    with pytest.raises(gimv.RunError, match="no worker is left"):
+    with (
+        dask.config.set({"gimv.deadline": "10s"}),
+        pytest.raises(gimv.RunError, match="no worker is left"),
+    ):
         gimv.pagerank("grid:30", iterations=10**8)
 
 
@@ -188,6 +192,30 @@ def test_a_worker_that_joins_is_taken_in(client, hire, monkeypatch):
     assert report.epochs[0].shares == {"a": 1}
     assert report.epochs[-1].shares == {"a": 0, "b": 1}
     assert report.recoveries == 0
+
+
+def test_a_worker_that_restarts_at_the_same_address(client):
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    graph = gimv.read(MATRIX)
+    for _ in range(2):
+        with dask_worker(client.scheduler.address, "a", flags=["--worker-port", str(port)]):
+            client.wait_for_workers(1, timeout=100)
+            assert distance(gimv.pagerank(graph, iterations=5), scipy_pagerank(MATRIX, 5)) < 2e-6
+        until(lambda: not client.nthreads())
+
+
+@pytest.mark.usefixtures("short_epochs")
+def test_releasing_a_graph_or_closing_a_cluster_during_a_run(cpu, monkeypatch):
+    graph = gimv.read("grid:40")
+    during_the_third_epoch(monkeypatch, graph.release)
+    assert len(gimv.pagerank(graph, iterations=6000, cluster=cpu).report.epochs) > 3
+
+    with gimv.Cluster(cpu.client.scheduler.address) as other:
+        during_the_third_epoch(monkeypatch, other.close)
+        with pytest.raises(gimv.RunError, match="closed"):
+            gimv.pagerank(graph, iterations=10**8)
+    assert not Lock("gimv-epoch", cpu.client.scheduler, cpu.client.loop).locked()
 
 
 def test_an_interrupt_leaves_the_cluster_and_graph_usable():

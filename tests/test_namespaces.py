@@ -26,8 +26,10 @@ with LocalCluster(n_workers=0, processes=False, **options) as cluster, Client(cl
         ranks = gimv.pagerank(graph, iterations=10)
         assert distance(ranks, scipy_pagerank(matrix, 10)) < 2e-6
         assert (column(gimv.components(graph)) == scipy_labels(matrix)).all()
-        hosts = {{room.host for room in graph._on(gimv._cluster.for_running(None))._rooms.values()}}
-    print(sorted(name for name, share in ranks.report.epochs[-1].shares.items() if share), len(hosts))
+        [residence] = graph._residences.values()
+        hosts = {{room.host for room in residence._rooms.values()}}
+    shares = ranks.report.epochs[-1].shares
+    print(sorted(name for name in shares if shares[name]), len(hosts))
 """
 PRIVATE = """
 mount -t tmpfs none /dev/shm && export TMPDIR=/dev/shm XDG_CACHE_HOME=/dev/shm && exec "$@"

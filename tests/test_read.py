@@ -60,6 +60,8 @@ def read(tmp_path):
         ("007 7\n", [("007", "7")]),
         ("0x10 16\n-0 0\n", [("-0", "0"), ("0x10", "16")]),
         ("1 99999999999999999999\n", [("1", "99999999999999999999")]),
+        ("a b 0,5\nb c 1,5\n", [("a", "b", 0.5), ("b", "c", 1.5)]),
+        ("a|1 b|2\n", [("a|1", "b|2")]),
         ("a#1 b\n", [("a#1", "b")]),
         ("NA,null\nnan,NA\n", [("NA", "null"), ("nan", "NA")]),
         ("a,#b\n#b,c\n# a comment\n", [("#b", "c"), ("a", "#b")]),
@@ -110,6 +112,7 @@ def test_compression_is_found_from_the_content(read, compress):
         ("1\n2\n", "line 1: expected a source and a destination"),
         ("# nothing\n", "has no edges"),
         ("", "has no edges"),
+        ("1 2 {'weight': 3}\n", "a NetworkX file"),
         ("%%MatrixMarket matrix coordinate pattern general\n2 2 1\n1 2\n", "a Matrix Market file"),
         ("c road\np sp 2 1\na 1 2 5\n", "a DIMACS file"),
         pytest.param("1 2\n" + "x" * (2 << 20), "line 2: the line is longer than", id="long"),
@@ -195,7 +198,18 @@ def test_table_id_types(dtype):
     assert edges_of(gimv.read(table(*PLAIN).astype(dtype))) == PLAIN
 
 
+def test_summed_weights_do_not_wrap_round():
+    graph = gimv.read(table(*[(1, 2, 2**62)] * 4), duplicates="sum")
+    assert edges_of(graph) == [(1, 2, 2.0**64)]
+
+
+def test_no_vertices():
+    with pytest.raises(gimv.InputError, match="no vertices"):
+        gimv.read(table((1, 2))[:0], vertices=[])
+
+
 def test_tables():
+    assert edges_of(gimv.read(pd.DataFrame(WEIGHTED))) == WEIGHTED
     frame = pd.DataFrame({"w": [0.5, 4], "b": [2, 3], "a": [1, 2]})
     assert edges_of(gimv.read(frame, src="a", dst="b", weight="w")) == WEIGHTED
     assert edges_of(gimv.read(table((1, "x"), ("1", 2)))) == [("1", "2"), ("1", "x")]

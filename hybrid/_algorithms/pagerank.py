@@ -14,7 +14,8 @@ from gimv.tasks.errors import InputError
 from gimv.tasks.program import GraphArray, SparseArray, SweepProgram
 
 FLOAT32_TOL = 1e-6  # the least tolerance that float32's rounding usually lets a run reach
-FLOAT32_WEIGHTS = (1e-18, 1e18)  # beyond these, a score over a total weight can leave its range
+# Beyond these and their inverses, a score over a total weight can leave the range of the type.
+FLOAT32_WEIGHTS, FLOAT64_WEIGHTS = 1e18, 1e290
 
 
 def pagerank(
@@ -72,7 +73,9 @@ def pagerank(
     weighted = graph.weighted and not unweighted
     if weighted:
         graph._require_nonnegative_weights("PageRank")
-    extreme = weighted and _has_extreme_weights(graph)
+    if weighted and not _weights_within(graph, FLOAT64_WEIGHTS):
+        raise InputError("PageRank needs weights that are 0 or from 1e-290 to 1e290; rescale them")
+    extreme = weighted and not _weights_within(graph, FLOAT32_WEIGHTS)
     if extreme and chosen == "float32":
         raise InputError("the weights are too large or too small for float32; use --dtype float64")
     precise = extreme or tol < FLOAT32_TOL
@@ -125,6 +128,6 @@ def _program(
     )
 
 
-def _has_extreme_weights(graph: Graph) -> bool:
-    low, high = FLOAT32_WEIGHTS
-    return graph._stored.least_positive_weight < low or graph._stored.weight_range[1] > high
+def _weights_within(graph: Graph, limit: float) -> bool:
+    stored = graph._stored
+    return 1 / limit <= stored.least_positive_weight and stored.weight_range[1] <= limit

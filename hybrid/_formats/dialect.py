@@ -13,6 +13,7 @@ from gimv._ids import PLAIN_INTEGER
 SAMPLE_ROWS = 200
 DELIMITERS = ("\t", ";", ",", "|")
 BLANK = re.compile(r"[ \t,;]*")
+SPACED_WITH_COMMA = re.compile(r"[^\s,;]+ +[^\s,;]+ +(-?\d+(,\d+)?|\{.*\}) *")  # a b 0,5
 COMMENT = re.compile(r"[ \t]*[#%]")
 
 
@@ -105,6 +106,9 @@ def _delimiter(lines: list[str]) -> str | None:
     quoted = any(re.search(r'(^| )"', line) for line in lines)
     if mostly(two_integers) and not quoted:  # as in "1 2 0,5", or tabs and spaces mixed
         return "\t" if agreement("\t")[0] > agreement(None)[0] else None
+    spaced = agreement(None)[0] == len(lines)
+    if mostly(SPACED_WITH_COMMA.fullmatch) or (spaced and best == "|"):
+        return None
     if 2 * agreement(best)[0] >= len(lines) > 0:
         return best
     return " " if quoted else None

@@ -21,7 +21,6 @@ from gimv.tasks.errors import InputError
 from gimv.tasks.threads import Pool
 
 MAX_TITLE_ROWS = 10
-UNIX_TIMES = ((3e8, 4.2e9), (3e11, 4.2e12))  # 1979 to 2103, in seconds and in milliseconds
 
 
 def read_edge_list(path: str, request: Request, progress: Callable[[int], None]) -> Source:
@@ -101,6 +100,9 @@ def _refuse_other_formats(path: str, seen: Sample) -> None:
         "a Matrix Market file": re.match(r"%+ ?MatrixMarket", comments, re.I)
         or name.endswith(".mtx"),
         "a DIMACS file": any(re.fullmatch(r"p \w+ \d+ \d+", start) for start in starts),
+        "a NetworkX file of attribute dictionaries (write it with data=['weight'])": any(
+            re.match(r"\S+ \S+ \{'.*\}$", start) for start in starts
+        ),
         "a METIS file": name.endswith((".graph", ".metis")),
         "a bipartite KONECT file": re.match(r"% *bip\b", comments),
     }
@@ -170,8 +172,7 @@ def _implied_weight(path: str, seen: Sample, rows: list[Row], chosen: Roles) -> 
             f"{path}: column 3 holds no numbers, so it is not used as a weight", stacklevel=1
         )
         return None
-    times = any(all(low <= number <= high for number in numbers) for low, high in UNIX_TIMES)
-    return None if times else 2
+    return None if roles.are_times(min(numbers), max(numbers)) else 2
 
 
 def _has_integer_ids(rows: list[Row], chosen: Roles) -> bool:

@@ -2,6 +2,7 @@
 
 import math
 import re
+from numbers import Integral
 
 from gimv._formats.source import Source
 from gimv._ids import Ids
@@ -29,7 +30,7 @@ def read_generator(name: str, seed: int) -> Source:
         raise InputError(f"{name}: the {'side' if grid else 'scale'} must be from 1 to {largest}")
     if not 1 <= factor <= MAX_FACTOR:
         raise InputError(f"{name}: the edge factor must be from 1 to {MAX_FACTOR}")
-    if not 0 <= seed < 2**64:
+    if not (isinstance(seed, Integral) and 0 <= seed < 2**64):
         raise InputError(f"the seed must be from 0 to 2**64 - 1, not {seed}")
-    rule = Generated(kind, size, factor, seed)
+    rule = Generated(kind, size, factor, int(seed))
     return Source(rule, Ids(rule.vertices), directed=False)

@@ -18,6 +18,7 @@ _PAIRS = [
     ("citing", "cited"),
     ("1", "2"),  # node1 and node2, id_1 and id_2
 ]
+_UNIX_TIMES = ((3e8, 4.2e9), (3e11, 4.2e12))  # 1979 to 2103, in seconds and in milliseconds
 _FILLER = re.compile(r"node|vertex|id|user|[\W_]")
 
 
@@ -38,6 +39,10 @@ def known_ends(names: Sequence[Any]) -> tuple[int, int] | None:
         if src in cores and dst in cores:
             return cores.index(src), cores.index(dst)
     return None
+
+
+def are_times(least: float, greatest: float) -> bool:
+    return any(low <= least and greatest <= high for low, high in _UNIX_TIMES)
 
 
 def find(names: Sequence[Any] | None, wanted: Any) -> int | None:

@@ -20,6 +20,10 @@ from gimv.tasks.store import MAX_VERTICES
 def read_frame(frame: pd.DataFrame, request: Request) -> Source:
     names = list(frame.columns)
     chosen = roles.assign(names, len(names), request, "the table")
+    if names == [0, 1, 2] and chosen == roles.Roles(0, 1, None) and not request.unweighted:
+        third = frame[2]  # of a table with no header
+        if pd.api.types.is_numeric_dtype(third) and not roles.are_times(third.min(), third.max()):
+            chosen = roles.Roles(0, 1, 2)
     if frame.empty and request.vertices is None:
         raise InputError("the table has no edges")
 
@@ -46,9 +50,11 @@ def to_ids(series: pd.Series, role: str) -> pa.Array:
     """Whole numbers become int64, and text stays text."""
     if (row := first_true(pa.array(series.isna().to_numpy()))) is not None:
         raise BadValueError(row, f"the {role} is missing")
+    if series.dtype.kind == "c":
+        raise BadValueError(0, "ids must be integers or text, not complex numbers")
     try:
-        ids = pa.array(series)
-    except (pa.ArrowInvalid, pa.ArrowTypeError, OverflowError):  # a mix, or beyond 64 bits
+        ids = pa.array(series.sparse.to_dense() if hasattr(series, "sparse") else series)
+    except (pa.ArrowException, OverflowError):  # a mix, or beyond 64 bits
         ids = pa.array(series.map(str), pa.large_string())
     if pa.types.is_dictionary(ids.type):
         ids = ids.cast(ids.type.value_type)

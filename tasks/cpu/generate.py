@@ -9,7 +9,8 @@ from gimv.tasks.cpu.jit import inlined, kernel
 from gimv.tasks.edges import GENERATORS, NO_VERTEX, RMAT_A, RMAT_AB, RMAT_ABC, Chunk, Generated
 
 _RMAT, _GRID = GENERATORS.index("rmat"), GENERATORS.index("grid")
-_u64 = np.uint64
+_u32: Any = np.uint32
+_u64: Any = np.uint64
 
 
 @inlined
@@ -22,51 +23,54 @@ def _random(key: Any, counter: Any) -> Any:
 
 
 @inlined
-def _shuffle(vertex: Any, scale: int, key: Any) -> Any:
+def _shuffle(vertices: HostArray, scale: int, key: Any) -> None:
     """A permutation of the ``scale``-bit numbers: each step can be undone."""
-    mask = _u64((1 << scale) - 1)
+    mask, shift = _u32((1 << scale) - 1), _u32(scale // 2 + 1)
     for step in range(3):
         bits = _random(~key, step)
-        vertex = (vertex * (bits | _u64(1)) + (bits >> _u64(32))) & mask
-        vertex ^= vertex >> _u64(scale // 2 + 1)
-    return vertex
+        factor, offset = _u32(bits | _u64(1)), _u32(bits >> _u64(32))
+        for index in range(len(vertices)):
+            vertex = _u32((vertices[index] * factor + offset) & mask)
+            vertices[index] = vertex ^ vertex >> shift
 
 
 @inlined
-def _rmat(edge: int, scale: int, key: Any) -> tuple[Any, Any]:
-    """Choose a quadrant at each level from 16 random bits."""
-    src, dst = _u64(0), _u64(0)
+def _rmat(scale: int, key: Any, first: int, src: HostArray, dst: HostArray) -> None:
+    """Choose a quadrant at each level from 16 random bits. Each loop is over edges, for SIMD."""
     draws = (scale + 3) // 4
     for draw in range(draws):
-        bits = _random(key, edge * 8 + draw)
-        for level in range(4):
-            dice = np.int64(bits >> _u64(16 * level) & _u64(0xFFFF))
-            lower = dice >= RMAT_AB
-            src = src << _u64(1) | _u64(lower)
-            dst = dst << _u64(1) | _u64((dice >= RMAT_A) ^ lower ^ (dice >= RMAT_ABC))
-    spare = _u64(4 * draws - scale)
-    return _shuffle(src >> spare, scale, key), _shuffle(dst >> spare, scale, key)
+        spare = _u32(max(4 * (draw + 1) - scale, 0))
+        for index in range(len(src)):
+            bits, u, v = _random(key, (first + index) * 8 + draw), src[index], dst[index]
+            for level in range(4):
+                dice = _u32(bits >> _u64(16 * level) & _u64(0xFFFF))
+                lower = dice >= RMAT_AB
+                u = _u32(u << _u32(1) | _u32(lower))
+                v = _u32(v << _u32(1) | _u32((dice >= RMAT_A) ^ lower ^ (dice >= RMAT_ABC)))
+            src[index], dst[index] = u >> spare, v >> spare
+    _shuffle(src, scale, key)
+    _shuffle(dst, scale, key)
 
 
 @kernel
 def _generate(kind: int, size: int, seed: Any, first: int, src: HostArray, dst: HostArray) -> None:
     key = _random(seed, 0)
+    if kind == _RMAT:
+        _rmat(size, key, first, src, dst)
     for index in range(len(src)):
         edge = first + index
-        if kind == _RMAT:
-            u, v = _rmat(edge, size, key)
-        elif kind == _GRID:  # the edges that go down, then those that go right
+        if kind == _GRID:  # the edges that go down, then those that go right
             across = edge - size * (size - 1)
-            u = _u64(edge if across < 0 else across + across // (size - 1))
-            v = u + _u64(size if across < 0 else 1)
-        else:
+            src[index] = edge if across < 0 else across + across // (size - 1)
+            dst[index] = src[index] + (size if across < 0 else 1)
+        elif kind != _RMAT:
             bits, mask = _random(key, edge), _u64((1 << size) - 1)
-            u, v = bits & mask, bits >> _u64(32) & mask
-        src[index] = np.uint32(NO_VERTEX) if u == v else np.uint32(u)
-        dst[index] = np.uint32(NO_VERTEX) if u == v else np.uint32(v)
+            src[index], dst[index] = bits & mask, bits >> _u64(32) & mask
+        if src[index] == dst[index]:
+            src[index] = dst[index] = NO_VERTEX
 
 
 def generate(rule: Generated, edges: Span) -> Chunk:
-    src, dst = np.empty((2, edges.size), np.uint32)
+    src, dst = np.zeros((2, edges.size), np.uint32)
     _generate(GENERATORS.index(rule.kind), rule.size, _u64(rule.seed), edges.start, src, dst)
     return Chunk(src, dst)

@@ -1,0 +1,78 @@
+"""Each device's kernels without a cluster, against SciPy. This is the file to sanitize."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from support import as_matrix, random_matrix, scipy_labels, scipy_pagerank
+
+import gimv
+from gimv._algorithms.pagerank import _program
+from gimv.tasks.arrays import Span
+from gimv.tasks.forest_job import ForestSpec
+from gimv.tasks.plan import Homes
+from gimv.tasks.site import Site
+from gimv.tasks.store import StoredGraph
+from gimv.tasks.sweep_job import SweepSpec
+
+
+@pytest.fixture(scope="module")
+def graph():
+    return gimv.read(random_matrix(200_000, 500_000, weighted=True))
+
+
+def run(spec, graph, device, folder, iterations):
+    """An owner and a helper on one device, each with blocks in every home that it has."""
+    stored = graph._stored
+    blocks = spec.cut(stored, device.pool)
+    sites = [Site(StoredGraph.find(stored.folder.name), device, str(folder)) for _ in range(2)]
+    owner, helper = jobs = [spec.open(site, blocks) for site in sites]
+    half, rows = len(blocks) // 2, Span(0, stored.manifest.connected)
+    for job, start, stop in ((owner, 0, half), (helper, half, len(blocks))):
+        spilled = 3 * spec.needs(stored.manifest).packed
+        streamed = 3 * (device.kind == "gpu")
+        homes = Homes(start, start + spilled, start + spilled + streamed, stop)
+        job.arrange(homes, 0, 0, lambda: None)
+    sums = owner.start(Span(0, graph.vertices), None)
+    for iteration in range(iterations):
+        device.write(owner.sent, helper.sent)
+        for job in jobs:
+            job.sweep(iteration, lambda: None)
+        owner.merge(rows, helper.combined)
+        helper.clear(rows)
+        sums = owner.update(iteration, sums)
+    values = np.empty(owner.values.shape, owner.values.dtype)
+    device.gather(owner.values, stored.position, values)
+    for site in sites:
+        site.close()
+    return values
+
+
+@pytest.mark.parametrize(("dtype", "weighted"), [("float32", False), ("float64", True)])
+def test_sums(graph, device, tmp_path, dtype, weighted):
+    spec = SweepSpec.of(_program(graph.vertices, 0.85, None, dtype, weighted))
+    matrix = as_matrix(graph)
+    expected = scipy_pagerank(matrix if weighted else matrix != 0, 2)
+    assert np.abs(run(spec, graph, device, tmp_path, 2)[:, 0] - expected).sum() < 2e-6
+
+
+def test_maxima_of_vectors(graph, device, tmp_path):
+    program = replace(
+        _program(graph.vertices, 0.85, None, "float32", True),
+        width=3,
+        initial=lambda v: (1, 2, -1),
+        send=lambda value, v: value,
+        combine_all="max",
+        assign=lambda old, arriving, v: arriving,
+        sums={"first": lambda old, new, v: old[0]},
+    )
+    arcs, expected = as_matrix(graph).tocoo(), np.full((graph.vertices, 3), -np.inf, np.float32)
+    np.maximum.at(
+        expected, arcs.col, np.outer(arcs.data.astype(np.float32), np.float32([1, 2, -1]))
+    )
+    np.testing.assert_array_equal(run(SweepSpec.of(program), graph, device, tmp_path, 1), expected)
+
+
+def test_union_find(graph, device, tmp_path):
+    labels = run(ForestSpec(), graph, device, tmp_path, 2)
+    np.testing.assert_array_equal(labels[:, 0], scipy_labels(as_matrix(graph)))
