@@ -138,7 +138,7 @@ def evaluate(
 
 
 def _balance(workers: Sequence[Worker], workload: Workload, bound: float) -> Placement | None:
-    """The boundaries that minimize the slowest worker's time, by bisection on that time."""
+    """The boundaries that minimize the slowest worker's time, by bisection below ``bound``."""
     team, end = _Team(workers, workload), len(workload.blocks)
     low, high = 0.0, bound
     if team.fill(high)[-1].stop < end:
@@ -165,8 +165,10 @@ def best(workers: Sequence[Worker], workload: Workload) -> Placement | None:
         return None
     chosen = solos[0]
     for team in _teams([solo.assignments[0].worker for solo in solos] if workload.blocks else []):
-        balanced = _balance(team, workload, chosen.seconds)
-        if balanced and balanced.seconds < (1 - WORTH_A_WORKER) * chosen.seconds:
+        target = (1 - WORTH_A_WORKER) * chosen.seconds
+        update = workload.vertices * min(worker.rates.update for worker in team) / len(team)
+        balanced = _balance(team, workload, target - update)
+        if balanced and balanced.seconds < target:
             chosen = balanced
     return chosen
 

@@ -236,7 +236,7 @@ class Run:
             self._saved = None
         self._restart()
         self._ledger.notes.append(
-            f"The run went back to iteration {self.cursor.iteration}: {error}."
+            f"The run went back to iteration {self.cursor.iteration}: {error}".rstrip(".") + "."
         )
 
     def _shrink(self, address: str, balancer: Balancer) -> bool:
