@@ -17,6 +17,7 @@ from statistics import median
 
 import click
 import numpy as np
+from dask.utils import parse_bytes
 
 import gimv
 from gimv.scheduler.costs import Worker
@@ -138,15 +139,16 @@ def fits(bench, name):
     """Hybrid against GPU-only, when the graph fits."""
     seconds = defaultdict(list)
     with bench.using(name, devices="hybrid") as run:
-        run(100)
+        held = sum(worker.block_bytes for worker in run(100).workers)
     with bench.using(name, devices="gpu") as alone, bench.using(name, devices="hybrid") as both:
         for _ in range(bench.repeats + 1):
             for devices, run in (("gpu", alone), ("hybrid", both)):
                 seconds[devices].append(each_iteration(run(100)))
+    arcs = bench.graph(name)._stored.manifest.arcs
     gpu, mixed = seconds["gpu"][1:], seconds["hybrid"][1:]
     print(
         f"{name} resident: GPU {spread(gpu)} ms, hybrid {spread(mixed)} ms, "
-        f"{median(gpu) / median(mixed):.3f}x"
+        f"{median(gpu) / median(mixed):.3f}x; {arcs:,} arcs in {held:,} B"
     )
 
 
@@ -170,23 +172,16 @@ def fixed_splits(bench, client, name, budget, shares, iterations, repeats):
 @click.pass_obj
 def splits(bench, name, budget):
     """The scheduler against fixed splits, and the simulator against both."""
-    graph, solo = bench.graph(name), {}
-    for devices in ("gpu", "cpu"):
-        with bench.using(name, devices=devices, forget=True) as run:
-            [worker] = run(20).workers
+    graph, team = bench.graph(name), []
+    for kind, share in (("cpu", 1), ("gpu", 0)):  # each alone, with the threads that it will have
+        with bench.using(name, cpu_share=share, forget=True) as run:
+            threads = next(worker.threads for worker in run(20).workers if worker.kind == kind)
             [residence] = graph._residences.values()
             [balancer] = residence._balancers.values()
-            [known] = balancer.known.values()
-            solo[devices] = known.rates, worker.threads
-    (cpu, cores), load = solo["cpu"], balancer.workload
-    cpu = replace(
-        cpu, dense=cpu.dense * cores / (cores - 2), sparse=cpu.sparse * cores / (cores - 2)
-    )
-    gpu = replace(solo["gpu"][0], link=1 / pinned_rate())
-    team = [
-        Worker("cpu", "cpu", "", cores - 2, cpu),
-        Worker("gpu", "gpu", "", cores, gpu, gimv._cluster._size("", budget)),
-    ]
+            [known] = [known for known in balancer.known.values() if known.measured]
+            rates = replace(known.rates, link=1 / pinned_rate())
+            team.append(Worker(kind, kind, "", threads, rates, parse_bytes(budget)))
+    load = balancer.workload
     shares = [0, 0.1, 0.2, 0.25, 0.3, 0.325, 0.35, 0.375, 0.4, 0.45, 0.5, None]
     seconds = fixed_splits(bench, bench.cluster.client, name, budget, shares, 20, bench.repeats)
     print(f"{name}, --gpu-memory {budget}: steady ms an iteration, measured and simulated")
