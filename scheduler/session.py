@@ -1,19 +1,20 @@
 """One client's view of a Dask cluster: its workers, the lease, and waits that cannot hang."""
 
+import asyncio
 import threading
 import time
 import uuid
 import warnings
 import weakref
 from collections.abc import Callable, Collection, Iterator
+from concurrent.futures import CancelledError, wait
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, cast
 
 import dask
 from dask.system import CPU_COUNT
 from dask.utils import parse_timedelta
 from distributed import Client, Future, KilledWorker, Lock
-from distributed.client import FutureCancelledError
 
 from gimv.scheduler.embedded import Embedded, count_gpus
 from gimv.scheduler.options import Options
@@ -52,6 +53,7 @@ class Session:
         self.residents: weakref.WeakSet[Any] = weakref.WeakSet()  # each has a `release`
         self._meeting = threading.RLock()
         self._turn = threading.Lock()
+        self._loop = cast(Any, client.loop).asyncio_loop
         self._lease = Lock("gimv-epoch", scheduler_rpc=client.scheduler, loop=client.loop)
         client.subscribe_topic(self.topic, self._on_event)
 
@@ -64,20 +66,23 @@ class Session:
     def result(self, future: Any, needs: Collection[str], patience: float | None = None) -> Any:
         """Wait, watching the workers that it ``needs``: a task pinned to a dead one never ends."""
         started = time.monotonic()
-        while True:
-            try:
-                return future.result(timeout=POLL_SECONDS)
-            except TimeoutError:
-                if future.status == "error":
-                    raise
-            except KilledWorker as error:
-                raise WorkerLostError(error.last_worker.address, "died") from None
-            except FutureCancelledError as error:
-                raise RunError(f"the cluster cancelled the work: {error.reason}") from None
-            if gone := set(needs) - self._addresses():
-                raise WorkerLostError(gone.pop(), "has left the cluster")
-            if patience and time.monotonic() - started > patience:
-                raise WorkerLostError(next(iter(needs)), f"gave no answer for {patience:.0f} s")
+        # Not `future.result(timeout)`: a gather that is cancelled midway can fail the next one.
+        gathering = self.client.gather(future, asynchronous=True)
+        outcome = asyncio.run_coroutine_threadsafe(gathering, self._loop)
+        try:
+            while not wait([outcome], POLL_SECONDS).done:
+                if gone := set(needs) - self._addresses():
+                    raise WorkerLostError(gone.pop(), "has left the cluster")
+                if patience and time.monotonic() - started > patience:
+                    raise WorkerLostError(next(iter(needs)), f"gave no answer for {patience:.0f} s")
+            return outcome.result()
+        except KilledWorker as error:
+            raise WorkerLostError(error.last_worker.address, "died") from None
+        except CancelledError as error:
+            raise RunError(f"the cluster cancelled the work: {error}") from None
+        finally:
+            if not outcome.done():
+                future.release()  # which ends the gather too
 
     @contextmanager
     def lease(self) -> Iterator[None]:
@@ -150,7 +155,7 @@ class Session:
         if self._turn.acquire(timeout=CLOSE_SECONDS):  # another thread's epoch gives up the lease
             self._turn.release()
         if self.client.status == "running" and hasattr(self._lease, "refresh_callback"):
-            self._lease.loop.add_callback(self._lease.refresh_callback.stop)
+            self._loop.call_soon_threadsafe(self._lease.refresh_callback.stop)
         for resident in list(self.residents):
             resident.release()
         self._meetings.clear()

@@ -103,7 +103,12 @@ def networkit(graph: StoredGraph) -> Contender:
         run(iterations)
         return time.perf_counter() - started
 
-    return Contender("float64 iteration", timed, lambda count: np.array(run(count).scores()))
+    def pagerank(iterations: int) -> HostArray:
+        scores: HostArray = np.array(run(iterations).scores())
+        scores /= scores.sum()  # it lets isolated vertices' mass drain away
+        return scores
+
+    return Contender("float64 iteration", timed, pagerank)
 
 
 CONTENDERS = {"cusparse": cusparse, "scipy": scipy, "networkit": networkit}
