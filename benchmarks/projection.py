@@ -14,12 +14,12 @@ GB = 10**9
 ARCS, VERTICES, CONNECTED = 50 * GB, 2**30, 2**29
 BLOCKS = 2048  # fewer than there would be, which only coarsens the split
 
-# Measured on one H100 with 16 cores, on rmat:26 (docs/benchmarks.md). Work is counted in arcs.
+# From docs/benchmarks.md: the GPU on rmat:26, 16 cores on rmat:24. Work is counted in arcs.
 BYTES_PER_ARC = 2.6
 GPU = Rates(
-    dense=3e-12, sparse=3e-12, update=1.2e-11, link=1 / (45 * GB), disk=1 / (1.5 * GB), move=3e-9
+    dense=4e-12, sparse=4e-12, update=1.1e-11, link=1 / (42 * GB), disk=1 / (1.5 * GB), move=3e-9
 )
-CPU = replace(GPU, dense=1.4e-10, sparse=1.4e-10, update=3.6e-10)
+CPU = replace(GPU, dense=1.45e-10, sparse=1.45e-10, update=3.6e-10)
 GPU_BYTES, HOST_BYTES = 75 * GB, 1000 * GB
 DASK_TCP, FAST_NETWORK = 1.5 * GB, 25 * GB  # the second is assumed: gimv has no such transport
 

@@ -81,7 +81,7 @@ class Report(_Record):
             )
         if last.disk_bytes:
             sentences.append(
-                f"They do not fit in host memory, so {format_bytes(last.disk_bytes)} "
+                f"The blocks do not fit in host memory, so {format_bytes(last.disk_bytes)} "
                 "was read from disk in each iteration."
             )
         reasons = [epoch.reason for epoch in self.epochs[1:]]
