@@ -1,6 +1,6 @@
 """Learns from each epoch's timings, and decides whether blocks move before the next. Pure."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from math import inf
 from typing import Literal
@@ -117,7 +117,8 @@ class Balancer:
                 rates = replace(rates, exchange=max(turnaround[address] - lap.sweep, 0) / shape)
             elif len(team) > 1:
                 rates = replace(rates, serve=(lap.copying + lap.merging) / (len(team) - 1))
-            if timing.moved_arcs and self._held_before(timing, moved):
+            # A worker's first blocks also pay for compiling, so they say little about a move.
+            if timing.moved_arcs and len(timing.held) > moved:
                 arcs = costs.packing_arcs(timing.moved_arcs, moved, each.worker.threads)
                 seconds_packing = max(timing.prepare_seconds - costs.REBIND_SECONDS, 0)
                 rates = replace(rates, move=seconds_packing / arcs)
@@ -131,17 +132,10 @@ class Balancer:
                 self.known[address], idle=self.known[address].idle + seconds
             )
 
-    @staticmethod
-    def _held_before(timing: Timing, moved: int) -> bool:
-        """A worker's first blocks also pay for compiling, so they say little about a move."""
-        return len(timing.held) > moved
-
-    @property
-    def _plan(self) -> Callable[[Sequence[Worker]], Placement | None]:
-        share = self._cpu_share
-        if share is None:
-            return lambda workers: placement.best(workers, self.workload)
-        return lambda workers: placement.fixed(workers, self.workload, share)
+    def _plan(self, workers: Sequence[Worker]) -> Placement | None:
+        if self._cpu_share is None:
+            return placement.best(workers, self.workload)
+        return placement.fixed(workers, self.workload, self._cpu_share)
 
     def _keep(self, workers: Sequence[Worker]) -> Placement | None:
         """The current placement at today's rates and budgets, if it is still possible."""

@@ -40,6 +40,13 @@ def count_gpus() -> int:
     return count.value
 
 
+def has_gpu() -> bool:
+    try:
+        return bool(count_gpus())
+    except InputError:
+        return False
+
+
 class Embedded:
     def __init__(self, *, with_cpu: bool, dashboard: bool) -> None:
         dashboard = dashboard and find_spec("bokeh") is not None
@@ -54,7 +61,6 @@ class Embedded:
                 name="gimv",
             )
         self.client = Client(self._cluster, set_as_default=False)
-        self.has_dashboard = dashboard
         self.has_gpus = False
         self._expected = int(with_cpu)
         self._processes: list[tuple[subprocess.Popen[bytes], IO[bytes]]] = []

@@ -13,7 +13,7 @@ from itertools import accumulate, pairwise
 from math import inf
 
 from gimv.scheduler import budgets
-from gimv.scheduler.costs import Worker, exchange_shape, sweep_seconds
+from gimv.scheduler.costs import Worker, compute_seconds, exchange_shape, sweep_seconds
 from gimv.scheduler.workload import Workload
 from gimv.tasks.plan import Homes
 
@@ -204,8 +204,7 @@ def fixed(workers: Sequence[Worker], workload: Workload, cpu_share: float) -> Pl
 
 
 def _by_speed(workers: Sequence[Worker], workload: Workload, blocks: range) -> list[range]:
-    resident = Homes(blocks.start, blocks.start, blocks.start, blocks.stop)
-    speeds = [1 / max(sweep_seconds(worker, workload, resident), 1e-12) for worker in workers]
+    speeds = [1 / max(compute_seconds(worker.rates, workload, blocks), 1e-12) for worker in workers]
     whole, cuts = sum(workload.work(blocks)), [blocks.start]
     for index, speed in enumerate(accumulate(speeds[:-1]), start=1):
         cut = blocks.start + bisect_left(

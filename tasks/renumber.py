@@ -7,8 +7,7 @@ import numpy as np
 from gimv.tasks.arrays import DeviceArray, HostArray, chunks
 from gimv.tasks.device import Device
 from gimv.tasks.edges import Listed
-from gimv.tasks.errors import InputError
-from gimv.tasks.store import MAX_VERTICES
+from gimv.tasks.store import MAX_VERTICES, check_vertex_count
 
 TABLE_SLOTS_PER_ID = 2  # a lookup table is used while it is no larger than the ids as listed
 Lookup = Callable[[DeviceArray], DeviceArray]
@@ -26,8 +25,7 @@ def renumber(edges: Listed, device: Device) -> tuple[Listed, HostArray]:
         found, lookup = _by_table(parts, low, slots, device)
     else:
         found, lookup = _by_search(parts, device)
-    if len(found) > MAX_VERTICES:
-        raise InputError(f"the graph has {len(found):,} vertices; the limit is {MAX_VERTICES:,}")
+    check_vertex_count(len(found))
 
     def ranks(column: HostArray) -> HostArray:
         result = np.empty(len(column), np.uint32)

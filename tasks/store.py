@@ -13,10 +13,16 @@ from typing import NamedTuple
 import numpy as np
 
 from gimv.tasks.arrays import HostArray
+from gimv.tasks.errors import InputError
 from gimv.tasks.folder import Folder
 
 MAX_VERTICES = 2**31 - 1
 MANIFEST = "manifest"
+
+
+def check_vertex_count(count: int) -> None:
+    if count > MAX_VERTICES:
+        raise InputError(f"the graph has {count:,} vertices; the limit is {MAX_VERTICES:,}")
 
 
 @dataclass(frozen=True)

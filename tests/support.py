@@ -12,12 +12,9 @@ from scipy import sparse
 from scipy.sparse import csgraph
 
 import gimv
-from gimv.scheduler.embedded import count_gpus
+from gimv.scheduler.embedded import count_gpus, has_gpu
 
-try:
-    HAS_GPU = bool(count_gpus())
-except gimv.InputError:
-    HAS_GPU = False
+HAS_GPU = has_gpu()
 
 
 def table(*edges):

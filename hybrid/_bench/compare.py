@@ -13,7 +13,7 @@ from dask.system import CPU_COUNT
 
 import gimv
 from gimv._bench.contenders import CONTENDERS
-from gimv.scheduler.embedded import count_gpus
+from gimv.scheduler.embedded import has_gpu
 from gimv.tasks.arrays import HostArray
 
 AGREEMENT = 1e-2  # L1 distance: tools differ a little before convergence, in how they treat sinks
@@ -59,7 +59,7 @@ def _clusters(running: dict[str, Any], stack: ExitStack) -> dict[str, gimv.Clust
     """With ``auto``, every way to use the workers. The first builds the graphs."""
     if running["devices"] != "auto" or running["cpu_share"] is not None:
         return {running["devices"]: stack.enter_context(gimv.Cluster(**running, dashboard=False))}
-    first = {**running, "devices": "auto" if running["scheduler"] or not _has_gpu() else "hybrid"}
+    first = {**running, "devices": "auto" if running["scheduler"] or not has_gpu() else "hybrid"}
     base = stack.enter_context(gimv.Cluster(**first, dashboard=False))
     kinds = {worker.kind for worker in base._session.workers(wait=True)}
     ways = [kind for kind in ("gpu", "cpu") if kind in kinds] + ["hybrid"] * (len(kinds) > 1)
@@ -69,13 +69,6 @@ def _clusters(running: dict[str, Any], stack: ExitStack) -> dict[str, gimv.Clust
         )
         for way in ways
     }
-
-
-def _has_gpu() -> bool:
-    try:
-        return bool(count_gpus())
-    except gimv.InputError:
-        return False
 
 
 def _measure(graph: gimv.Graph, clusters: dict[str, gimv.Cluster], settings: Settings) -> list[Row]:

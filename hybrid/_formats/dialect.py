@@ -89,11 +89,9 @@ def sample(pieces: Iterator[Piece]) -> tuple[Sample, Iterator[Piece]]:
 def _delimiter(lines: list[str]) -> str | None:
     """The one that gives the most lines the same number of fields, and more than one."""
 
-    def agreement(delimiter: str | None) -> tuple[int, int]:
+    def agreement(delimiter: str | None) -> int:
         counts = Counter(len(split(line, delimiter)) for line in lines)
-        return max(
-            ((rows, fields) for fields, rows in counts.items() if fields > 1), default=(0, 0)
-        )
+        return max((rows for fields, rows in counts.items() if fields > 1), default=0)
 
     def mostly(test: Callable[[str], object]) -> bool:
         return 2 * sum(bool(test(line)) for line in lines) > len(lines)
@@ -102,13 +100,13 @@ def _delimiter(lines: list[str]) -> str | None:
         fields = split(line, None)[:2]
         return len(fields) == 2 and all(map(PLAIN_INTEGER.fullmatch, fields))
 
-    best = max(DELIMITERS, key=lambda delimiter: agreement(delimiter)[0])
+    best = max(DELIMITERS, key=agreement)
     quoted = any(re.search(r'(^| )"', line) for line in lines)
     if mostly(two_integers) and not quoted:  # as in "1 2 0,5", or tabs and spaces mixed
-        return "\t" if agreement("\t")[0] > agreement(None)[0] else None
-    spaced = agreement(None)[0] == len(lines)
+        return "\t" if agreement("\t") > agreement(None) else None
+    spaced = agreement(None) == len(lines)
     if mostly(SPACED_WITH_COMMA.fullmatch) or (spaced and best == "|"):
         return None
-    if 2 * agreement(best)[0] >= len(lines) > 0:
+    if 2 * agreement(best) >= len(lines) > 0:
         return best
     return " " if quoted else None

@@ -10,8 +10,7 @@ import pyarrow.compute as pc
 from gimv._formats.values import is_text, to_host
 from gimv._ids import Ids
 from gimv.tasks.edges import Duplicates, Generated, Listed
-from gimv.tasks.errors import InputError
-from gimv.tasks.store import MAX_VERTICES
+from gimv.tasks.store import check_vertex_count
 
 
 @dataclass(frozen=True)
@@ -53,8 +52,7 @@ def from_columns(
     chunks = [chunk.cast(pa.large_string()) for column in columns for chunk in column]
     encoded = pa.chunked_array(chunks).dictionary_encode()
     names = encoded.chunks[-1].dictionary
-    if len(names) > MAX_VERTICES:
-        raise InputError(f"the graph has {len(names):,} vertices; the limit is {MAX_VERTICES:,}")
+    check_vertex_count(len(names))
     order = pc.sort_indices(names)
     rank = pc.sort_indices(order).to_numpy().astype("uint32")
     ranks = rank[to_host([chunk.indices for chunk in encoded.chunks])]

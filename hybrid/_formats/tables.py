@@ -14,7 +14,7 @@ from gimv._ids import Ids
 from gimv.tasks.arrays import HostArray
 from gimv.tasks.edges import Listed
 from gimv.tasks.errors import InputError
-from gimv.tasks.store import MAX_VERTICES
+from gimv.tasks.store import check_vertex_count
 
 
 def read_frame(frame: pd.DataFrame, request: Request) -> Source:
@@ -100,8 +100,8 @@ def read_matrix(matrix: Any, request: Request) -> Source:
     """Entry (i, j) is the arc i -> j, and every row is a vertex."""
     if matrix.ndim != 2 or matrix.shape[0] != matrix.shape[1] or not matrix.shape[0]:
         raise InputError(f"an adjacency matrix must be square and not empty, not {matrix.shape}")
-    if (count := int(matrix.shape[0])) > MAX_VERTICES:
-        raise InputError(f"the graph has {count:,} vertices; the limit is {MAX_VERTICES:,}")
+    count = int(matrix.shape[0])
+    check_vertex_count(count)
     entries = matrix.tocoo()
     if request.duplicates is None and not entries.has_canonical_format:
         entries = entries.tocsr().tocoo()  # in SciPy, repeated entries mean their sum
