@@ -144,7 +144,7 @@ def fits(bench, name):
         for _ in range(bench.repeats + 1):
             for devices, run in (("gpu", alone), ("hybrid", both)):
                 seconds[devices].append(each_iteration(run(100)))
-    arcs = bench.graph(name)._stored.manifest.arcs
+    arcs = bench.graph(name)._manifest.arcs
     gpu, mixed = seconds["gpu"][1:], seconds["hybrid"][1:]
     print(
         f"{name} resident: GPU {spread(gpu)} ms, hybrid {spread(mixed)} ms, "

@@ -18,7 +18,9 @@ if TYPE_CHECKING:
     from gimv._algorithms.components import components
     from gimv._algorithms.pagerank import pagerank
     from gimv._cluster import Cluster
+    from gimv._convert import convert
     from gimv._graph import Graph
+    from gimv._info import info
     from gimv._read import read
     from gimv._result import ConvergenceError, Result
     from gimv.scheduler.report import Report
@@ -34,6 +36,8 @@ __all__ = [
     "Result",
     "RunError",
     "components",
+    "convert",
+    "info",
     "pagerank",
     "read",
 ]
@@ -46,6 +50,8 @@ _MODULES = {
     "Report": "scheduler.report",
     "Result": "_result",
     "components": "_algorithms.components",
+    "convert": "_convert",
+    "info": "_info",
     "pagerank": "_algorithms.pagerank",
     "read": "_read",
 }

@@ -4,19 +4,21 @@ import json
 import os
 import sys
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any, NoReturn
 
 import click
 
 import gimv
+from gimv._formats import FORMATS, OUTPUT_FORMATS
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 COLUMN = "NAME|POSITION"
 TOOLS = ("cusparse", "scipy", "networkit")
 
 INPUT: dict[str, Decorator] = {
-    "format": click.option("--format", type=click.Choice(["edgelist"]), help="Skip detection."),
+    "format": click.option("--format", type=click.Choice(FORMATS), help="Skip detection."),
     "directed": click.option(
         "--directed/--undirected", default=None, help="Override what the input says."
     ),
@@ -26,6 +28,13 @@ INPUT: dict[str, Decorator] = {
     "unweighted": click.option("--unweighted", is_flag=True, help="Ignore any weights."),
     "header": click.option(
         "--header/--no-header", default=None, help="Whether the first row names the columns."
+    ),
+    "delimiter": click.option("--delimiter", metavar="CHARACTER", help="What divides the fields."),
+    "encoding": click.option(
+        "--encoding", metavar="NAME", help="If it is not UTF-8, marked UTF-16 or Windows-1252."
+    ),
+    "skip_rows": click.option(
+        "--skip-rows", default=0, metavar="N", help="Ignore the first N lines."
     ),
     "vertices": click.option("--vertices", metavar="FILE", help="More vertices, an id to a line."),
     "duplicates": click.option(
@@ -81,8 +90,8 @@ def _with(*groups: dict[str, Decorator]) -> Decorator:
 def cli() -> None:
     """Mine large graphs on CPU and GPU workers.
 
-    GRAPH is an edge list, - for standard input, or a generated graph: rmat:SCALE[:EDGE_FACTOR],
-    uniform:SCALE[:EDGE_FACTOR] or grid:SIDE.
+    GRAPH is a file, a folder, a quoted glob or a URL; - for standard input; or a generated graph:
+    rmat:SCALE[:EDGE_FACTOR], uniform:SCALE[:EDGE_FACTOR] or grid:SIDE.
     """
 
 
@@ -107,6 +116,39 @@ def pagerank(graph: str, restart_at: tuple[str, ...], **options: Any) -> None:
 def components(graph: str, **options: Any) -> None:
     """Label the weakly connected components of GRAPH."""
     _run("components", graph, options)
+
+
+@cli.command()
+@click.argument("graph")
+@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+@click.option("--verify", is_flag=True, help="Check every block of a stored graph.")
+@_with(INPUT, RUNNING)
+def info(graph: str, as_json: bool, verify: bool, **options: Any) -> None:
+    """Say what GRAPH holds, and what was assumed in reading it."""
+    from gimv import _summary
+
+    with _reading(graph, options) as found:
+        facts = gimv.info(found, verify=verify)
+    click.echo(json.dumps(facts, indent=2) if as_json else _summary.describe(graph, facts))
+
+
+@cli.command()
+@click.argument("graph")
+@click.argument("out")
+@click.option(
+    "--output-format", type=click.Choice(OUTPUT_FORMATS), help="By default, from the name of OUT."
+)
+@_with(INPUT, RUNNING, {"raw_ids": OUTPUT["raw_ids"]})
+def convert(graph: str, out: str, output_format: str | None, raw_ids: bool, **options: Any) -> None:
+    """Write GRAPH to OUT: .gimv (the stored form), .parquet, .mtx, .rodinia, .csv, .tsv or .txt.
+
+    Text may also end in .gz, .bz2, .xz or .zst, and - is an edge list on standard output.
+    """
+    from gimv._writers.target import Target
+
+    Target.of(out, output_format)
+    with _reading(graph, options) as found:
+        gimv.convert(found, out, output_format=output_format, raw_ids=raw_ids)
 
 
 @cli.command()
@@ -139,18 +181,23 @@ def bench(graphs: tuple[str, ...], json_path: str | None, **options: Any) -> Non
         _write_json(results, json_path)
 
 
+@contextmanager
+def _reading(name: str, options: dict[str, Any]) -> Iterator["gimv.Graph"]:
+    """Takes the options for input and running out of ``options``."""
+    reading, running = ({key: options.pop(key) for key in group} for group in (INPUT, RUNNING))
+    with gimv.Cluster(**running, dashboard=False):
+        yield gimv.read(name, **reading)
+
+
 def _run(algorithm: str, name: str, options: dict[str, Any]) -> None:
     from gimv import _output, _summary
 
-    reading, running, writing = (
-        {key: options.pop(key) for key in group} for group in (INPUT, RUNNING, OUTPUT)
-    )
+    writing = {key: options.pop(key) for key in OUTPUT}
     if writing["output"] is not None:
         _output.check_table_path(writing["output"])
     if writing["report"] is not None:
         _output.check_writable(writing["report"])
-    with gimv.Cluster(**running, dashboard=False):
-        graph = gimv.read(name, **reading)
+    with _reading(name, options) as graph:
         try:
             result = getattr(gimv, algorithm)(graph, **options)
         except gimv.ConvergenceError as error:

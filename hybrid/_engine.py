@@ -62,7 +62,7 @@ def run(
             )
 
         session = _cluster.for_running(cluster)
-        session.grow_for(graph._stored.manifest.arcs)
+        session.grow_for(graph._manifest.arcs)
         residence = graph._on(session)
         with residence.in_use(), Run(residence, ledger, show) as running:
             outcome, values = running.iterate(spec, stopping)

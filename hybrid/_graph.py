@@ -1,13 +1,19 @@
 """`gimv.Graph`."""
 
+import os
 import threading
+from collections.abc import Callable
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from gimv._formats.source import Reading
 from gimv._ids import Ids
+from gimv.scheduler.origin import Origin
 from gimv.scheduler.residence import Residence
 from gimv.scheduler.session import Session
+from gimv.tasks import id_table
 from gimv.tasks.errors import InputError
 from gimv.tasks.store import StoredGraph
 
@@ -18,38 +24,59 @@ class Graph:
     It stays on the workers between calls, until `release` or the end of its last reference.
     """
 
-    def __init__(self, stored: StoredGraph, ids: Ids, weights: str | None, seconds: float) -> None:
-        self._stored = stored
-        self._ids = ids
-        self._weights = weights
+    def __init__(
+        self,
+        origin: Origin,
+        reading: Reading,
+        seconds: float,
+        verify: Callable[[], None] | None = None,
+    ) -> None:
+        self._origin = origin
+        self._manifest = origin.manifest
+        self._reading = reading
+        self._format = "gimv" if verify else reading.format
         self._load_seconds = seconds
+        self._unverified = verify
         self._residences: dict[Session, Residence] = {}
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()
 
     @property
     def vertices(self) -> int:
-        return self._stored.manifest.vertices
+        return self._manifest.vertices
 
     @property
     def edges(self) -> int:
         """Without repeats. An undirected edge counts once."""
-        return self._stored.manifest.edges
+        return self._manifest.edges
 
     @property
     def directed(self) -> bool:
-        return self._stored.manifest.directed
+        return self._manifest.directed
 
     @property
     def weighted(self) -> bool:
-        return self._stored.manifest.weight_dtype is not None
+        return self._manifest.weight_dtype is not None
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the stored form, whole or not at all. `read` opens it at once, at any size."""
+        from gimv._convert import convert
+
+        convert(self, path, output_format="gimv")
 
     def release(self) -> None:
         """Free what the workers hold of this graph. A later call places it again."""
         while self._residences:
             self._residences.popitem()[1].release()
+        self._origin.release()
 
     def __repr__(self) -> str:
-        return f"<gimv.Graph: {self._describe()}>"
+        manifest = self._manifest
+        counts = [
+            _count(manifest.duplicates, "duplicate", "duplicates"),
+            _count(manifest.self_loops, "self-loop", "self-loops"),
+            f"{manifest.vertices - manifest.connected:,} isolated",
+        ]
+        return f"<gimv.Graph: {self._describe()}; {self._format}, {', '.join(counts)}>"
 
     def __reduce__(self) -> Any:
         raise TypeError("a gimv.Graph cannot be pickled or copied: it lives in shared memory")
@@ -57,32 +84,58 @@ class Graph:
     def _describe(self) -> str:
         return ", ".join(
             [
-                f"{self.vertices:,} {'vertex' if self.vertices == 1 else 'vertices'}",
-                f"{self.edges:,} edge{'s' * (self.edges != 1)}",
+                _count(self.vertices, "vertex", "vertices"),
+                _count(self.edges, "edge", "edges"),
                 "directed" if self.directed else "undirected",
-                f"weights from {self._weights}" if self.weighted else "unweighted",
+                f"weights from {self._reading.weights}" if self.weighted else "unweighted",
             ]
         )
+
+    def _verify(self) -> Origin:
+        """All that reads the arrays comes through here."""
+        with self._lock:
+            if self._unverified:
+                self._unverified()
+                self._unverified = None
+        return self._origin
+
+    @property
+    def _stored(self) -> StoredGraph:
+        return self._verify().fetch()
+
+    @cached_property
+    def _ids(self) -> Ids:
+        kind, first = self._manifest.id_kind, self._manifest.first_id
+        if kind == "range":
+            return Ids(range(first, first + self.vertices))
+        return Ids(id_table.assemble(kind, self._verify().array))
+
+    @cached_property
+    def _weight_extremes(self) -> tuple[float, float, float]:
+        return self._verify().ask(StoredGraph.weight_extremes)
 
     def _on(self, session: Session) -> Residence:
         with self._lock:
             for closed in [other for other in self._residences if other.closed]:
                 del self._residences[closed]
             if session not in self._residences:
-                self._residences[session] = Residence(self._stored, session)
+                if not self._verify().serves(session):
+                    self._origin = self._origin.renewed(session)
+                self._residences[session] = Residence(self._origin, session)
             return self._residences[session]
 
     def _require_nonnegative_weights(self, algorithm: str) -> None:
-        least, greatest = self._stored.weight_range
+        least, _, greatest = self._weight_extremes
         if least >= 0 and greatest < np.inf:
             return
-        offsets, columns, weights = self._stored.outgoing
-        assert weights is not None
-        arc = int(np.argmax(~((weights >= 0) & (weights < np.inf))))
-        ends = [offsets.searchsorted(arc, side="right") - 1, columns[arc]]
-        src, dst = self._ids.take(self._stored.rank[ends]).to_pylist()
+        ranks, weight = self._origin.ask(StoredGraph.first_unusable_weight)
+        src, dst = self._ids.take(ranks).to_pylist()
         raise InputError(
             f"{algorithm} needs finite weights of 0 or more, but the edge "
-            f"{src} {'->' if self.directed else '-'} {dst} has weight {weights[arc]}; "
+            f"{src} {'->' if self.directed else '-'} {dst} has weight {weight}; "
             "use --unweighted to ignore the weights"
         )
+
+
+def _count(number: int, one: str, several: str) -> str:
+    return f"{number:,} {one if number == 1 else several}"

@@ -16,11 +16,12 @@ PLAIN_INTEGER = re.compile(r"0|-?[1-9][0-9]*")
 
 
 class Ids:
-    """The ids in ascending order: ``range(count)``, or an Arrow array of int64 or of text."""
+    """The ids in ascending order: a range, or an Arrow array of int64 or of text."""
 
-    def __init__(self, ids: int | pa.Array) -> None:
-        self._count = ids if isinstance(ids, int) else len(ids)
-        self._array = None if isinstance(ids, int) else ids
+    def __init__(self, ids: range | pa.Array) -> None:
+        self._count = len(ids)
+        self._first = ids.start if isinstance(ids, range) else 0
+        self._array: pa.Array | None = None if isinstance(ids, range) else ids
 
     def __len__(self) -> int:
         return self._count
@@ -30,10 +31,17 @@ class Ids:
         return self._array is not None and not pa.types.is_integer(self._array.type)
 
     def all(self) -> pa.Array:
-        return pa.array(np.arange(self._count)) if self._array is None else self._array
+        return self.take(np.arange(self._count)) if self._array is None else self._array
 
     def take(self, ranks: HostArray) -> pa.Array:
-        return pa.array(ranks.astype(np.int64)) if self._array is None else self._array.take(ranks)
+        if self._array is None:
+            return pa.array(np.add(ranks, self._first, dtype=np.int64))
+        return self._array.take(ranks)
+
+    def count_from(self, first: int) -> bool:
+        """Whether they are the consecutive integers from ``first``."""
+        ends = self.take(np.array([0, self._count - 1])).to_pylist()
+        return bool(ends == [first, first + self._count - 1])
 
     def ranks(self, ids: Sequence[Any], role: str) -> HostArray:
         """An integer and its plain spelling name the same vertex."""
@@ -41,10 +49,14 @@ class Ids:
             wanted = pa.array([str(each) for each in ids], pa.large_string())
         else:
             wanted = pa.array([_as_integer(each) for each in ids], pa.int64())
-        # Hash the few that are wanted, not the many that exist.
-        distinct, everything = pc.unique(wanted.drop_null()), self.all()
-        found = pc.indices_nonzero(pc.is_in(everything, distinct))
-        ranks = found.take(pc.index_in(wanted, everything.take(found)))
+        if self._array is None:
+            inside = pc.and_(
+                pc.greater_equal(wanted, self._first), pc.less(wanted, self._first + self._count)
+            )
+            ranks = pc.subtract(pc.if_else(inside, wanted, None), self._first)
+        else:  # hash the few that are wanted, not the many that exist
+            found = pc.indices_nonzero(pc.is_in(self._array, pc.unique(wanted.drop_null())))
+            ranks = found.take(pc.index_in(wanted, self._array.take(found)))
         if ranks.null_count:
             missing = ids[pc.index(ranks.is_null(), True).as_py()]
             raise InputError(f"{role} names the vertex {missing}, which is not in the graph")

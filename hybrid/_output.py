@@ -8,7 +8,7 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -73,7 +73,7 @@ def write_table(table: pa.Table, path: str, *, raw_ids: bool) -> None:
         with replacing(path) as file:
             parquet.write_table(table, file)
         return
-    table = table if raw_ids else _defuse(table)
+    table = table if raw_ids else defuse(table)
     if path == "-":
         _write_delimited(table, sys.stdout.buffer, ",")
         sys.stdout.flush()
@@ -82,7 +82,7 @@ def write_table(table: pa.Table, path: str, *, raw_ids: bool) -> None:
             _write_delimited(table, file, DELIMITERS[suffix])
 
 
-def _defuse(table: pa.Table) -> pa.Table:
+def defuse(table: pa.Table) -> pa.Table:
     columns = [
         pc.replace_substring_regex(column, FORMULA, r"'\1") if is_text(column) else column
         for column in table.columns
@@ -101,11 +101,15 @@ def _defuse(table: pa.Table) -> pa.Table:
 
 
 def _write_delimited(table: pa.Table, file: IO[bytes], delimiter: str) -> None:
+    file.write(delimiter.join(table.column_names).encode() + b"\n")
+    write_rows(table, file, delimiter)
+
+
+def write_rows(table: pa.Table, file: Any, delimiter: str) -> None:
     special = any(
         is_text(column) and pc.any(pc.match_substring_regex(column, f'["\r\n{delimiter}]')).as_py()
         for column in table.columns
     )
-    file.write(delimiter.join(table.column_names).encode() + b"\n")
     quoting = "needed" if special else "none"  # Arrow's "needed" quotes every text field
     options = csv.WriteOptions(
         include_header=False, batch_size=1 << 16, delimiter=delimiter, quoting_style=quoting

@@ -1,31 +1,31 @@
 """`gimv.read`."""
 
+import codecs
 import os
-import sys
 import time
 import warnings
-from collections.abc import Iterable
-from pathlib import Path
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack
+from dataclasses import replace
+from functools import partial
+from itertools import chain
 from typing import Any, get_args
 
-import numpy as np
-import pandas as pd
-import pyarrow as pa
-
-from gimv import _cluster
-from gimv._formats.edge_list import read_edge_list
-from gimv._formats.generators import is_generator, read_generator
-from gimv._formats.source import Request, Source
-from gimv._formats.tables import read_frame, read_matrix, to_ids
-from gimv._formats.values import BadValueError
-from gimv._formats.vertex_list import read_vertices
+from gimv import _checks, _cluster
+from gimv._formats import FORMATS
+from gimv._formats.locations import all_unchanged
+from gimv._formats.source import Reading, Request, Scanned, Source, tally
 from gimv._graph import Graph
-from gimv._ids import Ids
+from gimv._opening import open_source
 from gimv._progress import Progress
-from gimv.scheduler.loading import load
-from gimv.tasks.build import Recipe
-from gimv.tasks.edges import Duplicates
+from gimv.scheduler.loading import Input, load
+from gimv.scheduler.origin import Origin
+from gimv.scheduler.session import Session
+from gimv.tasks.building.recipe import Recipe
+from gimv.tasks.edges import Duplicates, Generated
 from gimv.tasks.errors import InputError
+
+_DELIMITER_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
 
 
 def read(
@@ -39,6 +39,9 @@ def read(
     weight: str | int | None = None,
     unweighted: bool = False,
     header: bool | None = None,
+    delimiter: str | None = None,
+    encoding: str | None = None,
+    skip_rows: int = 0,
     vertices: str | os.PathLike[str] | Iterable[Any] | None = None,
     duplicates: Duplicates | None = None,
     seed: int = 0,
@@ -49,19 +52,27 @@ def read(
     Parameters
     ----------
     source
-        The path of an edge list (``-`` for standard input), a pandas table, a SciPy sparse matrix,
-        or ``rmat:SCALE[:EDGE_FACTOR]``, ``uniform:SCALE[:EDGE_FACTOR]`` or ``grid:SIDE``.
+        A path, a glob, a folder of parts, an fsspec URL, or ``-`` for standard input; a pandas,
+        Arrow, Polars or Dask table; a SciPy sparse matrix; a NetworkX graph; or
+        ``rmat:SCALE[:EDGE_FACTOR]``, ``uniform:SCALE[:EDGE_FACTOR]`` or ``grid:SIDE``.
     format
-        ``"edgelist"`` reads a file as one, whatever else it looks like.
+        ``"edgelist"``, ``"adjlist"``, ``"parquet"``, ``"mtx"``, ``"metis"``, ``"dimacs"``,
+        ``"rodinia"``, ``"graphalytics"`` or ``"gimv"``. By default it is found from the content.
     directed, undirected
         Override the source. A file or table is directed unless it says otherwise, and a generated
         graph is undirected.
     src, dst, weight
-        Columns, by name or by position from 1.
+        Columns, by name or by position from 1. For NetworkX, ``weight`` names an attribute.
     unweighted
         Ignore any weights.
     header
         Whether a file's first row names its columns. By default that is detected.
+    delimiter
+        The character between fields, or ``"tab"`` or ``"space"``. By default it is detected.
+    encoding
+        Of text that is not UTF-8, Windows-1252, or UTF-16 with a byte-order mark.
+    skip_rows
+        How many lines to ignore at the top of each file.
     vertices
         Ids, or a file of them, that are vertices even if no edge names them.
     duplicates
@@ -79,8 +90,9 @@ def read(
     Examples
     --------
     >>> import pandas as pd
-    >>> read(pd.DataFrame({"src": ["ann", "bo"], "dst": ["bo", "cy"]}))
-    <gimv.Graph: 3 vertices, 2 edges, directed, unweighted>
+    >>> graph = read(pd.DataFrame({"src": ["ann", "bo"], "dst": ["bo", "cy"]}))
+    >>> graph.vertices, graph.edges, graph.directed
+    (3, 2, True)
     """
     started = time.perf_counter()
     if undirected and directed:
@@ -89,68 +101,103 @@ def read(
         raise InputError("a graph cannot both be unweighted and have a weight column")
     if duplicates not in (None, *get_args(Duplicates)):
         raise InputError(f"duplicates must be min, max or sum, not {duplicates!r}")
-    if format not in (None, "edgelist"):
-        raise InputError(f"unknown format {format!r}; the one format is edgelist")
-    directed = False if undirected else directed
+    if format not in (None, *FORMATS):
+        raise InputError(f"unknown format {format!r}; the formats are {', '.join(FORMATS)}")
+    _checks.count("skip_rows", skip_rows, 0)
     request = Request(
-        format, directed, src, dst, weight, unweighted, header, duplicates, _declared(vertices)
+        format=format,
+        directed=False if undirected else directed,
+        src=src,
+        dst=dst,
+        weight=weight,
+        unweighted=unweighted,
+        header=header,
+        duplicates=duplicates,
+        vertices=vertices,
+        delimiter=_delimiter(delimiter),
+        encoding=_encoding(encoding),
+        skip_rows=skip_rows,
     )
-
-    with Progress("Reading") as progress:
-        found = _open(source, request, seed, progress)
-        progress.show(f"Building a graph of {found.edges.count:,} edges")
-        recipe = Recipe(found.directed if directed is None else directed, duplicates or "min")
-        stored = load(found.edges, recipe, _cluster.for_building(cluster, 2 * found.edges.count))
-    if not stored.manifest.vertices:
-        raise InputError("the graph has no edges and no vertices")
-    if stored.manifest.weights_differed and duplicates is None:
+    with Progress("Reading") as progress, ExitStack() as pipes:
+        found = open_source(source, request, seed, pipes)
+        if isinstance(found, Graph):
+            found._load_seconds = time.perf_counter() - started
+            return found
+        session = (
+            _cluster.for_running(cluster)
+            if found.lazy
+            else _cluster.for_building(cluster, 2 * found.edges)
+        )
+        origin, reading = _build(found, request, session, progress)
+    if origin.manifest.weights_differed and duplicates is None:
         warnings.warn(
             "some repeated edges had different weights, and each kept its least; "
             "choose with --duplicates min, max or sum",
             stacklevel=2,
         )
-    ids = Ids(pa.array(stored.folder.open("ids", np.int64))) if found.ids is None else found.ids
-    weights = found.weights or ("the number of repeats" if stored.manifest.weight_dtype else None)
-    return Graph(stored, ids, weights, time.perf_counter() - started)
+    if not origin.local:
+        origin.again = partial(_build_again, found, request)
+    graph = Graph(origin, reading, time.perf_counter() - started)
+    graph._ids  # noqa: B018  (fetched now, while the workers have them)
+    return graph
 
 
 def as_graph(graph: Any, cluster: "_cluster.Cluster | None") -> Graph:
     return graph if isinstance(graph, Graph) else read(graph, cluster=cluster)
 
 
-def _declared(vertices: Any) -> pa.ChunkedArray | None:
-    if vertices is None:
-        return None
-    if isinstance(vertices, str | os.PathLike):
-        return read_vertices(os.fspath(vertices))
-    if not isinstance(vertices, Iterable):
-        raise InputError(f"vertices must be ids or the path of a file of them, not {vertices!r}")
-    listed = vertices if isinstance(vertices, np.ndarray | pd.Series | range) else list(vertices)
-    try:
-        return pa.chunked_array([to_ids(pd.Series(listed), "vertex")])
-    except BadValueError as error:
-        raise InputError(f"vertices, item {error.row}: {error.cause}") from None
+def _build(
+    source: Source, request: Request, session: Session | None, progress: Progress
+) -> tuple[Origin, Reading]:
+    readings: list[Reading] = []
+
+    def conclude(results: Iterator[list[Scanned]]) -> Recipe:
+        shape = source.conclude(tally(chain.from_iterable(results)))
+        reading, directed = shape.reading, shape.directed
+        if request.directed is not None:
+            reading, directed = replace(reading, direction="as asked"), request.directed
+        if request.duplicates == "sum" and not isinstance(source.parts, Generated):
+            reading = replace(reading, weights=reading.weights or "the number of repeats")
+        readings.append(reading)
+        weighted, mirrored = shape.reading.weights is not None, shape.mirrored and not directed
+        return Recipe(directed, request.duplicates or "min", weighted, mirrored, shape.ids)
+
+    can_read = None if source.files is None else partial(all_unchanged, source.files)
+    origin = load(
+        Input(source.parts, conclude, source.edges, can_read, source.lazy), session, progress.show
+    )
+    return origin, readings[-1]
 
 
-def _open(source: Any, request: Request, seed: int, progress: Progress) -> Source:
-    if isinstance(source, pd.DataFrame):
-        return read_frame(source, request)
-    if (sparse := sys.modules.get("scipy.sparse")) and sparse.issparse(source):
-        _refuse_table_options(request, "a matrix")
-        return read_matrix(source, request)
-    if not isinstance(source, str | os.PathLike):
+def _build_again(source: Source, request: Request, session: Session | None) -> Origin:
+    """For a graph that only other hosts had, once they no longer do."""
+    if changed := [
+        each.name for each in source.files or () if not each.url and not each.is_unchanged()
+    ]:
         raise InputError(
-            f"cannot read a {type(source).__name__}: give the path of an edge list, the name of a "
-            "generator, a pandas table or a SciPy sparse matrix"
+            f"the workers no longer have the graph, and {changed[0]} has changed since it was read"
         )
-    name = os.fspath(source)
-    if is_generator(name) and not Path(name).exists():
-        _refuse_table_options(request, "a generated graph")
-        return read_generator(name, seed)
-    return read_edge_list(name, request, lambda edges: progress.show(f"Reading: {edges:,} edges"))
+    if source.lazy:
+        session = session or _cluster.for_running(None)
+    with Progress("Reading again") as progress, warnings.catch_warnings(action="ignore"):
+        return _build(source, request, session, progress)[0]
 
 
-def _refuse_table_options(request: Request, what: str) -> None:
-    for option in ("src", "dst", "weight", "header", "vertices"):
-        if getattr(request, option) is not None:
-            raise InputError(f"the option {option} does not apply to {what}")
+def _delimiter(given: Any) -> str | None:
+    if given is None:
+        return None
+    mark = _DELIMITER_NAMES.get(given, given) if isinstance(given, str) else ""
+    if len(mark) != 1 or not mark.isascii() or mark.isalnum() or mark in '"\r\n\0-.':
+        raise InputError(
+            f"the delimiter must be one mark such as , ; or |, or tab or space, not {given!r}"
+        )
+    return mark
+
+
+def _encoding(given: Any) -> str | None:
+    try:
+        if given is not None:
+            "".encode(given)  # refuses codecs that are not for text
+        return given and codecs.lookup(given).name
+    except (LookupError, TypeError, ValueError):
+        raise InputError(f"unknown encoding {given!r}") from None

@@ -1,5 +1,7 @@
 """What a command prints when it is given no output file."""
 
+from typing import Any
+
 from dask.utils import format_time
 
 from gimv._graph import Graph
@@ -25,6 +27,24 @@ def summarize(name: str, graph: Graph, result: Result) -> str:
             *rows,
         ]
     )
+
+
+def describe(name: str, facts: dict[str, Any]) -> str:
+    """The facts of `gimv.info`, for people."""
+    direction = "directed" if facts["directed"] else "undirected"
+    rows = {
+        "format": facts["format"],
+        "vertices": f"{facts['vertices']:,}",
+        "edges": f"{facts['edges']:,}",
+        "direction": f"{direction} ({facts['direction']})",
+        "weights": f"from {facts['weights']}" if facts["weighted"] else "none",
+        "ids": facts["ids"],
+        "duplicates": f"{facts['duplicates']:,}",
+        "self-loops": f"{facts['self_loops']:,}",
+        "isolated": f"{facts['isolated']:,}",
+    }
+    lines = [*rows.items(), *(("note", note) for note in facts["notes"])]
+    return "\n".join(map(printable, [name, *(f"  {label:<11} {value}" for label, value in lines)]))
 
 
 def printable(text: str) -> str:

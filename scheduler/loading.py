@@ -1,53 +1,116 @@
-"""Builds a graph where that is fastest: on a GPU worker of this host, else in this process."""
+"""Runs the steps of `gimv.tasks.building` in order, on a crew."""
 
-from dataclasses import replace
+from collections.abc import Callable, Generator, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import Any
 
-from gimv.scheduler.session import Session, deadline
-from gimv.tasks import visit
-from gimv.tasks.build import Recipe, build, device_bytes, scratch_bytes
-from gimv.tasks.cpu.device import CpuDevice
-from gimv.tasks.edges import Generated, Listed, Spooled
-from gimv.tasks.errors import WorkerError
-from gimv.tasks.folder import Folder, new_name
-from gimv.tasks.store import StoredGraph
+from gimv.scheduler.crew import Crew, always
+from gimv.scheduler.origin import Keeper, Origin
+from gimv.scheduler.session import Session
+from gimv.tasks.building import order, renumber, shards, sort
+from gimv.tasks.building.recipe import Recipe
+from gimv.tasks.edges import Generated, Listed
+from gimv.tasks.errors import InputError
+from gimv.tasks.store import VECTOR_BYTES, Manifest, StoredGraph
+
+SCANNED_BYTES_PER_EDGE = 24  # in shards and then by rank, at a guess
+SMALL_EDGES = 1 << 20  # the client builds a table of its own this small before Dask has begun to
+GPU_VERTEX_BYTES = 48  # degree counts, the order, and the sort that finds it
+GPU_EDGE_BYTES = 8  # with less, it would read the edges over 16 times
 
 
-def load(edges: Generated | Listed, recipe: Recipe, session: Session | None) -> StoredGraph:
-    """Under a host budget the stored graph goes to disk, where the system can page it out."""
-    device, budget = CpuDevice(), session.options.host_memory if session else None
-    folder = Folder.create(new_name(), scratch_bytes(edges), on_disk=budget is not None)
+@dataclass(frozen=True)
+class Input:
+    parts: Sequence[shards.Part] | Generated
+    conclude: Callable[[Iterator[Any]], Recipe]  # from what each part returned, in order
+    edges: int  # at a guess
+    can_read: Callable[[], bool] | None = always  # asked of workers; None if only the client can
+    lazy: Sequence[Any] = ()  # a delayed argument for each of the first parts
+
+
+def load(source: Input, session: Session | None, say: Callable[[str], None]) -> Origin:
+    with Crew(session) as crew, ThreadPoolExecutor(1) as background:
+        generated = isinstance(source.parts, Generated)
+        if session and generated:
+            session.grow_for(2 * source.edges)
+        guess = 0 if generated else SCANNED_BYTES_PER_EDGE * source.edges
+        work = crew.settle(guess, source.can_read)
+
+        def start_gpus(edges: int) -> None:
+            """They take seconds, which reading can use."""
+            if session:
+                background.submit(session.grow_for, 2 * edges)
+
+        if isinstance(source.parts, Generated):
+            edges: Generated | Listed = source.parts
+            recipe = source.conclude(iter(()))
+        else:
+            start_gpus(source.edges)
+            found, recipe = crew.persist(lambda: _scan(crew, work, source, say))
+            count = sum(shard.edges for shard in found)
+            start_gpus(count)
+            say(f"Numbering the vertices of {count:,} edges")
+            edges = crew.persist(lambda: crew.run(renumber.renumber, work, found, recipe))
+            crew.persist(lambda: crew.run(renumber.discard, work, found))
+            background.shutdown()
+        if not edges.vertices:
+            raise InputError("the graph has no edges and no vertices")
+        if source.can_read or edges.count > SMALL_EDGES:
+            crew.recruit(work, GPU_VERTEX_BYTES * edges.vertices + GPU_EDGE_BYTES * edges.count)
+
+        say(f"Sorting {edges.count:,} edges")
+        nbytes = sort.graph_bytes(order.Build("", edges, recipe)) + VECTOR_BYTES * edges.vertices
+        build = order.Build(crew.folder(nbytes), edges, recipe)
+        manifest = crew.persist(lambda: _build(crew, build))
+        if session and crew.keeper:
+            keeper = Keeper(session, crew.keeper, crew.take(build.graph))
+            return Origin(build.graph, manifest, keeper=keeper)
+        return Origin(build.graph, manifest, StoredGraph.find(build.graph))
+
+
+def _scan(
+    crew: Crew, work: str, source: Input, say: Callable[[str], None]
+) -> tuple[list[shards.Shard], Recipe]:
+    assert not isinstance(source.parts, Generated)
+    found: list[shards.Shard] = []
+    calls = [(work, part) for part in source.parts]
+
+    def scanned() -> Generator[Any, None, None]:
+        if source.lazy:
+            yield from crew.map_lazy(
+                shards.scan, [(*call, each) for call, each in zip(calls, source.lazy, strict=False)]
+            )
+        yield from crew.map(shards.scan, calls[len(source.lazy) :])
+
+    results = scanned()
+
+    def learned() -> Iterator[Any]:
+        edges = 0
+        for made, facts in results:
+            found.extend(made)
+            edges += sum(shard.edges for shard in made)
+            say(f"Reading: {edges:,} edges")
+            yield facts
+
     try:
-        if not (session and _build_on_gpu(edges, recipe, folder, session, device)):
-            build(edges, replace(recipe, pass_bytes=recipe.pass_bytes or budget), folder, device)
-    except BaseException:
-        folder.close()
-        raise
-    return StoredGraph(folder)
+        return found, source.conclude(learned())
+    finally:
+        results.close()
 
 
-def _build_on_gpu(
-    edges: Generated | Listed, recipe: Recipe, folder: Folder, session: Session, device: CpuDevice
-) -> bool:
-    session.grow_for(2 * edges.count)
-    if not session.options.allows("gpu") or (session.embedded and not session.embedded.has_gpus):
-        return False
-    budget = session.options.gpu_memory
-    for worker in session.workers(wait=True):
-        if worker.kind != "gpu":
-            continue
-        address, needed = worker.address, device_bytes(edges)
-        try:
-            asked = session.submit(
-                "gimv-meet", address, visit.can_build, folder.name, needed, budget
-            )
-            if not session.result(asked, [address], deadline()):
-                continue
-            sent = Spooled.write(edges, folder, device.pool) if isinstance(edges, Listed) else edges
-            arguments = folder.name, sent, recipe, budget
-            session.result(
-                session.submit("gimv-build", address, visit.build_here, *arguments), [address]
-            )
-        except WorkerError:  # it died or ran out of memory, and the CPU can still do the job
-            return False
-        return True
-    return False
+def _build(crew: Crew, build: order.Build) -> Manifest:
+    crew.run(order.order, build)
+    spill = crew.folder(sort.spill_bytes(build)) if crew.kind == "cpu" else None
+    try:
+        for name in build.sides:
+            side, size = sort.Side(build, name, spill), crew.size
+            shares = crew.run(sort.divide, side, size)
+            if spill:
+                list(crew.map(sort.fill_buckets, [(side, me, size) for me in range(size)]))
+            written = list(crew.map(sort.sort, [(side, rows) for rows in shares]))
+            crew.run(sort.close_gaps, side, written)
+    finally:
+        if spill:
+            crew.drop(spill)
+    return crew.run(sort.finish, build, written)

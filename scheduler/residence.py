@@ -4,17 +4,20 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import Any
+from functools import partial
+from typing import Any, TypeVar
 
 import numpy as np
 
 from gimv.scheduler import costs, profiles
 from gimv.scheduler.balancer import Balancer
+from gimv.scheduler.copying import copy_to
 from gimv.scheduler.costs import Worker
+from gimv.scheduler.origin import Origin
 from gimv.scheduler.session import Session, deadline, threads_for
 from gimv.scheduler.workload import Workload
 from gimv.tasks import visit
-from gimv.tasks.arrays import HostArray, chunks
+from gimv.tasks.arrays import HostArray
 from gimv.tasks.errors import SnapshotLostError, WorkerLostError
 from gimv.tasks.job import Spec
 from gimv.tasks.layout import Block
@@ -22,17 +25,17 @@ from gimv.tasks.store import StoredGraph
 from gimv.tasks.threads import Pool
 from gimv.tasks.visit import Introduction, Room
 
-COPY_BYTES = 64 << 20  # of a graph, on their way to another host at once
+T = TypeVar("T")
 SHRINK = 0.75  # of what a worker was using when its memory ran out
 
 
 class Residence:
     """The workers keep the graph for as long as this object keeps their futures."""
 
-    def __init__(self, graph: StoredGraph, session: Session) -> None:
-        self.graph = graph
+    def __init__(self, origin: Origin, session: Session) -> None:
+        self.origin = origin
+        self.manifest = origin.manifest
         self.session = session
-        self.host = graph.folder.host
         self.lock = threading.Lock()  # for one epoch: planning it, running it and learning from it
         self.direct = True
         self.has_blocks: set[tuple[str, str]] = set()  # (address, layout)
@@ -68,10 +71,10 @@ class Residence:
         self._mapped.clear()
 
     def balancer(self, spec: Spec) -> Balancer:
-        manifest = self.graph.manifest
+        manifest = self.manifest
         needs = spec.needs(manifest)
         if spec.cut not in self._blocks:
-            self._blocks[spec.cut] = spec.cut(self.graph, self._pool)
+            self._blocks[spec.cut] = self.origin.ask(partial(_cut, spec.cut))
         if (spec.layout, needs) not in self._balancers:
             workload = Workload(
                 self._blocks[spec.cut], needs, manifest.vertices, manifest.connected
@@ -128,54 +131,48 @@ class Residence:
 
     def fetch(self, buffers: dict[str, str], holders: dict[str, str]) -> HostArray:
         """The bytes of a snapshot, from this host's buffer if there is one. Both are by host."""
-        if self.host not in buffers:
+        folder = self.origin.local and self.origin.local.folder
+        if not folder or folder.host not in buffers:
             host, buffer = next(iter(buffers.items()))
             return self._call("gimv-fetch", holders[host], visit.read_buffer, buffer)  # type: ignore[no-any-return]
-        name = buffers[self.host]
+        name = buffers[folder.host]
         if name not in self._mapped:
             try:
-                self._mapped[name] = self.graph.folder.open(name, np.uint8)
+                self._mapped[name] = folder.open(name, np.uint8)
             except FileNotFoundError:
-                raise SnapshotLostError(holders[self.host], "closed too soon") from None
+                raise SnapshotLostError(holders[folder.host], "closed too soon") from None
         copy = np.empty_like(self._mapped[name])
         self._pool.copy(self._mapped[name], copy)
         return copy
 
     def _call(self, name: str, address: str, function: Callable[..., Any], *arguments: Any) -> Any:
-        future = self.session.submit(name, address, function, self.graph.folder.name, *arguments)
+        future = self.session.submit(name, address, function, self.origin.name, *arguments)
         return self.session.result(future, [address], 10 * deadline())
 
     def _attach(self, addresses: list[str], shed_run: str | None = None) -> None:
-        session, name = self.session, self.graph.folder.name
+        session = self.session
         copies: list[tuple[str, Any]] = []
         while addresses:
-            asked = {
-                address: session.submit("gimv-attach", address, visit.attach, name, shed_run)
-                for address in addresses
-            }
+            arguments = visit.attach, self.origin.name, shed_run
+            asked = {each: session.submit("gimv-attach", each, *arguments) for each in addresses}
             for address, future in asked.items():
                 if room := session.result(future, [address], deadline()):
                     self._anchors[address], self._rooms[address] = future, room
                     addresses.remove(address)
             if copies and copies[-1][0] in addresses:
                 raise WorkerLostError(copies[-1][0], "lost its copy of the graph")
-            if addresses:  # the others on its host will then find the copy
-                copies.append((addresses[0], self._copy_to(addresses[0])))
+            if not addresses:
+                break
+            holder = None if self.origin.local else next(iter(self._rooms), None)
+            if not (self.origin.local or holder):
+                holder = self.origin.holder()
+            if self.origin.name == arguments[1]:  # else it was lost, and has been built again
+                # The others on its host will then find the copy.
+                copies.append((addresses[0], copy_to(session, self.origin, holder, addresses[0])))
 
-    def _copy_to(self, address: str) -> Any:
-        """Return the future that keeps the copy until a worker has attached to it."""
-        session, folder = self.session, self.graph.folder
-        files = {name: folder.open(name, np.uint8) for name in self.graph.files}
-        sizes = {name: len(data) for name, data in files.items()}
-        on_disk = session.options.host_memory is not None
-        opened = session.submit("gimv-copy", address, visit.open_copy, folder.name, sizes, on_disk)
-        session.result(opened, [address], deadline())
-        for name, data in files.items():
-            for part in chunks(len(data), COPY_BYTES):
-                [sent] = session.client.scatter([data[part.slice]], workers=[address], hash=False)
-                self._call("gimv-copy", address, visit.write_copy, name, part.start, sent)
-        self._call("gimv-copy", address, visit.finish_copy, self.graph.manifest)
-        return opened
+
+def _cut(cut: Callable[[StoredGraph, Pool], T], graph: StoredGraph) -> T:
+    return cut(graph, Pool())
 
 
 def _device(worker: Introduction, present: Sequence[Introduction]) -> str:

@@ -170,7 +170,7 @@ class Run:
         informed = {(share.address, spec.layout) for share in shares}
         self._number += 1
         self._plan = plan = EpochPlan(
-            graph=residence.graph.folder.name,
+            graph=residence.origin.name,
             run=self._id,
             generation=self._generation,
             number=self._number,
@@ -187,7 +187,7 @@ class Run:
             deadline=max(deadline(), 10 * decision.placement.seconds),
             topic=session.topic,
         )
-        finished = epochs.execute(session, plan, residence.graph.manifest.arcs)
+        finished = epochs.execute(session, plan, residence.manifest.arcs)
         residence.has_blocks |= informed
         timing = finished.timings[self._owners[0].address]
         self.cursor, self._anchors = timing.cursor, finished.anchors

@@ -110,6 +110,15 @@ class SortedRows(NamedTuple):
     weights_differed: bool
 
 
+class Buckets(NamedTuple):
+    """Arcs in a scratch file, grouped by range of rows. The workers of a host fill it together."""
+
+    bounds: HostArray  # the first row of each bucket, and the end of the last
+    filled: HostArray  # where each bucket's next arc goes
+    keys: HostArray  # row << 32 | column
+    weights: HostArray | None
+
+
 class Sorting(NamedTuple):
     """Which arcs to sort, and how to merge the repeated ones."""
 
@@ -119,6 +128,7 @@ class Sorting(NamedTuple):
     outgoing: bool  # it gives row u the column v
     duplicates: Duplicates
     weight_dtype: str | None
+    buckets: Buckets | None  # for a CPU. A GPU reads the edges again for each range of rows.
 
 
 class BuildKernels(Protocol):
@@ -126,11 +136,13 @@ class BuildKernels(Protocol):
 
     def generate(self, rule: Generated, edges: Span) -> Chunk: ...
 
-    def count(self, chunks: Chunks, vertices: int) -> tuple[DeviceArray, DeviceArray, int]:
-        """How often each rank is a source and a destination (int64), and the number of edges."""
+    def count(self, chunks: Chunks, vertices: int, memory: int) -> tuple[DeviceArray, DeviceArray]:
+        """How often each rank is a source, and how often a destination (int64)."""
 
-    def sort(self, chunks: Chunks, rows: Span, sorting: Sorting) -> Iterator[SortedRows]:
-        """The arcs of ``rows``, sorted and without repeats, from one pass over the edges."""
+    def sort(
+        self, chunks: Chunks, rows: Span, sorting: Sorting, memory: int
+    ) -> Iterator[SortedRows]:
+        """The arcs of ``rows``, in order and without repeats, using about ``memory`` bytes."""
 
 
 class Link(Protocol):

@@ -1,15 +1,12 @@
 """What a graph is built from: edges that are listed, or a rule that generates them."""
 
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import ClassVar, Literal, NamedTuple
 
-import numpy as np
-
-from gimv.tasks.arrays import DeviceArray, HostArray
-from gimv.tasks.folder import Folder
-from gimv.tasks.threads import Pool
+from gimv.tasks.arrays import DeviceArray
 
 Duplicates = Literal["min", "max", "sum"]
+IdKind = Literal["range", "integer", "text"]  # a range needs no table
 GENERATORS = ("rmat", "uniform", "grid")  # kernels know a generator by its index here
 NO_VERTEX = 0xFFFFFFFF  # both ends of a generated edge that is left out, being a loop
 
@@ -33,6 +30,8 @@ class Generated:
     size: int  # the scale, or a grid's side
     factor: int = 16
     seed: int = 0
+    weight_dtype: ClassVar[None] = None
+    id_kind: ClassVar[IdKind] = "range"
 
     @property
     def vertices(self) -> int:
@@ -47,42 +46,10 @@ class Generated:
 
 @dataclass(frozen=True)
 class Listed:
-    """Edges in host memory.
+    """Edges between ranks, in the files ``src``, ``dst`` and ``weights`` of a scratch folder."""
 
-    With ``vertices``, the ends are ranks below it. Without, they are any int64 ids, and
-    ``declared`` may add ids that no edge names.
-    """
-
-    src: HostArray
-    dst: HostArray
-    weights: HostArray | None = None
-    vertices: int | None = None
-    declared: HostArray | None = None
-
-    @property
-    def count(self) -> int:
-        return len(self.src)
-
-
-@dataclass(frozen=True)
-class Spooled:
-    """`Listed` edges put in a folder, for another process of this host to build from."""
-
-    dtypes: dict[str, str]
-    vertices: int | None
-
-    @classmethod
-    def write(cls, edges: Listed, folder: Folder, pool: Pool) -> "Spooled":
-        dtypes = {}
-        for name in ("src", "dst", "weights", "declared"):
-            if (array := getattr(edges, name)) is not None:
-                pool.copy(array, folder.allocate(f"edge-{name}", len(array), array.dtype, pool))
-                dtypes[name] = np.dtype(array.dtype).name
-        return cls(dtypes, edges.vertices)
-
-    def take(self, folder: Folder) -> Listed:
-        """Map the arrays and unlink their files."""
-        arrays = {name: folder.open(f"edge-{name}", dtype) for name, dtype in self.dtypes.items()}
-        for name in arrays:
-            folder.remove(f"edge-{name}")
-        return Listed(vertices=self.vertices, **arrays)
+    folder: str
+    count: int
+    vertices: int
+    weight_dtype: str | None
+    id_kind: IdKind

@@ -18,9 +18,13 @@ import tempfile
 import time
 import uuid
 import weakref
+from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+import psutil
+from distributed.system import MEMORY_LIMIT
 
 from gimv.tasks.arrays import DType, HostArray, Span
 from gimv.tasks.errors import RunError
@@ -28,6 +32,8 @@ from gimv.tasks.threads import Pool
 
 _NAME = re.compile(r"gimv-[0-9a-f]{32}")
 _TOKEN = "token"
+_SHARED_MEMORY = Path("/dev/shm")
+_MEMORY_SHARE = 0.5  # of what is available: shared memory cannot be paged out
 _UNBORN_SECONDS = 60  # a folder with no token may be one whose maker is about to lock it
 _MADV_POPULATE_WRITE = 23  # Linux 5.14
 _COMMIT_BYTES = 4 << 20
@@ -49,8 +55,25 @@ def machine() -> str:
 def _roots(*, on_disk: bool = False) -> list[Path]:
     if chosen := os.environ.get("GIMV_SCRATCH"):
         return [Path(chosen)]
-    roots = [*([] if on_disk else [Path("/dev/shm")]), Path(tempfile.gettempdir())]
+    roots = [*([] if on_disk else [_SHARED_MEMORY]), Path(tempfile.gettempdir())]
     return [root for root in roots if os.access(root, os.W_OK)]
+
+
+def available_memory() -> int:
+    return int(min(psutil.virtual_memory().available, MEMORY_LIMIT))
+
+
+def _room(root: Path) -> int:
+    free = shutil.disk_usage(root).free
+    return min(free, int(_MEMORY_SHARE * available_memory())) if root == _SHARED_MEMORY else free
+
+
+def unmap_pages(array: HostArray) -> None:
+    """Take a mapped file's pages out of this process's resident size. The contents stay."""
+    if array.nbytes:
+        skew = array.ctypes.data % mmap.PAGESIZE
+        start, size = ctypes.c_void_p(array.ctypes.data - skew), array.nbytes + skew
+        _libc.madvise(start, ctypes.c_size_t(size), mmap.MADV_DONTNEED)
 
 
 class Folder:
@@ -67,14 +90,19 @@ class Folder:
         self._leave()
 
     @classmethod
-    def create(cls, name: str, nbytes: int, *, on_disk: bool = False) -> "Folder":
-        """Make a folder in shared memory if ``nbytes`` fit there, else on disk."""
-        free = {}
-        for root in _roots(on_disk=on_disk):
+    def create(
+        cls, name: str, nbytes: int, *, on_disk: bool = False, guessed: bool = False
+    ) -> "Folder":
+        """Make a folder in shared memory if ``nbytes`` fit there, else on disk.
+
+        A size that is only ``guessed`` is no reason to refuse.
+        """
+        free, roots = {}, _roots(on_disk=on_disk)
+        for root in roots:
             try:
                 _clear_abandoned(root)
-                free[root] = shutil.disk_usage(root).free
-                if free[root] < nbytes:
+                free[root] = _room(root)
+                if free[root] < nbytes and not (guessed and root == roots[-1]):
                     continue
                 (root / name).mkdir(mode=0o700, exist_ok=True)
                 folder = cls(root / name)
@@ -129,25 +157,39 @@ class Folder:
         return self.open(name, dtype, writable=True)
 
     def resize(self, name: str, nbytes: int) -> None:
-        with (self.path / name).open("ab") as file:
+        with self._writing(), (self.path / name).open("ab") as file:
             file.truncate(nbytes)
 
-    def commit(self, part: HostArray, pool: Pool) -> None:
-        """Give ``part`` its pages: on several threads, and with an error instead of SIGBUS."""
+    def write(self, name: str, parts: Iterable[Any]) -> None:
+        """A file of these buffers, which others see whole or not at all."""
+        draft = self.path / f"{name}.part"
+        with self._writing():
+            with draft.open("wb") as file:
+                file.writelines(parts)
+            draft.rename(self.path / name)
+
+    def claim(self, name: str, nbytes: int, pool: Pool) -> None:
+        """A new file whose space is assured, for writing in any order."""
+        self.remove(name)
+        if self.path.parent == _SHARED_MEMORY or not nbytes:
+            self.allocate(name, nbytes, np.uint8, pool)
+        else:  # committing would write every page twice
+            with self._writing(), (self.path / name).open("wb") as file:
+                os.posix_fallocate(file.fileno(), 0, nbytes)
+
+    def commit(self, part: HostArray, pool: Pool | None = None) -> None:
+        """Give ``part`` its pages, with an error instead of SIGBUS if there is no room."""
 
         def populate(span: Span) -> None:
             start, size = ctypes.c_void_p(span.start), ctypes.c_size_t(span.size)
             failed = _libc.madvise(start, size, _MADV_POPULATE_WRITE)
             if failed and ctypes.get_errno() != errno.EINVAL:  # EINVAL: an older kernel
-                raise RunError(
-                    f"{self.path.parent} is full. Set GIMV_SCRATCH to a folder with more room."
-                )
+                raise self._full()
 
+        start = part.ctypes.data
+        pages = Span(start - start % mmap.PAGESIZE, start + part.nbytes)
         if part.nbytes:
-            start = part.ctypes.data
-            pool.over(
-                populate, Span(start - start % mmap.PAGESIZE, start + part.nbytes), _COMMIT_BYTES
-            )
+            pool.over(populate, pages, _COMMIT_BYTES) if pool else populate(pages)
 
     def allocate(self, name: str, count: int, dtype: DType, pool: Pool) -> HostArray:
         array = self.reserve(name, count, dtype)
@@ -156,6 +198,18 @@ class Folder:
 
     def remove(self, name: str) -> None:
         (self.path / name).unlink(missing_ok=True)
+
+    @contextlib.contextmanager
+    def _writing(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+                raise self._full() from None
+            raise RunError(f"cannot write in {self.path.parent}: {error.strerror}") from None
+
+    def _full(self) -> RunError:
+        return RunError(f"{self.path.parent} is full. Set GIMV_SCRATCH to a folder with more room.")
 
 
 def _remove_if_unused(path: Path) -> None:

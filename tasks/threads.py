@@ -64,6 +64,9 @@ class Pool:
         finally:
             wait([future for future in ahead if not future.cancel()])
 
+    def each(self, work: Callable[[T], object], items: Iterable[T]) -> None:
+        deque(self.map(work, items), maxlen=0)
+
     def copy(self, source: HostArray, target: HostArray) -> None:
         """``target[:] = source``, on several threads."""
         rows = max(COPY_BYTES // max(target[:1].nbytes, 1), len(target) // self.threads + 1)

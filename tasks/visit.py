@@ -1,26 +1,26 @@
-"""The Dask tasks other than epochs: meeting a worker, and giving it a graph."""
+"""The Dask tasks that meet a worker, and give it a graph."""
 
 import gc
 import os
+from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass
+from typing import TypeVar
 
 import numpy as np
-import psutil
 from dask.system import CPU_COUNT
-from distributed.system import MEMORY_LIMIT
 
 from gimv.tasks import VERSION, dask_internals
 from gimv.tasks.arrays import HostArray
-from gimv.tasks.build import Recipe, build
 from gimv.tasks.device import Kind
-from gimv.tasks.edges import Generated, Spooled
-from gimv.tasks.errors import RunError
-from gimv.tasks.folder import Folder, machine
+from gimv.tasks.errors import AmnesiaError, RunError
+from gimv.tasks.folder import Folder, available_memory, machine
+from gimv.tasks.mapped import FileLink
 from gimv.tasks.node import Node
 from gimv.tasks.site import Site
-from gimv.tasks.store import Manifest, StoredGraph
+from gimv.tasks.store import VECTOR_BYTES, Manifest, StoredGraph, write_link
 
+T = TypeVar("T")
 USABLE = 0.9  # of free memory; the rest is for drivers, and for other programs to grow
 DASK_USABLE = 0.5  # of a worker's memory limit, which also counts the mapped graph
 
@@ -98,7 +98,7 @@ def attach(name: str, shed_run: str | None = None) -> Room | None:
         on_device = sum(holding.device_bytes for holding in holdings)
         on_host = sum(holding.host_bytes for holding in holdings)
         gpu = device.kind == "gpu"
-        available = min(psutil.virtual_memory().available, MEMORY_LIMIT)
+        available = available_memory()
         limit = dask_internals.memory_limit(node.worker)
         return Room(
             host=site.graph.folder.host,
@@ -109,39 +109,37 @@ def attach(name: str, shed_run: str | None = None) -> Room | None:
         )
 
 
-def build_here(
-    name: str, edges: Generated | Spooled, recipe: Recipe, gpu_memory: int | None
-) -> None:
-    """Build into the client's folder."""
-    node, folder = Node.here(), Folder.find(name)
-    assert folder is not None
-    with node.task(gpu_memory):
-        node.device.pool.threads = CPU_COUNT
-        try:
-            listed = edges.take(folder) if isinstance(edges, Spooled) else edges
-            build(listed, recipe, folder, node.device)
-        finally:
-            folder.close()
-            node.device.trim()
-
-
-def can_build(name: str, nbytes: int, gpu_memory: int | None) -> bool:
-    """Whether this worker sees the client's folder, and has ``nbytes`` free on its device."""
-    node = Node.here()
-    with node.task(gpu_memory):
-        return Folder.find(name) is not None and node.device.free_bytes() >= nbytes
-
-
 def open_copy(name: str, sizes: dict[str, int], on_disk: bool) -> None:
     """Begin this host's copy of a graph. It is kept while this task is remembered."""
+    folder = keep_folder(name, sum(sizes.values()), on_disk)
+    for file, size in sizes.items():
+        folder.resize(file, size)
 
-    def create(cleanup: ExitStack) -> None:
-        folder = Folder.create(name, sum(sizes.values()), on_disk=on_disk)
+
+def open_link(name: str, manifest: Manifest, link: FileLink) -> bool:
+    """Let this host use a stored graph where it lies, if it can see the file."""
+    if link.sections() is None:
+        return False
+    write_link(keep_folder(name, VECTOR_BYTES * manifest.vertices, False), manifest, link)
+    return True
+
+
+def keep_folder(name: str, nbytes: int, on_disk: bool, guessed: bool = False) -> Folder:
+    """Find or make a folder, and keep it while the calling task is remembered."""
+
+    def create(cleanup: ExitStack) -> Folder:
+        folder = Folder.find(name) or Folder.create(name, nbytes, on_disk=on_disk, guessed=guessed)
         cleanup.callback(folder.close)
-        for file, size in sizes.items():
-            folder.resize(file, size)
+        return folder
 
-    Node.here().hold((name, "copy"), create)
+    return Node.here().hold((name, "copy"), create)
+
+
+def ask(name: str, question: Callable[[StoredGraph], T]) -> T:
+    """For a client whose host has no copy."""
+    if (graph := StoredGraph.find(name)) is None:
+        raise AmnesiaError(Node.here().worker.address, "has lost its copy of the graph")
+    return question(graph)
 
 
 def write_copy(name: str, file: str, start: int, data: HostArray) -> None:

@@ -90,3 +90,14 @@ def device(request):
 
     cupy.cuda.set_allocator(None)
     return CudaDevice()
+
+
+@pytest.fixture
+def read(tmp_path):
+    """Reads a file with this content."""
+
+    def read(content, name="edges.txt", **options):
+        (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
+        return gimv.read(tmp_path / name, **options)
+
+    return read

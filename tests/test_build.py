@@ -1,24 +1,42 @@
 """The builder and the generators, on each device, against SciPy."""
 
 import numpy as np
+import pyarrow as pa
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from support import as_matrix
 
 import gimv
+from gimv.scheduler import crew, loading
+from gimv.tasks import id_table
 from gimv.tasks.blocks import sweep_blocks
-from gimv.tasks.build import Recipe, build, scratch_bytes
+from gimv.tasks.building import bench, renumber
+from gimv.tasks.building.recipe import Recipe
+from gimv.tasks.building.shards import Batch
 from gimv.tasks.cpu.device import CpuDevice
-from gimv.tasks.edges import Generated, Listed
-from gimv.tasks.folder import Folder, new_name
-from gimv.tasks.store import StoredGraph
+from gimv.tasks.edges import Generated
 
 
-def built(edges, recipe, device):
-    folder = Folder.create(new_name(), scratch_bytes(edges))
-    build(edges, recipe, folder, device)
-    return StoredGraph(folder)
+def built(parts, recipe, device, workers=1, memory=None):
+    """Runs the steps in this process, divided as they would be among ``workers``."""
+
+    def run(allowance, step, *arguments):
+        chosen = device if allowance.kind == device.kind else CpuDevice()
+        with bench.Bench(chosen, memory) as mine:
+            return step(mine, *arguments)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(crew, "run_here", run)
+        patch.setattr(crew.Crew, "size", workers)
+        patch.setattr(crew.Crew, "recruit", lambda self, *_: setattr(self, "kind", device.kind))
+        patch.setattr(crew.Crew, "_allowance", lambda self, _: bench.Allowance(self.kind, 2))
+        if memory:  # many chunks, buckets and passes
+            patch.setattr(bench, "LEAST_MEMORY", 1)
+            patch.setattr(renumber, "LEAST_MERGED", 1)
+            patch.setattr(device, "free_bytes", lambda: memory)
+        source = loading.Input(parts, lambda results: [*results, recipe][-1], 0)
+        return loading.load(source, None, lambda _: None).local
 
 
 def arcs(csr, ids):
@@ -37,30 +55,41 @@ def arcs(csr, ids):
         min_size=1,
         max_size=80,
     ),
-    spread=st.sampled_from([1, 10**15]),
+    spread=st.sampled_from([1, 10**15, "text"]),
+    workers=st.sampled_from([1, 3]),
     dtype=st.sampled_from([None, "int64", "float32", "float64"]),
     directed=st.booleans(),
     duplicates=st.sampled_from(["min", "max", "sum"]),
     small_steps=st.booleans(),
 )
-def test_listed_edges(device, edges, spread, dtype, directed, duplicates, small_steps):
+def test_listed_edges(device, edges, spread, workers, dtype, directed, duplicates, small_steps):
     src, dst, weights = (np.array(each) for each in zip(*edges, strict=True))
-    src, dst = (src - 5) * spread, (dst - 5) * spread
-    listed = Listed(
-        src, dst, weights.astype(dtype) if dtype else None, declared=np.array([9 * spread])
-    )
-    with pytest.MonkeyPatch.context() as patch:
-        if small_steps:  # many chunks, and many passes over them
-            patch.setattr(device.build, "chunk_edges", 7)
-        graph = built(listed, Recipe(directed, duplicates, 640 if small_steps else None), device)
+    scale = 1 if spread == "text" else spread
+    src, dst, lone = (src - 5) * scale, (dst - 5) * scale, 9 * scale
+    batches = [
+        Batch(
+            src[at : at + 9],
+            dst[at : at + 9],
+            weights[at : at + 9].astype(dtype) if dtype else None,
+        )
+        for at in range(0, len(edges), 9)
+    ]
+    if spread == "text":  # one text id makes all the others text
+        src, dst, lone = src.astype(str), dst.astype(str), "lone"
+    parts = [
+        lambda intake, batch=batch: intake.add(batch)
+        for batch in [*batches, Batch(pa.array([lone]))]
+    ]
+    recipe = Recipe(directed, duplicates, weighted=bool(dtype))
+    graph = built(parts, recipe, device, workers, 2000 if small_steps else None)
 
     groups = {}
     for u, v, weight in zip(src.tolist(), dst.tolist(), weights.tolist(), strict=True):
         for arc in {(u, v)} if directed else {(u, v), (v, u)}:
             groups.setdefault(arc, []).append(weight if dtype else 1)
     merge = {"min": min, "max": max, "sum": sum}[duplicates]
-    ids = graph.folder.open("ids", np.int64)
-    assert ids.tolist() == sorted({*src, *dst, 9 * spread})
+    ids = id_table.assemble(graph.manifest.id_kind, graph.open).to_numpy(zero_copy_only=False)
+    assert ids.tolist() == sorted({*src, *dst, lone})
     assert arcs(graph.outgoing, ids[graph.rank]) == {
         arc: merge(each) for arc, each in groups.items()
     }
@@ -85,7 +114,7 @@ def test_generators_are_the_same_on_the_gpu(rule, directed):
 
     first, second = (built(rule, Recipe(directed), each) for each in (CpuDevice(), CudaDevice()))
     assert first.manifest == second.manifest
-    for name in first.files:
+    for name in first.manifest.arrays:
         assert (first.folder.path / name).read_bytes() == (second.folder.path / name).read_bytes()
 
 

@@ -18,19 +18,10 @@ from scipy import sparse
 from support import edges_of, table
 
 import gimv
-from gimv._formats import text
+from gimv._formats import scanning
 
 PLAIN = [(1, 2), (2, 3)]
 WEIGHTED = [(1, 2, 0.5), (2, 3, 4.0)]
-
-
-@pytest.fixture
-def read(tmp_path):
-    def read(content, name="edges.txt", **options):
-        (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
-        return gimv.read(tmp_path / name, **options)
-
-    return read
 
 
 @pytest.mark.parametrize(
@@ -62,6 +53,12 @@ def read(tmp_path):
         ("1 99999999999999999999\n", [("1", "99999999999999999999")]),
         ("a b 0,5\nb c 1,5\n", [("a", "b", 0.5), ("b", "c", 1.5)]),
         ("a|1 b|2\n", [("a|1", "b|2")]),
+        ("Jane Doe|John Roe\n", [("Jane Doe", "John Roe")]),
+        ("caf\xe9;\u20ac\n".encode("cp1252"), [("caf\xe9", "\u20ac")]),
+        ("1 2 {}\n2 3 {'colour': 'red'}\n", PLAIN),
+        ("1 2 {'a': 1, 'weight': 0.5}\n2 3 {}\n", [(1, 2, 0.5), (2, 3, 1)]),
+        ("9223372036854775807 -9223372036854775808\n", [(2**63 - 1, -(2**63))]),
+        ("9223372036854775808 1\n", [("9223372036854775808", "1")]),
         ("a#1 b\n", [("a#1", "b")]),
         ("NA,null\nnan,NA\n", [("NA", "null"), ("nan", "NA")]),
         ("a,#b\n#b,c\n# a comment\n", [("#b", "c"), ("a", "#b")]),
@@ -97,7 +94,12 @@ def test_compression_is_found_from_the_content(read, compress):
         ("# c\n1 2\n3 4\n5\n", "line 4: expected 2 fields, found 1 field"),
         ("1 2\n3 4\n\n5 6 7\n", "line 4: expected 2 fields, found 3"),
         ("1,2\n\n3,4\n5\n", "line 4: expected 2 fields, found 1"),
-        ("Report,,\n1,2,5\n2,3,7\n", "line 1: the destination is missing"),
+        ("Report,,\na,b,5\nb,c,7\n", "line 1: the destination is missing; if it is a title"),
+        (
+            "Who knows whom\na,b\nb,c\n",
+            "line 1: expected 2 fields, found 1 field; if it is a title",
+        ),
+        ("1,,x\n2,3,y\n3,4,z\n", "line 1: the destination is missing"),
         ("1,2\n3,\n", "line 2: the destination is missing"),
         ("1 2 3\n3 4 heavy\n", "line 2: the weight 'heavy' is not a number"),
         ("1,2,3\n3,4,\n", "line 2: the weight is missing"),
@@ -107,14 +109,13 @@ def test_compression_is_found_from_the_content(read, compress):
         ),
         ("1;2;0,5\n2;3;1.234\n", "line 2: the weight '1.234' has a point, but others a comma"),
         ('a,b\nc,"d\ne,f\n', "line 2: a quote is not closed"),
-        (b"a b\ncaf\xe9 b\n", "line 2: the text is not UTF-8"),
+        (b"\xc3\xa9 b\ncaf\xe9 b\n", "line 2: the file mixes UTF-8 with another encoding"),
+        ("1 2\n".encode("utf-16-le"), "needs --encoding utf-16-le"),
+        ("% bip unweighted\n1 1\n", "line 1: a bipartite KONECT file"),
         (b"1 2\n3\0 4\n", "line 2: there is a zero byte"),
         ("1\n2\n", "line 1: expected a source and a destination"),
         ("# nothing\n", "has no edges"),
         ("", "has no edges"),
-        ("1 2 {'weight': 3}\n", "a NetworkX file"),
-        ("%%MatrixMarket matrix coordinate pattern general\n2 2 1\n1 2\n", "a Matrix Market file"),
-        ("c road\np sp 2 1\na 1 2 5\n", "a DIMACS file"),
         pytest.param("1 2\n" + "x" * (2 << 20), "line 2: the line is longer than", id="long"),
     ],
 )
@@ -125,7 +126,8 @@ def test_a_bad_file_names_the_place_and_the_cause(read, content, message):
 
 @pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
 def test_a_file_of_many_pieces(read, monkeypatch, end):
-    monkeypatch.setattr(text, "PIECE_BYTES", 257)
+    monkeypatch.setattr(scanning, "PIECE_BYTES", 257)
+    monkeypatch.setattr(scanning, "PART_BYTES", 1500)
     lines = [f"{i} {i + 1}" for i in range(1000)]
     assert edges_of(read(end.join(lines))) == [(i, i + 1) for i in range(1000)]
     assert ("999", "1000") in edges_of(read(end.join([*lines, "1000 last"])))
@@ -138,7 +140,13 @@ def test_a_file_of_many_pieces(read, monkeypatch, end):
     [
         ("who whom\n1 2\n2 3\n", "line 1: taken for a header", 2),
         ("1 2\n#2 3\n", "line 2: skipped as a comment", 1),
-        ("1 2 {}\n", "column 3 holds no numbers", 1),
+        ("1 2 likes\n", "column 3 holds no numbers", 1),
+        ("Report,,\n1,2,5\n2,3,7\n", "line 1: taken for a title", 2),
+        ("Votes\n(all of May)\n\nwho whom\n1 2\n2 3\n", "line (1 to 2|4): taken for a", 2),
+        ("from,to\n1,2\nfrom,to\n2,3\n", "line 3: skipped, because it repeats the header", 2),
+        ("# Nodes: 3 Edges: 2\n1 2\n", "line 1: the comment promises 2 edges", 1),
+        ("12 11\n" + "1 2\n" * 11, "line 1: read as an edge, though it could be the numbers", 2),
+        ("Jane|John Roe\n", "--delimiter settles it", 1),
         ("1 2 5\n1 2 3\n", "each kept its least", 1),
     ],
 )
@@ -152,6 +160,9 @@ def test_options_choose_the_columns(read):
     assert edges_of(read(content, src="a", dst="B", weight="cost")) == WEIGHTED
     assert edges_of(read(content, src=3, dst="2", weight=4, header=True)) == WEIGHTED
     assert edges_of(read("1 2 0.5\n2 3 4\n", unweighted=True)) == PLAIN
+    assert edges_of(read("a b:c\n", delimiter=":")) == [("a b", "c")]
+    assert edges_of(read("my graph\na b\n", skip_rows=1)) == [("a", "b")]
+    assert edges_of(read("\u044f b\n".encode("cp1251"), encoding="cp1251")) == [("\u044f", "b")]
     assert edges_of(read("from to\n", header=False)) == [("from", "to")]
     with pytest.raises(gimv.InputError, match=r"no column 'c' for src: .*\(when, b, a, cost\)"):
         read(content, src="c")

@@ -129,5 +129,5 @@ def _program(
 
 
 def _weights_within(graph: Graph, limit: float) -> bool:
-    stored = graph._stored
-    return 1 / limit <= stored.least_positive_weight and stored.weight_range[1] <= limit
+    _, least_positive, greatest = graph._weight_extremes
+    return 1 / limit <= least_positive and greatest <= limit

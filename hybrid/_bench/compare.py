@@ -72,7 +72,7 @@ def _clusters(running: dict[str, Any], stack: ExitStack) -> dict[str, gimv.Clust
 
 
 def _measure(graph: gimv.Graph, clusters: dict[str, gimv.Cluster], settings: Settings) -> list[Row]:
-    iterations, arcs = settings.iterations, max(graph._stored.manifest.arcs, 1)
+    iterations, arcs = settings.iterations, max(graph._manifest.arcs, 1)
     rows: list[Row] = []
     repeats: list[Callable[[], None]] = []
     answers: dict[str, HostArray] = {}

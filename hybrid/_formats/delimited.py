@@ -8,8 +8,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv
 
-from gimv._formats.dialect import BLANK, COMMENT, split
-from gimv._formats.text import Piece, error_at
+from gimv._formats.dialect import split
+from gimv._formats.head import BLANK, COMMENT
+from gimv._formats.text import LineError
+from gimv._formats.tokens import miscounted
 from gimv._formats.values import first_true
 from gimv.tasks.arrays import HostArray
 
@@ -23,22 +25,17 @@ class Columns:
 
 @dataclass(frozen=True)
 class Splitter:
-    path: str
     delimiter: str | None
     has_tabs: bool
     fields: int
     wanted: Sequence[int]
-    first_line: int  # the lines above it are comments, titles and the header
     ids_may_look_like_comments: bool
 
-    def __call__(self, piece: Piece) -> Columns:
-        data, line = piece.data, piece.first_line
-        if line < self.first_line:
-            skipped = self.first_line - line
-            data, line = b"".join(data.split(b"\n", skipped)[skipped:]), self.first_line
-        return self._tidy(data, line) or self._untidy(data, line)
+    def __call__(self, data: bytes) -> Columns:
+        """``data`` is decoded."""
+        return self._tidy(data) or self._untidy(data)
 
-    def _tidy(self, data: bytes, line: int) -> Columns | None:
+    def _tidy(self, data: bytes) -> Columns | None:
         """The fast way, for a piece in which every line is a row with single delimiters."""
         delimiter = self.delimiter or ("\t" if self.has_tabs else " ")
         other = b"" if self.delimiter else b" " if self.has_tabs else b"\t"
@@ -54,9 +51,9 @@ class Splitter:
         if any(not pc.min(pc.binary_length(column)).as_py() for column in columns.values()):
             return None
         wanted = [columns[index] for index in self.wanted]
-        return Columns(wanted, range(line, line + len(wanted[0])))
+        return Columns(wanted, range(1, 1 + len(wanted[0])))
 
-    def _untidy(self, data: bytes, line: int) -> Columns:
+    def _untidy(self, data: bytes) -> Columns:
         """Take out blank and comment lines first, and keep each row's line number."""
         lines = pc.split_pattern(pa.array([data]).cast(pa.string()), "\n").flatten()
         blank = pc.match_substring_regex(lines, f"^{BLANK.pattern}$")
@@ -68,8 +65,8 @@ class Splitter:
         ]
         kept = ~pc.or_(blank, comment).to_numpy(zero_copy_only=False)
         kept[rowlike] = self.ids_may_look_like_comments
-        doubtful = line + rowlike[0] if rowlike and not self.ids_may_look_like_comments else None
-        lines, numbers = lines.filter(kept), line + np.flatnonzero(kept)
+        doubtful = 1 + rowlike[0] if rowlike and not self.ids_may_look_like_comments else None
+        lines, numbers = lines.filter(kept), 1 + np.flatnonzero(kept)
         if not len(lines):
             return Columns([lines] * len(self.wanted), numbers, doubtful)
         if self.delimiter is None:
@@ -82,19 +79,19 @@ class Splitter:
 
     def _delimited(self, lines: pa.Array, numbers: HostArray, delimiter: str) -> list[pa.Array]:
         # Arrow takes a quote for text unless it starts the field, and lets one run past its line.
-        escaped = "\\" + delimiter if delimiter == "|" else delimiter
+        escaped = f"\\x{ord(delimiter):02x}"
         lines = pc.replace_substring_regex(lines, f'(^|{escaped}) +"', r'\1"')
-        opens = f'^(?:(?:"(?:[^"]|"")*"[^"{delimiter}]*|[^"{delimiter}][^{delimiter}]*)?{escaped})*'
+        opens = f'^(?:(?:"(?:[^"]|"")*"[^"{escaped}]*|[^"{escaped}][^{escaped}]*)?{escaped})*'
         unclosed = pc.match_substring_regex(lines, opens + '"(?:[^"]|"")*$')
         if (row := first_true(unclosed)) is not None:
-            raise error_at(self.path, numbers[row], "a quote is not closed on its line")
+            raise LineError(numbers[row], "a quote is not closed on its line")
         joined = pc.binary_join(pa.ListArray.from_arrays([0, len(lines)], lines), "\n")[0]
         wrong: list[csv.InvalidRow] = []
         try:
             columns = self._parse(joined.as_py().encode() + b"\n", delimiter, self.wanted, wrong)
         except pa.ArrowInvalid as error:
             if not wrong:
-                raise error_at(self.path, numbers[0], f"cannot parse from here: {error}") from None
+                raise LineError(numbers[0], f"cannot parse from here: {error}") from None
             raise self._miscounted(numbers[wrong[0].number - 1], wrong[0].actual_columns) from None
         return [pc.ascii_trim(columns[index], " \t") for index in self.wanted]
 
@@ -133,5 +130,7 @@ class Splitter:
         return bool(joined) and len(split(comment, self.delimiter)) == self.fields
 
     def _miscounted(self, line: int, found: int) -> Exception:
-        fields = "1 field" if found == 1 else f"{found} fields"
-        return error_at(self.path, line, f"expected {self.fields} fields, found {fields}")
+        ragged = "; if each line is a vertex and its neighbours, pass --format adjlist"
+        return miscounted(
+            line, self.fields, found, ragged * (self.delimiter is None and self.fields > 1)
+        )

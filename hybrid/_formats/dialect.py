@@ -1,38 +1,27 @@
-"""Works out from a file's first lines how its rows are written."""
+"""Works out from a file's first lines how its rows are divided."""
 
 import csv
 import re
+import warnings
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
-from itertools import chain
 
-from gimv._formats.text import Piece
+from gimv._formats.head import SAMPLE_ROWS, Head, Line
 from gimv._ids import PLAIN_INTEGER
 
-SAMPLE_ROWS = 200
 DELIMITERS = ("\t", ";", ",", "|")
-BLANK = re.compile(r"[ \t,;]*")
 SPACED_WITH_COMMA = re.compile(r"[^\s,;]+ +[^\s,;]+ +(-?\d+(,\d+)?|\{.*\}) *")  # a b 0,5
-COMMENT = re.compile(r"[ \t]*[#%]")
 
 
 @dataclass(frozen=True)
 class Row:
-    line: int
+    line: Line
     fields: list[str]
 
 
-@dataclass(frozen=True)
-class Sample:
-    comments: list[str]  # those above the first row
-    delimiter: str | None  # None is any run of spaces and tabs, with no quoting
-    rows: list[Row]
-    has_tabs: bool
-    first_line: int  # that can be a row
-
-
 def split(line: str, delimiter: str | None) -> list[str]:
+    """No delimiter is any run of spaces and tabs, with no quoting."""
     if delimiter is None:
         return re.findall(r"[^ \t]+", line)
     try:
@@ -40,6 +29,10 @@ def split(line: str, delimiter: str | None) -> list[str]:
     except csv.Error:  # a field too long for the csv module
         fields = line.split(delimiter)
     return [field.strip(" \t") for field in fields]
+
+
+def rows_of(head: Head, delimiter: str | None) -> list[Row]:
+    return [Row(line, split(line.text, delimiter)) for line in head.rows[:SAMPLE_ROWS]]
 
 
 def is_number(text: str) -> bool:
@@ -60,34 +53,9 @@ def uses_decimal_comma(rows: list[Row], column: int) -> bool:
     )
 
 
-def sample(pieces: Iterator[Piece]) -> tuple[Sample, Iterator[Piece]]:
-    """The first rows, and the pieces from the start again."""
-    seen: list[Piece] = []
-    comments: list[str] = []
-    lines: dict[int, str] = {}
-    first_line = 1
-    for piece in pieces:
-        seen.append(piece)
-        for number, match in enumerate(re.finditer(rb"(.*)\n", piece.data), piece.first_line):
-            line = match[1].decode()
-            if number == 1 and re.fullmatch("sep=.", line):  # a hint to Excel
-                first_line = 2
-            elif COMMENT.match(line):
-                comments += [] if lines else [line.strip()]
-            elif not BLANK.fullmatch(line):
-                lines[number] = line
-            if len(lines) == SAMPLE_ROWS:
-                break
-        if len(lines) == SAMPLE_ROWS:
-            break
-    delimiter = _delimiter(list(lines.values()))
-    rows = [Row(number, split(line, delimiter)) for number, line in lines.items()]
-    has_tabs = any("\t" in line for line in lines.values())
-    return Sample(comments, delimiter, rows, has_tabs, first_line), chain(seen, pieces)
-
-
-def _delimiter(lines: list[str]) -> str | None:
+def find_delimiter(head: Head, given: str | None) -> str | None:
     """The one that gives the most lines the same number of fields, and more than one."""
+    lines = [line.text for line in head.rows[:SAMPLE_ROWS]]
 
     def agreement(delimiter: str | None) -> int:
         counts = Counter(len(split(line, delimiter)) for line in lines)
@@ -100,13 +68,30 @@ def _delimiter(lines: list[str]) -> str | None:
         fields = split(line, None)[:2]
         return len(fields) == 2 and all(map(PLAIN_INTEGER.fullmatch, fields))
 
-    best = max(DELIMITERS, key=agreement)
     quoted = any(re.search(r'(^| )"', line) for line in lines)
+    if given:
+        return None if given == " " and not quoted else given
+    best = max(DELIMITERS, key=agreement)
     if mostly(two_integers) and not quoted:  # as in "1 2 0,5", or tabs and spaces mixed
         return "\t" if agreement("\t") > agreement(None) else None
-    spaced = agreement(None) == len(lines)
-    if mostly(SPACED_WITH_COMMA.fullmatch) or (spaced and best == "|"):
+    if mostly(SPACED_WITH_COMMA.fullmatch):
         return None
+    if best == "|" and agreement(None) == len(lines) > 0:
+        return _bar_or_spaces(head.name, lines) if agreement(best) == len(lines) else None
     if 2 * agreement(best) >= len(lines) > 0:
         return best
     return " " if quoted else None
+
+
+def _bar_or_spaces(name: str, lines: list[str]) -> str | None:
+    """Both divide every line alike: ``a|1 b|2`` has bars in its ids, ``Jo Doe|Al Roe`` spaces."""
+    rows = [split(line, None) for line in lines]
+    if all("|" in row[0] and "|" in row[1] for row in rows):
+        return None
+    if all(len(row) > 2 and not is_number(row[2]) and "|" in row[0] + row[1] for row in rows):
+        return "|"
+    warnings.warn(
+        f"{name}: the rows were divided at spaces, though bars would do; --delimiter settles it",
+        stacklevel=1,
+    )
+    return None

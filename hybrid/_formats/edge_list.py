@@ -1,159 +1,144 @@
-"""Reads delimited edge lists. docs/input.md gives the rules."""
+"""Reads delimited edge lists, in one file or many. docs/input.md gives the rules."""
 
 import re
 import warnings
 from collections import Counter
-from collections.abc import Callable
-from dataclasses import replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
-import pyarrow as pa
-import pyarrow.compute as pc
-
-from gimv._formats import roles
+from gimv._formats import roles, scanning
 from gimv._formats.delimited import Splitter
-from gimv._formats.dialect import Row, Sample, is_number, sample, uses_decimal_comma
+from gimv._formats.dialect import Row, find_delimiter, is_number, rows_of, uses_decimal_comma
+from gimv._formats.edge_rows import ATTRIBUTES, EdgeRows
+from gimv._formats.head import Head, Line
+from gimv._formats.headers import MAX_TITLE_ROWS, is_known_header, split_header
 from gimv._formats.roles import Roles
-from gimv._formats.source import Request, Source, from_columns
-from gimv._formats.text import Piece, error_at, read_pieces
-from gimv._formats.values import BadValueError, parse_ids, parse_numbers
+from gimv._formats.scanning import Body
+from gimv._formats.source import ASSUMED, Facts, Reading, Request, Shape, Source
+from gimv._formats.text import error_at
+from gimv._formats.tokens import miscounted
 from gimv._ids import PLAIN_INTEGER
 from gimv.tasks.errors import InputError
-from gimv.tasks.threads import Pool
 
-MAX_TITLE_ROWS = 10
+_DELIMITER_NAMES = {
+    None: "spaces or tabs",
+    " ": "spaces",
+    "\t": "tabs",
+    ",": "commas",
+    ";": "semicolons",
+    "|": "bars",
+}
+_UNDIRECTED = re.compile(r"\s*(# *Undirected graph|% *sym\b)", re.I)
+_DIRECTED = re.compile(r"\s*(# *Directed graph|% *asym\b)", re.I)
+_PROMISE = re.compile(r"\s*#\s*Nodes: \d+ Edges: (\d{1,18})\s*")
+_WARNINGS = {
+    "doubtful": "skipped as a comment, though it could be an edge",
+    "header": "skipped, because it repeats the header",
+}
 
 
-def read_edge_list(path: str, request: Request, progress: Callable[[int], None]) -> Source:
-    seen, pieces = sample(read_pieces(path))
-    if request.format is None:
-        _refuse_other_formats(path, seen)
-    header, rows = _split_header(path, seen.rows, request)
-    if not rows:
+@dataclass(frozen=True)
+class _Layout:
+    parser: EdgeRows
+    header: Row | None
+    first: Row
+    start: Line
+    weights: str | None
+
+
+def read_edge_list(heads: Sequence[Head], request: Request) -> Source:
+    """The first file with rows sets the layout. The others may repeat its header."""
+    heads = [head for head in heads if head.rows] or heads[:1]
+    layout = None
+    for index, head in enumerate(heads):
+        if layout := _find_layout(head, request):
+            heads = heads[index:]
+            break
+    if layout is None:
         if request.vertices is None:
-            raise InputError(f"{path} has no edges")
-        return Source(*from_columns([], [], None, request.vertices), directed=True)
+            raise InputError(f"{heads[0].name} has no edges")
+        return Source([], lambda _: Shape(Reading("edgelist", ASSUMED), directed=True), 0, [])
 
-    names = header.fields if header else None
+    starts = [layout.start, *(_later_start(head, heads[0], layout) for head in heads[1:])]
+    bodies = [Body(head, start, layout.parser) for head, start in zip(heads, starts, strict=True)]
+    return Source(
+        scanning.parts_of(bodies),
+        lambda facts: _conclude(heads, layout, facts, request),
+        scanning.guess_edges(heads),
+        scanning.visible(heads),
+    )
+
+
+def _find_layout(head: Head, request: Request) -> _Layout | None:
+    attribute = None
+    if head.rows and all(ATTRIBUTES.search(line.text) for line in head.rows):
+        attribute = "weight" if request.weight in (None, 3, "3") else str(request.weight)
+        lines = [
+            line._replace(text=ATTRIBUTES.sub(lambda m: m[0][0] + "1", line.text))
+            for line in head.lines
+        ]
+        head = replace(head, lines=lines)
+        request = replace(request, weight=None if request.unweighted else 3, header=False)
+    delimiter = find_delimiter(head, request.delimiter)
+    everything = rows_of(head, delimiter)
+    header, rows = split_header(head.name, everything, request)
+    if not rows:
+        return None
+
+    names, first = header.fields if header else None, rows[0]
     count = len(names) if names else Counter(len(row.fields) for row in rows).most_common(1)[0][0]
     if count < 2:
-        raise error_at(
-            path, seen.rows[0].line, "expected a source and a destination, found 1 field"
+        cause = (
+            "expected a source and a destination, found 1 field; --delimiter says what divides them"
         )
+        raise error_at(head.name, everything[0].line.number, cause)
+    chosen = roles.assign(names, count, request, head.name)
+    if not header:
+        _refuse_likely_title(head, first, count, chosen)
     rows = [row for row in rows if len(row.fields) == count]
-    chosen = roles.assign(names, count, request, path)
     if not names and chosen.weight is None and not request.unweighted:
-        chosen = replace(chosen, weight=_implied_weight(path, seen, rows, chosen))
+        chosen = replace(chosen, weight=_implied_weight(head, rows, chosen))
     kind = roles.find(names, "type") if request.directed is None else None
     wanted = [index for index in (chosen.src, chosen.dst, chosen.weight, kind) if index is not None]
-    splitter = Splitter(
-        path,
-        seen.delimiter,
-        seen.has_tabs,
-        count,
-        list(dict.fromkeys(wanted)),
-        first_line=header.line + 1 if header else seen.first_line,
-        ids_may_look_like_comments=seen.delimiter is not None
-        and not _has_integer_ids(rows, chosen),
-    )
-    decimal_comma = chosen.weight is not None and uses_decimal_comma(rows, chosen.weight)
-
-    def parse(piece: Piece) -> tuple[list[pa.Array], set[str], int | None]:
-        split = splitter(piece)
-        text = dict(zip(splitter.wanted, split.columns, strict=True))
-        try:
-            arrays = [
-                parse_ids(text[chosen.src], "source"),
-                parse_ids(text[chosen.dst], "destination"),
-            ]
-            if chosen.weight is not None:
-                arrays += [
-                    parse_numbers(text[chosen.weight], "weight", decimal_comma=decimal_comma)
-                ]
-        except BadValueError as error:
-            raise error_at(path, split.lines[error.row], error.cause) from None
-        kinds = [] if kind is None else pc.unique(pc.ascii_lower(text[kind])).to_pylist()
-        return arrays, set(kinds) & {"directed", "undirected"}, split.doubtful
-
-    parsed, edges = [], 0
-    for result in Pool().map(parse, pieces):
-        parsed.append(result)
-        progress(edges := edges + len(result[0][0]))
-    if doubtful := next((line for _, _, line in parsed if line), None):
-        warnings.warn(
-            f"{path}, line {doubtful}: skipped as a comment, though it could be an edge",
-            stacklevel=1,
-        )
-    src, dst, *weights = zip(*(arrays for arrays, _, _ in parsed), strict=True)
-    listed, ids = from_columns(src, dst, weights[0] if weights else None, request.vertices)
-    origin = None
-    if chosen.weight is not None:
-        origin = f"column {names[chosen.weight]!r}" if names else f"column {chosen.weight + 1}"
-    kinds = set().union(*(kinds for _, kinds, _ in parsed))
-    return Source(listed, ids, _is_directed(path, seen, kinds), origin)
-
-
-def _refuse_other_formats(path: str, seen: Sample) -> None:
-    """These would otherwise be misread without an error."""
-    comments, starts = "\n".join(seen.comments), [" ".join(row.fields) for row in seen.rows]
-    name = re.sub(r"\.(gz|bz2|xz|zst)$", "", path)
-    formats = {
-        "a Matrix Market file": re.match(r"%+ ?MatrixMarket", comments, re.I)
-        or name.endswith(".mtx"),
-        "a DIMACS file": any(re.fullmatch(r"p \w+ \d+ \d+", start) for start in starts),
-        "a NetworkX file of attribute dictionaries (write it with data=['weight'])": any(
-            re.match(r"\S+ \S+ \{'.*\}$", start) for start in starts
+    integers = [all(PLAIN_INTEGER.fullmatch(row.fields[end]) for row in rows) for end in wanted[:2]]
+    has_tabs = any("\t" in row.line.text for row in everything)
+    parser = EdgeRows(
+        Splitter(
+            delimiter,
+            has_tabs,
+            count,
+            list(dict.fromkeys(wanted)),
+            delimiter is not None and not integers[0],
         ),
-        "a METIS file": name.endswith((".graph", ".metis")),
-        "a bipartite KONECT file": re.match(r"% *bip\b", comments),
-    }
-    for what, found in formats.items():
-        if found:
-            raise InputError(
-                f"{path} looks like {what}, and gimv reads only edge lists. "
-                "If it is one, pass --format edgelist."
-            )
-
-
-def _split_header(path: str, rows: list[Row], request: Request) -> tuple[Row | None, list[Row]]:
-    """The header, if there is one, and the rows below it. Titles may stand above a known header."""
-    if request.header is False or not rows:
-        return None, rows
-    options = (request.src, request.dst, request.weight)
-    named = [name for name in options if name is not None and not roles.is_position(name)]
-    for index, row in enumerate(rows[:MAX_TITLE_ROWS]):
-        asked_for = named and all(roles.find(row.fields, name) is not None for name in named)
-        numbered = roles.known_ends(row.fields) and not _are_numbered_ids(row, rows[index + 1 :])
-        titles = all(_is_title(above, row) for above in rows[:index])
-        if titles and (asked_for or numbered):
-            return row, rows[index + 1 :]
-    first, *rest = rows
-    if request.header or named or roles.find(first.fields[2:], "weight") is not None:
-        return first, rest
-    ends, below = first.fields[:2], [field for row in rest for field in row.fields[:2]]
-    if below and all(ends) and not any(map(is_number, ends)) and all(map(is_number, below)):
-        warnings.warn(
-            f"{path}, line {first.line}: taken for a header; pass --no-header if it is an edge",
-            stacklevel=1,
-        )
-        return first, rest
-    return None, rows
-
-
-def _is_title(row: Row, header: Row) -> bool:
-    filled = [field for field in row.fields if field]
-    return len(filled) != len([name for name in header.fields if name]) and not all(
-        map(is_number, filled[:2])
+        chosen,
+        kind,
+        (names[chosen.src], names[chosen.dst]) if names else None,
+        all(integers),
+        chosen.weight is not None and uses_decimal_comma(rows, chosen.weight),
+        attribute,
+    )
+    weights = None
+    if chosen.weight is not None:
+        weights = f"column {names[chosen.weight]!r}" if names else f"column {chosen.weight + 1}"
+        weights = f"the attribute {attribute!r}" if attribute else weights
+    above = [row for row in everything if row.line.number < first.line.number]
+    return _Layout(
+        parser, header, first, above[-1].line.following if above else head.start, weights
     )
 
 
-def _are_numbered_ids(row: Row, below: list[Row]) -> bool:
-    """Whether "node1 node2" is an edge: it is when the rows below go on "node2 node3"."""
-    stems = {re.sub(r"\d+$", "", field) for field in row.fields[:2] if field[-1:].isdigit()}
-    others = [re.sub(r"\d+$", "", field) for each in below for field in each.fields[:2]]
-    return bool(stems) and (not others or not stems.isdisjoint(others))
+def _refuse_likely_title(head: Head, first: Row, count: int, chosen: Roles) -> None:
+    number, fields = first.line.number, first.fields
+    if all(map(is_number, filter(None, fields))):
+        return
+    hint = f"; if it is a title, pass --skip-rows {number}"
+    if len(fields) != count:
+        raise error_at(head.name, number, miscounted(number, count, len(fields), hint).cause)
+    if not fields[chosen.dst]:
+        raise error_at(head.name, number, f"the destination is missing{hint}")
 
 
-def _implied_weight(path: str, seen: Sample, rows: list[Row], chosen: Roles) -> int | None:
+def _implied_weight(head: Head, rows: list[Row], chosen: Roles) -> int | None:
     """KONECT's third column, or the last of exactly three unless it holds times or labels."""
     filled = [
         index
@@ -162,28 +147,98 @@ def _implied_weight(path: str, seen: Sample, rows: list[Row], chosen: Roles) -> 
     ]
     if 2 not in filled or 2 in (chosen.src, chosen.dst):
         return None
-    if konect := re.match(r"% *a?sym +(\w+)", "\n".join(seen.comments)):
+    comments = [line.text.strip() for line in head.comments]
+    if konect := re.match(r"% *(?:a?sym|bip) +(\w+)", "\n".join(comments)):
         return None if konect[1] == "unweighted" else 2
     if filled != [0, 1, 2]:
         return None
     numbers = [float(row.fields[2].replace(",", ".")) for row in rows if is_number(row.fields[2])]
     if not numbers:
         warnings.warn(
-            f"{path}: column 3 holds no numbers, so it is not used as a weight", stacklevel=1
+            f"{head.name}: column 3 holds no numbers, so it is not used as a weight", stacklevel=1
         )
         return None
-    return None if roles.are_times(min(numbers), max(numbers)) else 2
+    named = comments and comments[-1].lower().endswith("weight")
+    return 2 if named or not roles.are_times(min(numbers), max(numbers)) else None
 
 
-def _has_integer_ids(rows: list[Row], chosen: Roles) -> bool:
-    return all(PLAIN_INTEGER.fullmatch(row.fields[chosen.src]) for row in rows)
+def _later_start(head: Head, first: Head, layout: _Layout) -> Line:
+    rows = rows_of(head, layout.parser.splitter.delimiter)
+    names = [name.casefold() for name in layout.header.fields] if layout.header else None
+    for row in rows[:MAX_TITLE_ROWS]:
+        if [name.casefold() for name in row.fields] == names:
+            if row is rows[0] or [each.fields for each in rows[: rows.index(row)]] == _titles(
+                first, layout
+            ):
+                return row.line.following
+            break
+    if rows[0].fields == layout.first.fields or not is_known_header(rows[0], rows[1:]):
+        return head.start
+    raise error_at(head.name, rows[0].line.number, f"the header differs from that of {first.name}")
 
 
-def _is_directed(path: str, seen: Sample, kinds: set[str]) -> bool:
+def _titles(head: Head, layout: _Layout) -> list[list[str]]:
+    rows = rows_of(head, layout.parser.splitter.delimiter)
+    return [row.fields for row in rows if row.line.number < layout.start.number - 1]
+
+
+def _conclude(
+    heads: Sequence[Head], layout: _Layout, facts: dict[str, Facts], request: Request
+) -> Shape:
+    delimiter, total = layout.parser.splitter.delimiter, Facts()
+    notes = [f"fields are divided by {_DELIMITER_NAMES.get(delimiter, repr(delimiter))}"]
+    notes.append(
+        f"line {layout.header.line.number} is the header" if layout.header else "there is no header"
+    )
+    for head in heads:
+        marks = facts[head.name].marks
+        for mark in sorted(_WARNINGS.keys() & marks.keys() - total.marks.keys()):
+            warnings.warn(f"{head.name}, line {marks[mark]}: {_WARNINGS[mark]}", stacklevel=1)
+        if "text" in marks.keys() - total.marks.keys():
+            notes.append(
+                f"the ids are text, because one on line {marks['text']} is no plain integer"
+            )
+        total.add(facts[head.name])
+    if len(heads) == 1:
+        _check_promises(heads[0], layout, total.entries)
+    weights = (
+        layout.weights if layout.parser.attribute is None or "weights" in total.marks else None
+    )
+    if request.weight is not None and weights is None:
+        raise InputError(f"{heads[0].name}: no edge has the attribute {request.weight!r}")
+    directed, why = _direction(heads, total)
+    return Shape(Reading("edgelist", why, weights, tuple(notes)), directed)
+
+
+def _check_promises(head: Head, layout: _Layout, entries: int) -> None:
+    """An edge list has no binding header, and people cut one down on purpose."""
+    for line in head.comments:
+        if (promise := _PROMISE.fullmatch(line.text)) and entries < int(promise[1]):
+            warnings.warn(
+                f"{head.name}, line {line.number}: the comment promises {int(promise[1]):,} edges, "
+                f"but the file has {entries:,}",
+                stacklevel=1,
+            )
+    first = layout.first
+    if not layout.header and entries > 10 and first.fields[1:] == [str(entries - 1)]:
+        warnings.warn(
+            f"{head.name}, line {first.line.number}: read as an edge, though it could be the "
+            "numbers "
+            f"of vertices and edges; if so, pass --skip-rows {first.line.number}",
+            stacklevel=1,
+        )
+
+
+def _direction(heads: Sequence[Head], facts: Facts) -> tuple[bool, str]:
+    kinds = facts.marks.keys() & {"directed", "undirected"}
     if len(kinds) > 1:
         raise InputError(
-            f"{path} has both directed and undirected edges in its Type column; "
+            f"{heads[0].name} has both directed and undirected edges in its Type column; "
             "pass --directed or --undirected"
         )
-    said = any(re.match(r"# *Undirected graph|% *sym\b", line, re.I) for line in seen.comments)
-    return not said and kinds != {"undirected"}
+    comments = [line.text for head in heads for line in head.comments]
+    if any(map(_UNDIRECTED.match, comments)):
+        return False, "a comment says so"
+    if kinds:
+        return kinds == {"directed"}, "the Type column says so"
+    return True, "a comment says so" if any(map(_DIRECTED.match, comments)) else ASSUMED

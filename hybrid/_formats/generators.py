@@ -4,8 +4,7 @@ import math
 import re
 from numbers import Integral
 
-from gimv._formats.source import Source
-from gimv._ids import Ids
+from gimv._formats.source import Reading, Shape, Source
 from gimv.tasks.edges import GENERATORS, Generated
 from gimv.tasks.errors import InputError
 from gimv.tasks.store import MAX_VERTICES
@@ -33,4 +32,7 @@ def read_generator(name: str, seed: int) -> Source:
     if not (isinstance(seed, Integral) and 0 <= seed < 2**64):
         raise InputError(f"the seed must be from 0 to 2**64 - 1, not {seed}")
     rule = Generated(kind, size, factor, int(seed))
-    return Source(rule, Ids(rule.vertices), directed=False)
+    shape = Shape(
+        Reading("generator", "generated graphs are by default"), False, range(rule.vertices)
+    )
+    return Source(rule, lambda _: shape, rule.count, [])

@@ -1,16 +1,17 @@
 """What a reader is asked for, and what it returns."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
-import pyarrow as pa
-import pyarrow.compute as pc
+from gimv._formats.locations import Location
+from gimv.tasks.building.shards import Batch, Intake, Part
+from gimv.tasks.edges import Duplicates, Generated
+from gimv.tasks.errors import InputError
 
-from gimv._formats.values import is_text, to_host
-from gimv._ids import Ids
-from gimv.tasks.edges import Duplicates, Generated, Listed
-from gimv.tasks.store import check_vertex_count
+BATCH_EDGES = 1 << 20
+BATCH_BYTES_PER_EDGE = 64
+ASSUMED = "assumed"  # why a graph is directed when nothing says
 
 
 @dataclass(frozen=True)
@@ -25,38 +26,105 @@ class Request:
     unweighted: bool = False
     header: bool | None = None
     duplicates: Duplicates | None = None
-    vertices: pa.ChunkedArray | None = None
+    vertices: Any = None
+    delimiter: str | None = None
+    encoding: str | None = None
+    skip_rows: int = 0
+
+    def refuse(self, what: str, *, but: Sequence[str] = ()) -> None:
+        """Raise an error if any option is given that only tables and text have."""
+        for option in ("src", "dst", "weight", "header", "vertices", "delimiter"):
+            if getattr(self, option) is not None and option not in but:
+                raise InputError(f"the option {option} does not apply to {what}")
+
+
+@dataclass(frozen=True)
+class Reading:
+    """What was read, and what was assumed. A graph keeps it, and so does its stored form."""
+
+    format: str
+    direction: str  # what says so
+    weights: str | None = None  # where they came from
+    notes: tuple[str, ...] = ()
+    start: int | None = None  # the vertex that the file says to search from
+
+
+@dataclass(frozen=True)
+class Shape:
+    """What the edges turned out to mean."""
+
+    reading: Reading
+    directed: bool  # unless the user says otherwise
+    ids: range | None = None  # None when they are those that the batches name
+    mirrored: bool = False  # every arc came with its reverse
+
+
+@dataclass
+class Facts:
+    """What a part learned beside its edges."""
+
+    lines: int = 0
+    entries: int = 0
+    rows: int = 0  # of vertices
+    loops: int = 0
+    balance: int = 0  # 0 if every arc had its reverse
+    marks: dict[str, int] = field(default_factory=dict)  # things seen, and the first line of each
+    found: Any = None  # what the format itself needs to hand back
+
+    def add(self, later: "Facts") -> None:
+        for mark, line in later.marks.items():
+            self.marks.setdefault(mark, self.lines + line)
+        self.lines += later.lines
+        self.entries += later.entries
+        self.rows += later.rows
+        self.loops += later.loops
+        self.balance = (self.balance + later.balance) % 2**64
+        self.found = later.found if self.found is None else self.found
 
 
 @dataclass(frozen=True)
 class Source:
-    edges: Generated | Listed
-    ids: Ids | None  # None when the builder is to find them
-    directed: bool  # unless the user says otherwise
-    weights: str | None = None  # where they came from
+    """Each part is given an `Intake`, and returns a list of `Scanned`."""
 
-
-def from_columns(
-    src: Sequence[pa.Array],
-    dst: Sequence[pa.Array],
-    weights: Sequence[pa.Array] | None,
-    declared: pa.ChunkedArray | None,
-) -> tuple[Listed, Ids | None]:
-    """Edges from chunks of int64 or text ids. If any id is text, all are."""
-    columns = [src, dst, [] if declared is None else declared.chunks]
-    numbers = None if weights is None else to_host(weights)
-    if not any(is_text(chunk) for column in columns for chunk in column):
-        extra = None if declared is None else to_host(columns[2])
-        return Listed(to_host(src), to_host(dst), numbers, declared=extra), None
-
-    chunks = [chunk.cast(pa.large_string()) for column in columns for chunk in column]
-    encoded = pa.chunked_array(chunks).dictionary_encode()
-    names = encoded.chunks[-1].dictionary
-    check_vertex_count(len(names))
-    order = pc.sort_indices(names)
-    rank = pc.sort_indices(order).to_numpy().astype("uint32")
-    ranks = rank[to_host([chunk.indices for chunk in encoded.chunks])]
-    count = sum(map(len, src))
-    return Listed(ranks[:count], ranks[count : 2 * count], numbers, len(names)), Ids(
-        names.take(order)
+    parts: Sequence[Part] | Generated
+    conclude: Callable[[dict[str, Facts]], Shape]  # from each file's facts, by name
+    edges: int  # at a guess
+    files: Sequence[Location] | None = (
+        None  # that workers must see; None if only the client can read it
     )
+    lazy: Sequence[Any] = ()  # a delayed argument for each of the first parts
+
+
+@dataclass(frozen=True)
+class Scanned:
+    """Of consecutive lines of one file."""
+
+    name: str
+    facts: Facts
+    error: str | None = None  # on the last of those lines
+
+
+def tally(scanned: Iterable[Scanned]) -> dict[str, Facts]:
+    totals: dict[str, Facts] = {}
+    for each in scanned:
+        total = totals.setdefault(each.name, Facts())
+        total.add(each.facts)
+        if each.error:
+            raise InputError(f"{each.name}, line {total.lines}: {each.error}")
+    return totals
+
+
+def batch_edges(intake: Intake) -> int:
+    return intake.bench.piece(BATCH_EDGES, BATCH_BYTES_PER_EDGE)
+
+
+def add_batches(batches: Sequence[Batch], intake: Intake) -> list[Scanned]:
+    """A part for edges or vertices that are in memory already."""
+    size = batch_edges(intake)
+    pieces = (
+        Batch(*(None if column is None else column[start : start + size] for column in batch))
+        for batch in batches
+        for start in range(0, len(batch.src), size)
+    )
+    intake.bench.pool.each(intake.add, pieces)
+    return []

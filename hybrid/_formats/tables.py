@@ -1,111 +1,151 @@
-"""Reads pandas tables and SciPy sparse matrices."""
+"""Reads pandas, Arrow, Polars and Dask tables."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
-import numpy as np
 import pandas as pd
 import pyarrow as pa
 
 from gimv._formats import roles
-from gimv._formats.source import Request, Source, from_columns
-from gimv._formats.values import BadValueError, first_failure, first_true, parse_ids, parse_numbers
-from gimv._ids import Ids
-from gimv.tasks.arrays import HostArray
-from gimv.tasks.edges import Listed
+from gimv._formats.columns import to_ids, to_weights
+from gimv._formats.source import (
+    ASSUMED,
+    Facts,
+    Reading,
+    Request,
+    Scanned,
+    Shape,
+    Source,
+    batch_edges,
+)
+from gimv._formats.values import BadValueError
+from gimv.tasks.building.shards import Batch, Intake
 from gimv.tasks.errors import InputError
-from gimv.tasks.store import check_vertex_count
+
+PARTITION_ROWS = 1 << 20  # at a guess
+DIRECTION_KEY = b"gimv.directed"  # in an Arrow or Parquet schema
 
 
-def read_frame(frame: pd.DataFrame, request: Request) -> Source:
-    names = list(frame.columns)
-    chosen = roles.assign(names, len(names), request, "the table")
-    if names == [0, 1, 2] and chosen == roles.Roles(0, 1, None) and not request.unweighted:
-        third = frame[2]  # of a table with no header
-        if pd.api.types.is_numeric_dtype(third) and not roles.are_times(third.min(), third.max()):
-            chosen = roles.Roles(0, 1, 2)
-    if frame.empty and request.vertices is None:
-        raise InputError("the table has no edges")
+@dataclass(frozen=True)
+class Layout:
+    """The source, the destination and perhaps the weight: their positions and their names."""
 
-    def column(
-        index: int, convert: Callable[[pd.Series, str], pa.Array], role: str
-    ) -> list[pa.Array]:
-        try:
-            return [convert(frame.iloc[:, index], role)]
-        except BadValueError as error:
-            place = f"row {frame.index[error.row]}, column {names[index]!r}"
-            raise InputError(f"the table, {place}: {error.cause}") from None
+    where: str
+    positions: tuple[int, ...]
+    names: tuple[Any, ...]
+    directed: bool | None = None
 
-    edges, ids = from_columns(
-        column(chosen.src, to_ids, "source"),
-        column(chosen.dst, to_ids, "destination"),
-        None if chosen.weight is None else column(chosen.weight, _to_weights, "weight"),
-        request.vertices,
-    )
-    origin = None if chosen.weight is None else f"column {names[chosen.weight]!r}"
-    return Source(edges, ids, directed=True, weights=origin)
-
-
-def to_ids(series: pd.Series, role: str) -> pa.Array:
-    """Whole numbers become int64, and text stays text."""
-    if (row := first_true(pa.array(series.isna().to_numpy()))) is not None:
-        raise BadValueError(row, f"the {role} is missing")
-    if series.dtype.kind == "c":
-        raise BadValueError(0, "ids must be integers or text, not complex numbers")
-    try:
-        ids = pa.array(series.sparse.to_dense() if hasattr(series, "sparse") else series)
-    except (pa.ArrowException, OverflowError):  # a mix, or beyond 64 bits
-        ids = pa.array(series.map(str), pa.large_string())
-    if pa.types.is_dictionary(ids.type):
-        ids = ids.cast(ids.type.value_type)
-    if pa.types.is_floating(ids.type) or pa.types.is_integer(ids.type) or not len(ids):
-        try:
-            return _whole(ids.cast(pa.int64()))
-        except pa.ArrowInvalid:
-            if pa.types.is_floating(ids.type):
-                row = first_failure(ids, pa.int64())
-                raise BadValueError(row, f"the {role} {ids[row]} is not a whole number") from None
-    try:
-        text = _whole(ids.cast(pa.large_string()))
-    except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
-        raise BadValueError(0, f"ids must be integers or text, not {ids.type}") from None
-    parse_ids(text, role)  # refuses an empty id
-    return text
-
-
-def _whole(array: pa.Array | pa.ChunkedArray) -> pa.Array:
-    return array.combine_chunks() if isinstance(array, pa.ChunkedArray) else array
-
-
-def _to_weights(series: pd.Series, role: str) -> pa.Array:
-    if not pd.api.types.is_numeric_dtype(series):
-        return parse_numbers(
-            _whole(pa.array(series.astype(object).map(str), pa.large_string())), role
+    @classmethod
+    def of(cls, names: Sequence[Any], request: Request, where: str) -> "Layout":
+        chosen = roles.assign(names, len(names), request, where)
+        positions = tuple(
+            each for each in (chosen.src, chosen.dst, chosen.weight) if each is not None
         )
-    if series.hasnans and not isinstance(series.dtype, np.dtype):
-        return pa.array(series.to_numpy(np.float64, na_value=np.nan))
-    return pa.array(_as_weights(series.to_numpy()))
+        return cls(where, positions, tuple(names[each] for each in positions))
+
+    @classmethod
+    def of_schema(cls, schema: pa.Schema, request: Request, where: str) -> "Layout":
+        said = {b"true": True, b"false": False}.get((schema.metadata or {}).get(DIRECTION_KEY, b""))
+        return replace(cls.of(schema.names, request, where), directed=said)
+
+    def shape(self, format: str, entries: int, request: Request) -> Shape:
+        if not entries and request.vertices is None:
+            raise InputError(f"{self.where} has no edges")
+        weights = f"column {self.names[2]!r}" if len(self.names) > 2 else None
+        why = ASSUMED if self.directed is None else "the schema says so"
+        note = f"edges go from column {self.names[0]!r} to column {self.names[1]!r}"
+        return Shape(Reading(format, why, weights, (note,)), self.directed is not False)
+
+    def batch(self, columns: Sequence[Any], label: Callable[[int], Any]) -> Batch:
+        converters = (to_ids, "source"), (to_ids, "destination"), (to_weights, "weight")
+        converted = []
+        for column, name, (convert, role) in zip(columns, self.names, converters, strict=False):
+            try:
+                converted.append(convert(column, role))
+            except BadValueError as error:
+                raise InputError(
+                    f"{self.where}, row {label(error.row)}, column {name!r}: {error.cause}"
+                ) from None
+        return Batch(*converted)
 
 
-def _as_weights(values: HostArray) -> HostArray:
-    """int64, float32 or float64."""
-    if values.dtype.kind == "c":
-        raise InputError("weights must be real, and these are complex; pass unweighted=True")
-    if np.can_cast(values.dtype, np.int64):
-        return values.astype(np.int64, copy=False)
-    return values.astype(np.float32 if values.dtype.itemsize <= 4 else np.float64, copy=False)
+def add_arrow(
+    layout: Layout, batches: Iterable[Sequence[pa.Array]], first_row: int, intake: Intake
+) -> list[Scanned]:
+    """Each of ``batches`` is the layout's columns."""
+    size, rows = batch_edges(intake), first_row
+
+    def pieces() -> Iterator[tuple[int, list[pa.Array]]]:
+        nonlocal rows
+        for columns in batches:
+            for start in range(0, len(columns[0]), size):
+                yield rows + start, [column[start : start + size] for column in columns]
+            rows += len(columns[0])
+
+    intake.bench.pool.each(
+        lambda piece: intake.add(layout.batch(piece[1], piece[0].__add__)), pieces()
+    )
+    return [Scanned(layout.where, Facts(entries=rows - first_row))]
 
 
-def read_matrix(matrix: Any, request: Request) -> Source:
-    """Entry (i, j) is the arc i -> j, and every row is a vertex."""
-    if matrix.ndim != 2 or matrix.shape[0] != matrix.shape[1] or not matrix.shape[0]:
-        raise InputError(f"an adjacency matrix must be square and not empty, not {matrix.shape}")
-    count = int(matrix.shape[0])
-    check_vertex_count(count)
-    entries = matrix.tocoo()
-    if request.duplicates is None and not entries.has_canonical_format:
-        entries = entries.tocsr().tocoo()  # in SciPy, repeated entries mean their sum
-    weighted = not request.unweighted and entries.dtype != np.bool_
-    weights = _as_weights(entries.data) if weighted else None
-    edges = Listed(entries.row.astype(np.uint32), entries.col.astype(np.uint32), weights, count)
-    return Source(edges, Ids(count), directed=True, weights="the entries" if weighted else None)
+def _add_frame(layout: Layout, intake: Intake, frame: pd.DataFrame) -> list[Scanned]:
+    size, columns = batch_edges(intake), [frame.iloc[:, each] for each in layout.positions]
+    pieces = (
+        [column.iloc[start : start + size] for column in columns]
+        for start in range(0, len(frame), size)
+    )
+    intake.bench.pool.each(
+        lambda piece: intake.add(layout.batch(piece, piece[0].index.__getitem__)), pieces
+    )
+    return [Scanned(layout.where, Facts(entries=len(frame)))]
+
+
+def total_entries(facts: dict[str, Facts], names: Iterable[str]) -> int:
+    return sum(facts[name].entries for name in names if name in facts)
+
+
+def _conclusion(layout: Layout, request: Request) -> Callable[[dict[str, Facts]], Shape]:
+    return lambda facts: layout.shape("table", total_entries(facts, [layout.where]), request)
+
+
+def _frame_layout(frame: Any, request: Request) -> Layout:
+    names = list(frame.columns)
+    layout = Layout.of(names, request, "the table")
+    if names == [0, 1, 2] and layout.positions == (0, 1) and not request.unweighted:
+        third = frame[2]  # of a table with no header
+        if pd.api.types.is_numeric_dtype(third.dtype):
+            third = third if isinstance(third, pd.Series) else third.partitions[0].compute()
+            if not (third.count() and roles.are_times(third.min(), third.max())):
+                return replace(layout, positions=(0, 1, 2), names=(0, 1, 2))
+    return layout
+
+
+def read_pandas(frame: pd.DataFrame, request: Request) -> Source:
+    layout = _frame_layout(frame, request)
+    return Source(
+        [partial(_add_frame, layout, frame=frame)], _conclusion(layout, request), len(frame)
+    )
+
+
+def read_dask(frame: Any, request: Request) -> Source:
+    layout = _frame_layout(frame, request)
+    partitions = frame[list(layout.names)].to_delayed()
+    part = partial(_add_frame, replace(layout, positions=tuple(range(len(layout.names)))))
+    edges = PARTITION_ROWS * len(partitions)
+    return Source([part] * len(partitions), _conclusion(layout, request), edges, [], partitions)
+
+
+def read_arrow(table: Any, request: Request) -> Source:
+    """Anything that offers Arrow's stream interface, as Polars and DuckDB do."""
+    try:
+        reader = pa.RecordBatchReader.from_stream(table)
+    except pa.ArrowException as error:
+        raise InputError(f"cannot read a {type(table).__name__} as a table: {error}") from None
+    layout = Layout.of_schema(reader.schema, request, "the table")
+    batches = ([batch.column(each) for each in layout.positions] for batch in reader)
+    edges = (
+        len(table) if isinstance(table, pa.Table | pa.RecordBatch) else getattr(table, "height", 0)
+    )
+    return Source([partial(add_arrow, layout, batches, 0)], _conclusion(layout, request), edges)

@@ -1,98 +1,141 @@
-"""Reads a text file, compressed or not, as UTF-8 pieces that end where lines end."""
+"""Cuts text into pieces that end where lines end, and decodes them.
 
-import bz2
+A piece does not know where in its file it is. Its lines count from 1, and whoever takes the pieces
+in order adds them up.
+"""
+
 import codecs
-import gzip
-import io
-import lzma
-import sys
-import zlib
+import os
+import re
 from collections.abc import Iterator
-from contextlib import ExitStack
-from dataclasses import dataclass
-from pathlib import Path
-from typing import Any
 
-import pyarrow as pa
-
+from gimv._formats.streams import DamageError, Stream
+from gimv.tasks.arrays import Span
 from gimv.tasks.errors import InputError
 
-PIECE_BYTES = 4 << 20
-MAX_LINE_BYTES = 1 << 20
-_DECOMPRESSORS: dict[bytes, Any] = {
-    b"\x1f\x8b": gzip.open,
-    b"\xfd7zXZ\x00": lzma.open,
-    b"\x28\xb5\x2f\xfd": lambda file: pa.CompressedInputStream(file, "zstd"),
-    **{b"BZh%d1AY&SY" % level: bz2.open for level in range(1, 10)},
+MAX_ROW_BYTES = 1 << 20  # of a line that holds one edge
+MAX_LINE_BYTES = 1 << 28  # of a line that holds all of a vertex's neighbours
+LINE_END = re.compile(rb"\r\n?|\n")
+WINDOW_BYTES = 4096
+# Windows leaves five bytes of 1252 unassigned, and reads them as the controls of the same number.
+_WINDOWS = "".join(bytes([code]).decode("cp1252", "ignore") or chr(code) for code in range(256))
+_MARKS = {
+    "utf-32": (codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE),
+    "utf-16": (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE),
 }
-_NOT_TEXT = {b"PAR1": "a Parquet file", b"PK\x03\x04": "a ZIP archive or a workbook"}
+MIXED = "the file mixes UTF-8 with another encoding; repair it, or name one with --encoding"
 
 
-@dataclass(frozen=True)
-class Piece:
-    """Whole lines, each ending in a line feed."""
-
-    data: bytes
-    first_line: int
+class LineError(Exception):
+    def __init__(self, line: int, cause: str) -> None:
+        super().__init__(line, cause)
+        self.line = int(line)
+        self.cause = cause
 
 
 def error_at(name: str, line: int, cause: str) -> InputError:
     return InputError(f"{name}, line {line}: {cause}")
 
 
-def read_pieces(path: str) -> Iterator[Piece]:
-    """``-`` is standard input. CRLF and bare CR become line feeds."""
-    line, held = 1, b""
+def cut_short(error: DamageError) -> LineError:
+    return LineError(1, f"the file is damaged or cut short at or after this line ({error})")
+
+
+def marked_encoding(head: bytes) -> str | None:
+    """The one that a byte-order mark names, other than UTF-8."""
+    return next((name for name, marks in _MARKS.items() if head.startswith(marks)), None)
+
+
+def stream_pieces(stream: Stream, encoding: str | None, size: int, longest: int) -> Iterator[bytes]:
+    """Text in a named ``encoding`` comes as UTF-8."""
+    held: list[bytes] = []
     try:
-        for data in _decoded(path):
-            data = held + data
-            split_pair = data.endswith(b"\r")  # its line feed may start the next read
-            if b"\r" in data:
-                data = data[: len(data) - split_pair].replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+        for data in _transcoded(stream, encoding, size):
+            last = len(data) - data.endswith(b"\r")  # its line feed may start the next read
             end = data.rfind(b"\n") + 1
-            held = data[end:] + b"\r" * split_pair
-            if end:
-                yield _checked(Piece(data[:end], line), path)
-                line += data.count(b"\n")
-            if len(held) > MAX_LINE_BYTES:
-                raise error_at(path, line, f"the line is longer than {MAX_LINE_BYTES:,} bytes")
-    except (OSError, EOFError, zlib.error, lzma.LZMAError, UnicodeError) as error:
-        if reason := getattr(error, "strerror", None):
-            raise InputError(f"cannot read {path}: {reason}") from None
-        cause = f"the file is damaged or cut short at or after this line ({error})"
-        raise error_at(path, line, cause) from None
-    if held:
-        yield _checked(Piece(held.rstrip(b"\r") + b"\n", line), path)
+            if end := max(end, data.rfind(b"\r", end, last) + 1):
+                yield b"".join([*held, memoryview(data)[:end]])
+                held = []
+            held.append(data[end:])
+            if sum(map(len, held)) > longest + 1:
+                raise _too_long(1, longest)
+    except DamageError as error:
+        raise cut_short(error) from None
+    if rest := b"".join(held):
+        yield rest + b"\n"
 
 
-def _decoded(path: str) -> Iterator[bytes]:
-    with ExitStack() as stack:
-        file: Any = sys.stdin.buffer if path == "-" else stack.enter_context(Path(path).open("rb"))
-        file = file if hasattr(file, "peek") else io.BufferedReader(file)
-        for magic, decompressor in _DECOMPRESSORS.items():
-            if file.peek(16).startswith(magic):
-                file = stack.enter_context(decompressor(file))
-                break
-        data = file.read(PIECE_BYTES)
-        for magic, what in _NOT_TEXT.items():
-            if data.startswith(magic) and b"\0" in data:
-                raise InputError(f"{path} is {what}; gimv reads text edge lists")
-        wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-        decoder = codecs.getincrementaldecoder("utf-16")()
-        data = data.removeprefix(codecs.BOM_UTF8)
-        while data:
-            yield decoder.decode(data).encode() if wide else data
-            data = file.read(PIECE_BYTES)
-        decoder.decode(b"", final=True)
-
-
-def _checked(piece: Piece, path: str) -> Piece:
-    place, cause = piece.data.find(b"\0"), "there is a zero byte, so this is not a text file"
-    if place < 0 and not piece.data.isascii():
+def _transcoded(stream: Stream, encoding: str | None, size: int) -> Iterator[bytes]:
+    decoder = codecs.getincrementaldecoder(encoding)() if encoding else None
+    data = b"first"
+    while data:
+        data = stream.read(size)
         try:
-            piece.data.decode()
-        except UnicodeDecodeError as error:
-            place, cause = error.start, "the text is not UTF-8; save the file as UTF-8"
-    if place >= 0:
-        raise error_at(path, piece.first_line + piece.data.count(b"\n", 0, place), cause)
-    return piece
+            yield decoder.decode(data, not data).encode() if decoder else data
+        except UnicodeError as error:
+            raise LineError(
+                1, f"the text is not {encoding} at or after this line ({error})"
+            ) from None
+
+
+def read_lines(descriptor: int, body: Span, span: Span) -> bytes:
+    """The lines of a plain file's ``body`` that start within ``span``."""
+    start, stop = (_next_line(descriptor, body, place) for place in span)
+    data = os.pread(descriptor, stop - start, start)
+    if len(data) < stop - start:
+        raise LineError(1, "the file has become shorter while it was being read")
+    return data if not data or data.endswith((b"\n", b"\r")) else data + b"\n"
+
+
+def _next_line(descriptor: int, body: Span, place: int) -> int:
+    """The first start of a line at or after ``place``, unless the line there is far too long."""
+    if place in body[:]:
+        return place
+    end = min(place + MAX_ROW_BYTES + WINDOW_BYTES, body.stop)
+    for start in range(place - 1, end, WINDOW_BYTES):
+        found = LINE_END.search(os.pread(descriptor, WINDOW_BYTES + 1, start))
+        if found and found.start() < WINDOW_BYTES:
+            return min(start + found.end(), body.stop)
+    return end
+
+
+def check_line_lengths(data: bytes, longest: int) -> bytes:
+    start = 0
+    while start + longest < len(data):
+        window = start, start + longest + 1
+        end = data.rfind(b"\n", *window)
+        if (end := max(end, data.rfind(b"\r", max(end, start), window[1]))) < 0:
+            raise _too_long(line_at(data, start), longest)
+        start = end + 1
+    return data
+
+
+def line_at(data: bytes, place: int) -> int:
+    return len(LINE_END.findall(data, 0, place)) + 1
+
+
+def decode(data: bytes) -> tuple[bytes, dict[str, int]]:
+    """UTF-8 with line feeds. Also, unless it was ASCII, its encoding and a line that shows it."""
+    if b"\r" in data:
+        data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+    if (place := data.find(b"\0")) >= 0:
+        raise LineError(
+            line_at(data, place),
+            "there is a zero byte, so this is not text, or it is UTF-16 with no byte-order mark "
+            "and needs --encoding utf-16-le or utf-16-be",
+        )
+    if data.isascii():
+        return data, {}
+    try:
+        data.decode()
+    except UnicodeDecodeError as error:
+        line = line_at(data, error.start)
+        if not data.decode(errors="ignore").isascii():
+            raise LineError(line, MIXED) from None
+        return codecs.charmap_decode(data, "strict", _WINDOWS)[0].encode(), {"cp1252": line}
+    first = re.search(rb"[\x80-\xff]", data)
+    return data, {"utf-8": line_at(data, first.start() if first else 0)}
+
+
+def _too_long(line: int, longest: int) -> LineError:
+    return LineError(line, f"the line is longer than {longest:,} bytes")

@@ -1,12 +1,7 @@
 """Turns columns of text into ids and weights."""
 
-from collections.abc import Sequence
-
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-
-from gimv.tasks.arrays import HostArray
 
 
 class BadValueError(Exception):
@@ -20,11 +15,6 @@ class BadValueError(Exception):
 
 def is_text(column: pa.Array) -> bool:
     return bool(pa.types.is_string(column.type) or pa.types.is_large_string(column.type))
-
-
-def to_host(chunks: Sequence[pa.Array]) -> HostArray:
-    arrays = [chunk.to_numpy() for chunk in chunks if len(chunk)]
-    return arrays[0] if len(arrays) == 1 else np.concatenate(arrays or [np.empty(0, np.int64)])
 
 
 def first_true(mask: pa.Array) -> int | None:

@@ -1,62 +1,83 @@
 """Reads files that list vertices, alone or with a number each."""
 
-import pyarrow as pa
+from contextlib import ExitStack
+from dataclasses import dataclass
 
+from gimv._formats import text
 from gimv._formats.delimited import Splitter
-from gimv._formats.dialect import is_number, sample, uses_decimal_comma
-from gimv._formats.text import error_at, read_pieces
-from gimv._formats.values import BadValueError, parse_ids, parse_numbers
+from gimv._formats.dialect import find_delimiter, is_number, rows_of, uses_decimal_comma
+from gimv._formats.head import Head, read_head
+from gimv._formats.locations import locate
+from gimv._formats.scanning import Add, Body, Parser, scan_here
+from gimv._formats.source import Facts
+from gimv._formats.text import LineError, error_at
+from gimv._formats.values import BadValueError, is_text, parse_ids, parse_numbers
+from gimv.tasks.building.shards import Batch
+from gimv.tasks.errors import InputError
 
 _HEADERS = ("vertex", "node", "id")
 
 
-def read_vertices(path: str) -> pa.ChunkedArray:
-    """The first column."""
-    chunks = [ids for (ids,) in _read(path, numbers=False)]
-    if len({chunk.type for chunk in chunks}) > 1:
-        chunks = [chunk.cast(pa.string()) for chunk in chunks]
-    return pa.chunked_array(chunks, None if chunks else pa.int64())
+@dataclass(frozen=True)
+class _VertexRows(Parser):
+    splitter: Splitter
+    decimal_comma: bool
+
+    def parse(self, data: bytes, add: Add) -> Facts:
+        data, marks = text.decode(data)
+        split = self.splitter(data)
+        try:
+            ids = parse_ids(split.columns[0], "vertex")
+            numbers = [
+                parse_numbers(column, "weight", decimal_comma=self.decimal_comma).to_numpy()
+                for column in split.columns[1:]
+            ]
+        except BadValueError as error:
+            raise LineError(split.lines[error.row], error.cause) from None
+        add(Batch(ids, None, *numbers))
+        marks |= {"text": 1} if len(ids) and is_text(ids) else {}
+        return Facts(data.count(b"\n"), len(ids), marks=marks)
 
 
-def read_vertex_numbers(path: str) -> list[tuple[object, float]]:
-    """The first two columns."""
-    return [
-        pair
-        for ids, numbers in _read(path, numbers=True)
-        for pair in zip(ids.to_pylist(), numbers.to_pylist(), strict=True)
-    ]
-
-
-def _read(path: str, *, numbers: bool) -> list[list[pa.Array]]:
-    seen, pieces = sample(read_pieces(path))
-    if not seen.rows:
-        return []
-    first = seen.rows[0]
-    delimiter, fields = seen.delimiter, len(first.fields)
+def vertex_body(head: Head, *, numbers: bool = False) -> Body | None:
+    """Of the first column, or with ``numbers`` the first two. None if there are no rows."""
+    if head.kind != "text":
+        raise InputError(f"{head.name} must be a text file with a vertex to a line")
+    delimiter = find_delimiter(head, None)
+    if not (rows := rows_of(head, delimiter)):
+        return None
+    first, fields = rows[0], len(rows[0].fields)
     if (
         not numbers
         and delimiter in (None, " ")
-        and not all(is_number(row.fields[0]) for row in seen.rows[1:] or [first])
+        and not all(is_number(row.fields[0]) for row in rows[1:] or rows)
     ):
         delimiter, fields = "\t", 1  # a text id to a line, spaces and all
     if numbers and fields < 2:
-        raise error_at(path, first.line, "expected a vertex and a number, found 1 field")
+        raise error_at(
+            head.name, first.line.number, "expected a vertex and a number, found 1 field"
+        )
     names = [name.lower() for name in first.fields]
     wanted, has_header = [0], names[0] in _HEADERS
     if numbers:
         wanted = [1, 0] if names[1] in _HEADERS else [0, 1]
-        has_header = len(seen.rows) > 1 and not is_number(first.fields[wanted[1]])
-    splitter = Splitter(
-        path, delimiter, seen.has_tabs, fields, wanted, first.line + has_header, False
+        has_header = len(rows) > 1 and not is_number(first.fields[wanted[1]])
+    has_tabs = any("\t" in row.line.text for row in rows)
+    parser = _VertexRows(
+        Splitter(delimiter, has_tabs, fields, wanted, False), uses_decimal_comma(rows, wanted[-1])
     )
-    comma = uses_decimal_comma(seen.rows, wanted[-1])
-    parsed = []
-    for split in map(splitter, pieces):
-        try:
-            values = [
-                parse_numbers(column, "weight", decimal_comma=comma) for column in split.columns[1:]
-            ]
-            parsed.append([parse_ids(split.columns[0], "vertex"), *values])
-        except BadValueError as error:
-            raise error_at(path, split.lines[error.row], error.cause) from None
-    return parsed
+    return Body(head, first.line.following if has_header else first.line, parser)
+
+
+def read_vertex_numbers(name: str) -> list[tuple[object, float]]:
+    with ExitStack() as pipes:
+        bodies = [
+            vertex_body(read_head(each, None, 0, pipes), numbers=True) for each in locate(name)
+        ]
+        return [
+            pair
+            for body in bodies
+            for ids, _, numbers in (scan_here(body) if body else ())
+            if numbers is not None
+            for pair in zip(ids.to_pylist(), numbers.tolist(), strict=True)
+        ]

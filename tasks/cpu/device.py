@@ -7,9 +7,7 @@ from contextlib import AbstractContextManager, nullcontext
 from typing import NoReturn
 
 import numpy as np
-import psutil
 from dask.system import CPU_COUNT
-from distributed.system import MEMORY_LIMIT
 
 from gimv.tasks.arrays import DType, HostArray, Span
 from gimv.tasks.cpu.build import CpuBuild
@@ -17,6 +15,7 @@ from gimv.tasks.cpu.forest import CpuForest
 from gimv.tasks.cpu.pack import pack
 from gimv.tasks.cpu.sweep import CpuSweep
 from gimv.tasks.device import Kind
+from gimv.tasks.folder import available_memory
 from gimv.tasks.program import Traced
 from gimv.tasks.threads import Pool
 
@@ -69,7 +68,7 @@ class CpuDevice:
         return 0
 
     def free_bytes(self) -> int:
-        return int(min(psutil.virtual_memory().available, MEMORY_LIMIT))
+        return available_memory()
 
     def trim(self) -> None:
         pass

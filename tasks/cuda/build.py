@@ -7,11 +7,14 @@ from typing import get_args
 import cupy
 import numpy as np
 
-from gimv.tasks.arrays import DeviceArray, Span
+from gimv.tasks.arrays import DeviceArray, Span, cut_rows
 from gimv.tasks.cuda.module import Module
 from gimv.tasks.cuda.sources import build_source
 from gimv.tasks.device import Chunks, SortedRows, Sorting
 from gimv.tasks.edges import GENERATORS, Chunk, Duplicates, Generated
+
+PASS_BYTES_PER_ARC = 64  # keys, weights, the sort's own copies, and a margin
+MAX_PASS_ARCS = 1 << 28
 
 
 @functools.cache
@@ -28,14 +31,21 @@ class CudaBuild:
         _module(None).launch("generate", edges.size, *chosen, edges.start, edges.size, src, dst)
         return Chunk(src, dst)
 
-    def count(self, chunks: Chunks, vertices: int) -> tuple[DeviceArray, DeviceArray, int]:
+    def count(self, chunks: Chunks, vertices: int, memory: int) -> tuple[DeviceArray, DeviceArray]:
         leaving, entering = cupy.zeros(vertices, np.int64), cupy.zeros(vertices, np.int64)
         for load in chunks:
             src, dst, _ = load()
             _module(None).launch("count_ends", len(src), src, dst, len(src), leaving, entering)
-        return leaving, entering, int(leaving.sum())
+        return leaving, entering
 
-    def sort(self, chunks: Chunks, rows: Span, sorting: Sorting) -> Iterator[SortedRows]:
+    def sort(
+        self, chunks: Chunks, rows: Span, sorting: Sorting, memory: int
+    ) -> Iterator[SortedRows]:
+        arcs = min(max(memory // PASS_BYTES_PER_ARC, 1), MAX_PASS_ARCS)
+        for part in cut_rows(sorting.offsets, rows, arcs):
+            yield self._pass(chunks, part, sorting)
+
+    def _pass(self, chunks: Chunks, rows: Span, sorting: Sorting) -> SortedRows:
         module = _module(sorting.weight_dtype)
         keys, weights = _select(chunks, rows, sorting)
         count = len(keys)
@@ -60,7 +70,7 @@ class CudaBuild:
         )
         del keys, weights, kept
         loops, differed = facts.get().tolist()
-        yield SortedRows(rows, ends, columns, merged, loops, bool(differed))
+        return SortedRows(rows, ends, columns, merged, loops, bool(differed))
 
 
 def _select(chunks: Chunks, rows: Span, sorting: Sorting) -> tuple[DeviceArray, DeviceArray | None]:

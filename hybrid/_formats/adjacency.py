@@ -1,0 +1,61 @@
+"""Reads adjacency lists: on each line a vertex, and then its neighbours."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from gimv._formats import scanning, text
+from gimv._formats.head import Head
+from gimv._formats.scanning import Add, Body, Parser
+from gimv._formats.source import ASSUMED, Facts, Reading, Request, Shape, Source
+from gimv._formats.text import LineError
+from gimv._formats.tokens import Tokens
+from gimv._formats.values import parse_ids
+from gimv.tasks.building.shards import Batch
+
+
+@dataclass(frozen=True)
+class _Lists(Parser):
+    delimiter: str | None
+
+    longest: ClassVar[int] = text.MAX_LINE_BYTES
+
+    def parse(self, data: bytes, add: Add) -> Facts:
+        data, marks = text.decode(data)
+        if (place := data.find(b'"')) >= 0:
+            raise LineError(text.line_at(data, place), "an adjacency list cannot have quotes")
+        tokens = Tokens(data, self.delimiter)
+        comments = tokens.starting_with(b"#%")
+        line_of = np.repeat(np.arange(tokens.lines), tokens.counts)
+        places = np.flatnonzero(~comments[line_of])
+        if (plain := tokens.plain(places)) is not None:
+            ids = pa.array(plain)
+        else:
+            ids = pc.ascii_trim(tokens.text(places), " \t")
+            filled = pc.binary_length(ids).to_numpy() > 0  # a spreadsheet pads its short rows
+            ids, places = parse_ids(ids.filter(filled), "vertex"), places[filled]
+        lines = line_of[places]
+        leads = np.diff(lines, prepend=-1) > 0
+        if (headless := leads & (places != tokens.firsts[lines])).any():
+            raise LineError(lines[headless.argmax()] + 1, "the vertex is missing")
+        vertices = ids.filter(leads)
+        add(Batch(vertices))
+        add(Batch(vertices.take((leads.cumsum() - 1)[~leads]), ids.filter(~leads)))
+        return Facts(tokens.lines, marks=marks)
+
+
+def read(heads: Sequence[Head], request: Request) -> Source:
+    request.refuse("an adjacency list", but=("vertices", "delimiter"))
+    rows = [line.text for line in heads[0].rows]
+    found = next((mark for mark in ",;" if any(mark in row for row in rows)), None)
+    parser = _Lists((request.delimiter or found or " ").strip(" ") or None)
+    return Source(
+        scanning.parts_of([Body(head, head.start, parser) for head in heads]),
+        lambda _: Shape(Reading("adjlist", ASSUMED), directed=True),
+        sum(head.location.size or 0 for head in heads) // 8,
+        scanning.visible(heads),
+    )

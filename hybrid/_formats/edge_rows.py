@@ -1,0 +1,112 @@
+"""Parses the rows of an edge list whose layout is known."""
+
+import re
+from contextlib import suppress
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from gimv._formats import text
+from gimv._formats.delimited import Splitter
+from gimv._formats.roles import Roles
+from gimv._formats.scanning import Add, Parser
+from gimv._formats.source import Facts
+from gimv._formats.text import LineError
+from gimv._formats.tokens import Tokens
+from gimv._formats.values import BadValueError, first_true, is_text, parse_ids, parse_numbers
+from gimv.tasks.building.shards import Batch
+
+ATTRIBUTES = re.compile(r"[ \t,;]\{('.*)?\}[ \t]*$")  # what NetworkX writes after each edge
+
+
+@dataclass(frozen=True)
+class EdgeRows(Parser):
+    splitter: Splitter
+    roles: Roles
+    kind: int | None  # Gephi's Type column
+    header: tuple[str, str] | None  # the names of the two ends
+    integer_ids: bool  # so far as the first rows show
+    decimal_comma: bool
+    attribute: str | None = None  # the weight's key, if rows end in NetworkX's dictionaries
+
+    def parse(self, data: bytes, add: Add) -> Facts:
+        marks: dict[str, int] = {}
+        if self.attribute is not None:
+            data, marks = self._without_attributes(data, self.attribute)
+        batch, facts = self._parse_plain(data) or self._parse_any(data)
+        facts.marks |= marks
+        add(batch)
+        return facts
+
+    def _parse_plain(self, data: bytes) -> tuple[Batch, Facts] | None:
+        """The fast way, for integer ids with no quotes or comments. The other way words errors."""
+        delimiter, roles = self.splitter.delimiter, self.roles
+        if not self.integer_ids or self.kind is not None or delimiter == " ":
+            return None
+        tokens = Tokens(data, delimiter)
+        with suppress(LineError):
+            columns = tokens.columns(self.splitter.fields)
+            src, dst = tokens.plain(columns[roles.src]), tokens.plain(columns[roles.dst])
+            if tokens.unusual or src is None or dst is None:
+                return None
+            weights = None
+            if roles.weight is not None:
+                weights = tokens.numbers(
+                    columns[roles.weight], "weight", decimal_comma=self.decimal_comma
+                )
+            return Batch(src, dst, weights), Facts(tokens.lines, len(src))
+        return None
+
+    def _parse_any(self, data: bytes) -> tuple[Batch, Facts]:
+        data, marks = text.decode(data)
+        split, roles = self.splitter(data), self.roles
+        columns, lines = (
+            dict(zip(self.splitter.wanted, split.columns, strict=True)),
+            np.asarray(split.lines),
+        )
+        if split.doubtful:
+            marks["doubtful"] = split.doubtful
+        if self.header:  # as when files are joined with cat
+            ends = zip((roles.src, roles.dst), self.header, strict=True)
+            repeated = pc.and_(*(pc.equal(columns[column], name) for column, name in ends))
+            if (row := first_true(repeated)) is not None:
+                kept, marks["header"] = pc.invert(repeated), int(lines[row])
+                columns = {index: column.filter(kept) for index, column in columns.items()}
+                lines = lines[kept.to_numpy(zero_copy_only=False)]
+        try:
+            src, dst = (
+                parse_ids(columns[roles.src], "source"),
+                parse_ids(columns[roles.dst], "destination"),
+            )
+            weights = None
+            if roles.weight is not None:
+                weights = parse_numbers(
+                    columns[roles.weight], "weight", decimal_comma=self.decimal_comma
+                ).to_numpy()
+        except BadValueError as error:
+            raise LineError(lines[error.row], error.cause) from None
+        if self.integer_ids and (texts := [each for each in (src, dst) if is_text(each)]):
+            marks["text"] = int(lines[min(map(_first_text, texts))])
+        if self.kind is not None:
+            kinds = pc.unique(pc.ascii_lower(columns[self.kind])).to_pylist()
+            marks |= dict.fromkeys({"directed", "undirected"}.intersection(kinds), 1)
+        return Batch(src, dst, weights), Facts(data.count(b"\n"), len(src), marks=marks)
+
+    def _without_attributes(self, data: bytes, key: str) -> tuple[bytes, dict[str, int]]:
+        """Put the weight in each dictionary's place: 1 if it has none, as in NetworkX."""
+        data, marks = text.decode(data)
+        weight = (
+            rf"(?m)([ \t,;])\{{(?:.*, )?'{re.escape(key)}': (?:np\.\w+\()?([^,)}}]*).*\}}[ \t]*$"
+        )
+        piece = pa.array([data]).cast(pa.string())
+        weighed = pc.replace_substring_regex(piece, weight, r"\1\2")
+        marks |= {} if weighed.equals(piece) else {"weights": 1}
+        plain = pc.replace_substring_regex(weighed, r"(?m)([ \t,;])\{('.*)?\}[ \t]*$", r"\11")
+        return plain.cast(pa.binary())[0].as_py(), marks
+
+
+def _first_text(column: pa.Array) -> int:
+    plain = pc.match_substring_regex(column, r"^(0|-?[1-9][0-9]{0,17})$")
+    return first_true(pc.invert(plain)) or 0

@@ -1,0 +1,160 @@
+"""Chooses the reader for some files, from their content."""
+
+import re
+import warnings
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import replace
+
+from gimv._formats import adjacency, dimacs, matrix_market, metis, rodinia, scanning, text
+from gimv._formats.edge_list import read_edge_list
+from gimv._formats.head import Head, read_head
+from gimv._formats.source import Facts, Request, Shape, Source
+from gimv._formats.text import error_at
+from gimv._formats.vertex_list import vertex_body
+from gimv.tasks.edges import Generated
+from gimv.tasks.errors import InputError
+
+_NUMBERED = {
+    "mtx": (matrix_market, "a Matrix Market file"),
+    "dimacs": (dimacs, "a DIMACS file"),
+    "rodinia": (rodinia, "a Rodinia file"),
+    "metis": (metis, "a METIS file"),
+}
+_BINARY = {"parquet": "a Parquet file", "gimv": "a stored graph"}
+
+
+def choose_format(heads: Sequence[Head], request: Request) -> str:
+    filled = [head for head in heads if head.kind != "text" or head.rows or head.comments] or heads
+    found = [
+        request.format if request.format and head.kind == "text" else _detect(head, request)
+        for head in filled
+    ]
+    for head, format in zip(filled, found, strict=True):
+        if head.kind != "text" and request.format not in (None, format):
+            raise InputError(f"{head.name} is {_BINARY[head.kind]}, not {request.format}")
+        if head.kind == "text" and format in _BINARY:
+            raise InputError(f"{head.name} is not {_BINARY[format]}")
+        if format != found[0]:
+            raise InputError(
+                f"{head.name} is {format}, but {filled[0].name} is {found[0]}; read one kind at a "
+                "time"
+            )
+    if len(heads) > 1 and found[0] not in ("edgelist", "adjlist", "parquet"):
+        raise InputError(
+            f"{heads[0].name} is a whole graph ({found[0]}), so it cannot be read with "
+            f"{heads[1].name}"
+        )
+    return found[0]
+
+
+def _detect(head: Head, request: Request) -> str:
+    if head.kind != "text":
+        return head.kind
+    for line in head.comments[:1]:
+        if re.match(r"\s*% *bip\b", line.text):
+            raise error_at(
+                head.name,
+                line.number,
+                "a bipartite KONECT file numbers each side from 1, so one id names two vertices; "
+                "--format edgelist reads it all the same",
+            )
+    if head.location.suffix == ".adjlist":
+        return "adjlist"
+    for format, (module, _) in _NUMBERED.items():
+        # Options for columns say that it is a table, unless it has a banner or a problem line.
+        guessed = module in (metis, rodinia)
+        if not (
+            guessed and (request.delimiter or request.header or request.src)
+        ) and module.recognize(head):
+            return format
+    return (
+        "graphalytics"
+        if head.location.suffix == ".e" and head.location.beside(".v")
+        else "edgelist"
+    )
+
+
+def read_files(heads: Sequence[Head], format: str, request: Request, pipes: ExitStack) -> Source:
+    if format == "parquet":
+        from gimv._formats import parquet
+
+        source = parquet.read([head for head in heads if head.kind == format], request)
+    elif format in _NUMBERED:
+        module, what = _NUMBERED[format]
+        request.refuse(what)
+        source = module.read(heads[0], request)
+    elif format == "graphalytics":
+        source = _read_graphalytics(heads[0], request, pipes)
+    else:
+        source = (adjacency.read if format == "adjlist" else read_edge_list)(heads, request)
+
+    def conclude(facts: dict[str, Facts]) -> Shape:
+        shape = source.conclude(facts)
+        notes = (*_file_notes(heads, facts), *shape.reading.notes)
+        return replace(shape, reading=replace(shape.reading, notes=notes))
+
+    return replace(source, conclude=conclude)
+
+
+def with_vertices(source: Source, heads: Sequence[Head]) -> Source:
+    """Add the vertices that these files list."""
+    assert not isinstance(source.parts, Generated)
+    bodies = [body for head in heads if (body := vertex_body(head))]
+    more = scanning.visible(heads)
+
+    def conclude(facts: dict[str, Facts]) -> Shape:
+        for body in bodies:
+            _check_vertex_list(body.head, facts[body.head.name])
+        return source.conclude(facts)
+
+    return replace(
+        source,
+        parts=[*source.parts, *scanning.parts_of(bodies)],
+        conclude=conclude,
+        files=None if source.files is None or more is None else [*source.files, *more],
+    )
+
+
+def _check_vertex_list(head: Head, facts: Facts) -> None:
+    numbers = sum(line.text.strip(' \t"').isdigit() for line in head.rows)
+    if "text" in facts.marks and 2 * numbers > len(head.rows):
+        warnings.warn(
+            f"{head.name}: some line is no plain integer, though most are, so every id is text",
+            stacklevel=1,
+        )
+
+
+def _read_graphalytics(head: Head, request: Request, pipes: ExitStack) -> Source:
+    if not (vertices := head.location.beside(".v")):
+        raise InputError(f"{head.name} has no .v file beside it")
+    edges = read_edge_list([head], replace(request, vertices=request.vertices or ()))
+    source = with_vertices(edges, [read_head(vertices, request.encoding, 0, pipes)])
+    said = None
+    if properties := head.location.beside(".properties"):
+        lines = "\n".join(line.text for line in read_head(properties, None, 0, pipes).rows)
+        said = re.search(r"\.directed\s*[=:]\s*(true|false)", lines)
+
+    def conclude(facts: dict[str, Facts]) -> Shape:
+        shape = source.conclude(facts)
+        reading = replace(shape.reading, format="graphalytics")
+        if said:
+            return Shape(
+                replace(reading, direction="the .properties file says so"), said[1] == "true"
+            )
+        return replace(shape, reading=reading)
+
+    return replace(source, conclude=conclude)
+
+
+def _file_notes(heads: Sequence[Head], facts: dict[str, Facts]) -> list[str]:
+    notes = [f"there are {len(heads):,} files"] * (len(heads) > 1)
+    if wrapping := dict.fromkeys(each for head in heads for each in head.wrapping):
+        notes.append(f"the input is packed with {' and '.join(wrapping)}")
+    encodings = dict.fromkeys(head.encoding for head in heads if head.encoding)
+    for name, each in facts.items():
+        if line := each.marks.get("cp1252"):
+            if "utf-8" in each.marks:
+                raise error_at(name, max(line, each.marks["utf-8"]), text.MIXED)
+            encodings["Windows-1252, being no UTF-8 (--encoding names another)"] = None
+    return notes + [f"the text is read as {encoding}" for encoding in encodings]

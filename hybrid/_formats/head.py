@@ -1,0 +1,131 @@
+"""Opens a file far enough to see what it is."""
+
+import codecs
+import re
+from collections.abc import Iterator
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from itertools import chain
+from typing import Literal, NamedTuple
+
+from gimv._formats import stored_layout, text
+from gimv._formats.locations import Location
+from gimv._formats.streams import DamageError, Stream, find_member, is_tarball, open_stream
+from gimv._formats.text import LineError, error_at
+from gimv.tasks.errors import InputError
+
+SAMPLE_ROWS = 200
+SAMPLE_BYTES = 1 << 16
+PIPE_BYTES = 1 << 20
+MAX_REMARKS = 100_000  # lines that may be DIMACS comments, and do not count as rows
+SHOWN_BYTES = 1 << 16  # of a line of neighbours
+BLANK = re.compile(r"[ \t,;]*")
+COMMENT = re.compile(r"[ \t]*[#%]")
+REMARK = re.compile(r"c([ \t]|$)")
+_LINE = re.compile(rb"([^\r\n]*)(?:\r\n?|\n)")
+
+
+class Line(NamedTuple):
+    number: int
+    text: str
+    start: int  # in the bytes that are cut into pieces
+    end: int
+
+    @property
+    def is_row(self) -> bool:
+        return not (COMMENT.match(self.text) or BLANK.fullmatch(self.text))
+
+    @property
+    def following(self) -> "Line":
+        return Line(self.number + 1, "", self.end, self.end)
+
+
+@dataclass
+class Head:
+    location: Location
+    kind: Literal["text", "parquet", "gimv"] = "text"
+    wrapping: tuple[str, ...] = ()
+    encoding: str | None = None  # if it has to be converted before lines can be found
+    lines: list[Line] = field(default_factory=list)  # the first, less those that are skipped
+    start: Line = Line(1, "", 0, 0)  # noqa: RUF009
+    whole: bool = False  # the lines are all that there are
+    pipe: Stream | None = None
+    pieces: Iterator[bytes] | None = None  # a pipe's, from its start
+
+    @property
+    def name(self) -> str:
+        return self.location.name
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether any part of it can be read without reading what comes before."""
+        return self.location.modified is not None and not self.wrapping and not self.encoding
+
+    @property
+    def rows(self) -> list[Line]:
+        return [line for line in self.lines if line.is_row]
+
+    @property
+    def comments(self) -> list[Line]:
+        """Those above the first row."""
+        above = next((index for index, line in enumerate(self.lines) if line.is_row), None)
+        return [line for line in self.lines[:above] if COMMENT.match(line.text)]
+
+
+def read_head(location: Location, encoding: str | None, skip_rows: int, pipes: ExitStack) -> Head:
+    """A pipe is left open in ``pipes``."""
+    try:
+        with ExitStack() as stack:
+            stream = (pipes if location.once else stack).enter_context(open_stream(location))
+            if is_tarball(stream) and not location.member:
+                return read_head(find_member(location), encoding, skip_rows, pipes)
+            head = Head(location, wrapping=stream.wrapping, pipe=stream if location.once else None)
+            if stream.head.startswith(stored_layout.MAGIC):
+                head.kind = "gimv"
+            elif stream.head.startswith(b"PAR1") and re.search(rb"[\0\x15]", stream.head[:8]):
+                head.kind = "parquet"
+            elif stream.head.startswith(b"PK\x03\x04"):
+                raise InputError(
+                    f"{location.name} is a ZIP archive or a workbook; unpack it or save it as CSV, "
+                    "or name a file in it as zip://FILE::ARCHIVE"
+                )
+            else:
+                head.encoding = text.marked_encoding(stream.head) or encoding
+                _sample(head, stream, skip_rows)
+            return head
+    except DamageError as error:
+        raise error_at(location.name, 1, text.cut_short(error).cause) from None
+
+
+def _sample(head: Head, stream: Stream, skip_rows: int) -> None:
+    size = PIPE_BYTES if head.pipe else SAMPLE_BYTES
+    neighbours = re.fullmatch(rb"[^\0]*", stream.head)  # binary data is refused without more ado
+    longest = text.MAX_LINE_BYTES if neighbours else text.MAX_ROW_BYTES
+    pieces = text.stream_pieces(stream, head.encoding, size, longest)
+    seen: list[bytes] = []
+    number = offset = rows = 0
+    try:
+        for piece in pieces:
+            seen += [piece] if head.pipe else []
+            marked = not offset and piece.startswith(codecs.BOM_UTF8)
+            for match in _LINE.finditer(piece, len(codecs.BOM_UTF8) * marked):
+                shown = match[1]
+                if len(shown) > text.MAX_ROW_BYTES:
+                    shown = shown[:SHOWN_BYTES].decode(errors="ignore").encode()
+                shown = text.decode(shown)[0]
+                number += 1
+                line = Line(number, shown.decode(), offset + match.start(), offset + match.end())
+                if number <= skip_rows or (number == 1 and re.fullmatch("sep=.", line.text)):
+                    head.start = line.following  # "sep=" is a hint to Excel
+                    continue
+                head.start = head.start if head.lines else line
+                head.lines.append(line)
+                rows += line.is_row and not (number < MAX_REMARKS and REMARK.match(line.text))
+                if rows == SAMPLE_ROWS or (rows > 1 and line.end > text.MAX_ROW_BYTES << 4):
+                    return
+            offset += len(piece)
+        head.whole = True
+    except LineError as error:
+        raise error_at(head.name, number + 1, error.cause) from None
+    finally:
+        head.pieces = chain(seen, pieces) if head.pipe else None

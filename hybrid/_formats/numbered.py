@@ -1,0 +1,50 @@
+"""What the formats that declare their vertices and edges have in common."""
+
+import re
+from collections.abc import Callable
+
+from gimv._formats import scanning
+from gimv._formats.head import Head, Line
+from gimv._formats.scanning import Body, Parser
+from gimv._formats.source import Facts, Shape, Source
+from gimv._formats.text import error_at
+from gimv.tasks.errors import InputError
+from gimv.tasks.store import check_vertex_count
+
+COUNT = re.compile(r"[0-9]{1,30}")
+
+
+def counts(line: Line) -> list[int] | None:
+    """A line's fields, if all are whole numbers."""
+    fields = line.text.split()
+    return list(map(int, fields)) if all(map(COUNT.fullmatch, fields)) else None
+
+
+def declared(head: Head, line: Line, vertices: int, first: int = 1) -> range:
+    try:
+        check_vertex_count(vertices)
+    except InputError as error:
+        raise error_at(head.name, line.number, str(error)) from None
+    if not vertices:
+        raise error_at(head.name, line.number, "the graph has no vertices")
+    return range(first, first + vertices)
+
+
+def check_count(head: Head, line: Line, promised: int, found: int, what: str) -> None:
+    if promised != found:
+        raise error_at(
+            head.name,
+            line.number,
+            f"the header promises {promised:,} {what}, but the file has {found:,}",
+        )
+
+
+def source(head: Head, start: Line, parser: Parser, conclude: Callable[[Facts], Shape]) -> Source:
+    """A header's count of edges is never trusted with memory, or even a guess."""
+    size = (head.location.size or 0) * (scanning.COMPRESSION if head.wrapping else 1)
+    return Source(
+        scanning.parts_of([Body(head, start, parser)]),
+        lambda facts: conclude(facts[head.name]),
+        size // 8 if parser.in_order else scanning.guess_edges([head]),
+        scanning.visible([head]),
+    )

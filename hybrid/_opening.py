@@ -1,0 +1,111 @@
+"""Finds the reader for whatever `gimv.read` was given."""
+
+import os
+import sys
+from collections.abc import Iterable
+from contextlib import ExitStack
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from gimv._formats import arcs, files, objects, tables
+from gimv._formats.columns import to_ids
+from gimv._formats.generators import is_generator, read_generator
+from gimv._formats.head import Head, read_head
+from gimv._formats.locations import locate
+from gimv._formats.source import Request, Scanned, Shape, Source, add_batches
+from gimv._formats.stored import open_stored
+from gimv._formats.values import BadValueError
+from gimv._graph import Graph
+from gimv.tasks.building.shards import Batch, Intake
+from gimv.tasks.edges import Generated
+from gimv.tasks.errors import InputError
+
+_OF_TABLES = ("src", "dst", "weight", "header", "vertices")
+
+
+def open_source(given: Any, request: Request, seed: int, pipes: ExitStack) -> Source | Graph:
+    """A stored graph that the options leave as it is needs no building."""
+    if not isinstance(given, str | os.PathLike):
+        return _with_vertices(_open_object(given, request), request, pipes)
+    name = os.fspath(given)
+    if is_generator(name) and not Path(name).exists():
+        request.refuse("a generated graph")
+        return read_generator(name, seed)
+    heads = _heads(name, request.encoding, request.skip_rows, pipes)
+    format = files.choose_format(heads, request)
+    if format != "gimv":
+        return _with_vertices(files.read_files(heads, format, request, pipes), request, pipes)
+    request.refuse("a stored graph", but=("vertices",))
+    opened = open_stored(heads[0])
+    graph = Graph(opened.origin, opened.reading, 0.0, opened.verify)
+    reweighed = request.unweighted if graph.weighted else False
+    if request.duplicates == "sum" and graph._manifest.duplicates and not graph.weighted:
+        raise InputError(f"{name} was stored without its repeated edges, so they cannot be summed")
+    if request.directed in (None, graph.directed) and not reweighed and request.vertices is None:
+        return graph
+    return _with_vertices(_rebuilt(graph, request), request, pipes)
+
+
+def _heads(name: str, encoding: str | None, skip_rows: int, pipes: ExitStack) -> list[Head]:
+    return [read_head(location, encoding, skip_rows, pipes) for location in locate(name)]
+
+
+def _open_object(given: Any, request: Request) -> Source:
+    def is_a(module: str, name: str) -> bool:
+        """Whoever has one has imported its module."""
+        return isinstance(given, getattr(sys.modules.get(module), name, ()))
+
+    if (sparse := sys.modules.get("scipy.sparse")) and sparse.issparse(given):
+        return objects.read_matrix(given, request)
+    if is_a("networkx", "Graph"):
+        return objects.read_networkx(given, request)
+    request.refuse("a table", but=_OF_TABLES)
+    if isinstance(given, pd.DataFrame):
+        return tables.read_pandas(given, request)
+    if is_a("dask.dataframe", "DataFrame"):
+        return tables.read_dask(given, request)
+    if is_a("polars", "LazyFrame"):
+        return tables.read_arrow(given.collect(), request)
+    if hasattr(given, "__arrow_c_stream__"):
+        return tables.read_arrow(given, request)
+    raise InputError(
+        f"cannot read a {type(given).__name__}: give a path, a URL, the name of a generator, a "
+        "pandas, Arrow, Polars or Dask table, a SciPy sparse matrix or a NetworkX graph"
+    )
+
+
+def _with_vertices(source: Source, request: Request, pipes: ExitStack) -> Source:
+    if (vertices := request.vertices) is None:
+        return source
+    if isinstance(vertices, str | os.PathLike):
+        return files.with_vertices(source, _heads(os.fspath(vertices), request.encoding, 0, pipes))
+    if not isinstance(vertices, Iterable):
+        raise InputError(f"vertices must be ids or the path of a file of them, not {vertices!r}")
+    listed = vertices if isinstance(vertices, np.ndarray | pd.Series | range) else list(vertices)
+    try:
+        batch = Batch(to_ids(pd.Series(listed), "vertex"))
+    except BadValueError as error:
+        raise InputError(f"vertices, item {error.row}: {error.cause}") from None
+    assert not isinstance(source.parts, Generated)
+    return replace(source, parts=[*source.parts, partial(add_batches, [batch])])
+
+
+def _rebuilt(graph: Graph, request: Request) -> Source:
+    """A stored graph's edges, for options that make another graph of them."""
+    stored, ids, weighted = graph._stored, graph._ids, graph.weighted and not request.unweighted
+
+    def part(intake: Intake) -> list[Scanned]:
+        def add(group: Any) -> None:
+            src, dst, weights = arcs.list_arcs(stored, group, both_ways=bool(request.directed))
+            intake.add(Batch(ids.take(src), ids.take(dst), weights if weighted else None))
+
+        intake.bench.pool.each(add, arcs.row_groups(stored))
+        return add_batches([Batch(ids.all())], intake)
+
+    reading = replace(graph._reading, weights=graph._reading.weights if weighted else None)
+    return Source([part], lambda _: Shape(reading, graph.directed), stored.manifest.arcs)

@@ -1,0 +1,175 @@
+"""Writes a graph for other tools: as an edge list, Parquet, Matrix Market or Rodinia's text."""
+
+import warnings
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import IO, Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from gimv import _output
+from gimv._formats import arcs
+from gimv._formats.tables import DIRECTION_KEY
+from gimv._formats.values import first_true
+from gimv._graph import Graph
+from gimv._writers.target import Target
+from gimv.tasks.building.shards import Batch
+from gimv.tasks.errors import InputError
+from gimv.tasks.store import StoredGraph
+from gimv.tasks.threads import Pool
+
+ROW_GROUP = 1 << 20
+RODINIA_MOST = 2**31 - 1  # it reads every number into an int
+
+
+def write(graph: Graph, target: Target, file: IO[bytes], *, raw_ids: bool) -> None:
+    stored = graph._stored
+    first = {"mtx": 1, "rodinia": 0}.get(target.format)
+    if first is None and (isolated := stored.manifest.vertices - stored.manifest.connected):
+        _warn(
+            f"the isolated vertices ({isolated:,}) are left out of {target.path}; .gimv and .mtx "
+            "keep them"
+        )
+    if first is not None and not graph._ids.count_from(first):
+        _warn(
+            f"{target.path} numbers the vertices from {first} in ascending order of id, and does "
+            "not keep the ids"
+        )
+    if target.format == "edgelist":
+        _edge_list(graph, stored, target.suffix, file, raw_ids)
+    else:
+        {"parquet": _parquet, "mtx": _matrix_market, "rodinia": _rodinia}[target.format](
+            graph, stored, file
+        )
+
+
+def _warn(message: str) -> None:
+    warnings.warn(message, stacklevel=4)
+
+
+def _each(
+    stored: StoredGraph, make: Callable[[Batch], Any], *, both_ways: bool = False
+) -> Iterator[Any]:
+    listed = partial(arcs.list_arcs, stored, both_ways=both_ways)
+    return Pool().map(lambda group: make(listed(group)), arcs.row_groups(stored))
+
+
+def _text(columns: list[Any], delimiter: str) -> pa.Buffer:
+    sink = pa.BufferOutputStream()
+    _output.write_rows(pa.table(columns, list(map(str, range(len(columns))))), sink, delimiter)
+    return sink.getvalue()
+
+
+def _put(file: IO[bytes], texts: Iterator[Any]) -> None:
+    for text in texts:
+        file.write(text)
+
+
+def _exact(batch: Batch) -> list[Any]:
+    """The weights, if any. A float32's shortest digits would be read back as another float64."""
+    if batch.weights is None:
+        return []
+    return [
+        batch.weights.astype(np.float64) if batch.weights.dtype == np.float32 else batch.weights
+    ]
+
+
+def _edge_list(
+    graph: Graph, stored: StoredGraph, suffix: str, file: IO[bytes], raw_ids: bool
+) -> None:
+    """CSV and TSV get Gephi's header. Others get SNAP's comments, unless text ids need a header."""
+    ids, for_sheets = graph._ids, suffix in _output.DELIMITERS
+    delimiter = _output.DELIMITERS.get(suffix, "\t")
+    take: Callable[[Any], pa.Array] = ids.take
+    if ids.are_text:
+        if (
+            row := first_true(
+                pc.match_substring_regex(ids.all(), r"[\r\n\x00]|^[ \t]|[ \t]$|^[,;\t ]+$")
+            )
+        ) is not None:
+            raise InputError(
+                f"an edge list cannot hold the id {ids.all()[row].as_py()!r}; write .parquet or "
+                ".gimv"
+            )
+        if for_sheets and not raw_ids:
+            take = _output.defuse(pa.table([ids.all()], ["id"]))["id"].take
+    typed = for_sheets and not graph.directed
+    header = delimiter.join(["source", "target", *["weight"] * graph.weighted, *["type"] * typed])
+    if not for_sheets:
+        kind = "Directed" if graph.directed else "Undirected"
+        header = f"# {kind} graph\n{'' if ids.are_text else '# '}{header}"
+    file.write(f"{header}\n".encode())
+
+    def rows(batch: Batch) -> pa.Buffer:
+        kinds = [pa.repeat("undirected", len(batch.src))] if typed else []
+        return _text([take(batch.src), take(batch.dst), *_exact(batch), *kinds], delimiter)
+
+    _put(file, _each(stored, rows))
+
+
+def _parquet(graph: Graph, stored: StoredGraph, file: IO[bytes]) -> None:
+    from pyarrow import parquet
+
+    ids, dtype = graph._ids, stored.manifest.weight_dtype
+    kind = pa.large_string() if ids.are_text else pa.int64()
+    fields = [
+        ("source", kind),
+        ("target", kind),
+        *([("weight", pa.from_numpy_dtype(dtype))] if dtype else []),
+    ]
+    schema = pa.schema(fields, {DIRECTION_KEY: str(graph.directed).lower()})
+
+    def table(batch: Batch) -> pa.Table:
+        return pa.table(
+            [ids.take(batch.src), ids.take(batch.dst), batch.weights][: len(fields)], schema=schema
+        )
+
+    with parquet.ParquetWriter(file, schema, write_page_checksum=True) as writer:
+        held: list[pa.Table] = []
+        for each in _each(stored, table):
+            held.append(each)
+            if sum(map(len, held)) >= ROW_GROUP:
+                writer.write_table(pa.concat_tables(held), 2 * ROW_GROUP)
+                held = []
+        if held:
+            writer.write_table(pa.concat_tables(held))
+
+
+def _matrix_market(graph: Graph, stored: StoredGraph, file: IO[bytes]) -> None:
+    field = {None: "pattern", "int64": "integer"}.get(stored.manifest.weight_dtype, "real")
+    file.write(
+        f"%%MatrixMarket matrix coordinate {field} {'general' if graph.directed else 'symmetric'}\n"
+        f"{graph.vertices} {graph.vertices} {graph.edges}\n".encode()
+    )
+
+    def entries(batch: Batch) -> pa.Buffer:
+        ends = [batch.src + 1, batch.dst + 1]  # a symmetric matrix lists its lower triangle
+        return _text([*(ends if graph.directed else ends[::-1]), *_exact(batch)], " ")
+
+    _put(file, _each(stored, entries))
+
+
+def _rodinia(graph: Graph, stored: StoredGraph, file: IO[bytes]) -> None:
+    if stored.manifest.arcs > RODINIA_MOST:
+        raise InputError(f"Rodinia's format holds at most {RODINIA_MOST:,} arcs")
+    file.write(f"{graph.vertices}\n".encode())
+    total = 0
+    for _, _, degrees in arcs.out_degrees(stored):
+        file.write(_text([total + degrees.cumsum() - degrees, degrees], " "))
+        total += int(degrees.sum())
+    file.write(f"\n{graph._reading.start or 0}\n\n{total}\n".encode())
+
+    def pairs(batch: Batch) -> pa.Buffer:
+        weights = np.ones(len(batch.dst), np.int64) if batch.weights is None else batch.weights
+        if not (
+            fits := (weights == np.floor(weights)) & (abs(weights + 0.0) <= RODINIA_MOST)
+        ).all():
+            raise InputError(
+                "Rodinia's format holds 32-bit whole weights, and one is "
+                f"{weights[fits.argmin()]}; pass --unweighted"
+            )
+        return _text([batch.dst, weights.astype(np.int64)], " ")
+
+    _put(file, _each(stored, pairs, both_ways=True))

@@ -1,0 +1,110 @@
+"""Where the whole of a graph can be had: on the client's host, or on the one that built it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, TypeVar
+
+import numpy as np
+
+from gimv.scheduler.session import Session
+from gimv.tasks import visit
+from gimv.tasks.arrays import DType, HostArray, Span, chunks
+from gimv.tasks.errors import RunError, WorkerError
+from gimv.tasks.folder import Folder, new_name
+from gimv.tasks.mapped import FileLink
+from gimv.tasks.store import VECTOR_BYTES, Manifest, StoredGraph
+
+T = TypeVar("T")
+COPY_BYTES = 64 << 20  # of a graph, on their way to another host at once
+
+
+@dataclass(frozen=True)
+class Keeper:
+    session: Session
+    address: str
+    anchor: Any  # the future that keeps its copy
+
+
+def array_sizes(graph: StoredGraph) -> dict[str, int]:
+    return {name: len(graph.open(name, np.uint8)) for name in graph.manifest.arrays}
+
+
+def array_bytes(name: str, part: Span, graph: StoredGraph) -> HostArray:
+    return graph.open(name, np.uint8)[part.slice].copy()
+
+
+@dataclass
+class Origin:
+    name: str  # of the graph's folder, on every host
+    manifest: Manifest
+    local: StoredGraph | None = None
+    keeper: Keeper | None = None
+    link: FileLink | None = None  # if it lies in a file that other hosts may see as well
+    again: Callable[[Session | None], "Origin"] | None = None  # reads the input once more
+
+    def serves(self, session: Session) -> bool:
+        return bool(self.local or (self.keeper and self.keeper.session is session))
+
+    def renewed(self, session: Session | None) -> "Origin":
+        """The same graph, built again."""
+        assert self.again is not None
+        origin = self.again(session)
+        if (
+            replace(origin.manifest, weights_differed=self.manifest.weights_differed)
+            != self.manifest
+        ):
+            raise RunError("the workers no longer have the graph, and its input now gives another")
+        origin.again = self.again
+        return origin
+
+    def renew(self, session: Session | None) -> None:
+        fresh = self.renewed(session)
+        self.name, self.local, self.keeper = fresh.name, fresh.local, fresh.keeper
+
+    def release(self) -> None:
+        if self.keeper:
+            self.keeper.anchor.release()
+            self.keeper = None
+
+    def ask(self, question: Callable[[StoredGraph], T]) -> T:
+        """Answer a question about the graph where the graph is."""
+        for _ in range(2):
+            if not self.local and (not self.keeper or self.keeper.session.closed):
+                self.renew(None)
+            if self.local:
+                return question(self.local)
+            assert self.keeper is not None
+            session, address = self.keeper.session, self.keeper.address
+            try:
+                asked = session.submit("gimv-ask", address, visit.ask, self.name, question)
+                return session.result(asked, [address])  # type: ignore[no-any-return]
+            except WorkerError as error:
+                lost = error
+                self.renew(session)
+        raise RunError(f"the graph cannot be reached: {lost}")
+
+    def holder(self) -> str | None:
+        """A worker that has the graph, unless this host does."""
+        self.ask(array_sizes)
+        return self.keeper.address if self.keeper else None
+
+    def array(self, name: str, dtype: DType) -> HostArray:
+        if self.local:
+            return self.local.open(name, dtype)
+        data = np.empty(self.ask(array_sizes)[name], np.uint8)
+        for part in chunks(len(data), COPY_BYTES):
+            data[part.slice] = self.ask(partial(array_bytes, name, part))
+        return data.view(dtype)
+
+    def fetch(self) -> StoredGraph:
+        """The graph on this host. From another, that is a copy for as long as the caller has it."""
+        sizes = self.ask(array_sizes)
+        if self.local:
+            return self.local
+        nbytes = sum(sizes.values()) + VECTOR_BYTES * self.manifest.vertices
+        folder = Folder.create(new_name(), nbytes, on_disk=True)
+        for name, size in sizes.items():
+            parts = chunks(size, COPY_BYTES)
+            folder.write(name, (self.ask(partial(array_bytes, name, part)) for part in parts))
+        return StoredGraph(folder, self.manifest)

@@ -1,0 +1,88 @@
+"""What a step works with, and the Dask tasks that run one."""
+
+from collections.abc import Callable
+from contextlib import ExitStack
+from dataclasses import dataclass
+from typing import Any, NamedTuple, TypeVar
+
+from gimv.tasks import dask_internals
+from gimv.tasks.arrays import HostArray
+from gimv.tasks.cpu.device import CpuDevice
+from gimv.tasks.device import Device, Kind
+from gimv.tasks.errors import RunError
+from gimv.tasks.folder import Folder, available_memory, unmap_pages
+from gimv.tasks.job import Check
+from gimv.tasks.node import Node
+from gimv.tasks.visit import DASK_USABLE, keep_folder
+
+T = TypeVar("T")
+LEAST_MEMORY = 4 << 20  # smaller pieces would only be slower
+
+
+@dataclass(frozen=True)
+class Allowance:
+    kind: Kind
+    threads: int
+    host_memory: int | None = None
+    gpu_memory: int | None = None
+
+
+class Bench(ExitStack):
+    def __init__(self, device: Device, budget: int | None, check: Check = lambda: None) -> None:
+        super().__init__()
+        self.device = device
+        self.pool = device.pool
+        self.check = check
+        self.memory = max(budget or available_memory() // 2, LEAST_MEMORY)  # on the host
+        self._frugal = budget is not None
+
+    def folder(self, name: str) -> Folder:
+        """Open until the step ends: a traceback must not keep gigabytes of scratch alive."""
+        if (folder := Folder.find(name)) is None:
+            raise RunError("the graph's scratch folder has gone while it was being built")
+        self.callback(folder.close)
+        return folder
+
+    def piece(self, most: int, bytes_each: int) -> int:
+        """How many items a thread may have in hand, if each costs ``bytes_each`` while it does."""
+        return max(min(most, self.memory // (2 * bytes_each * (self.pool.threads + 1))), 1)
+
+    def done_with(self, *mapped: HostArray | None) -> None:
+        """Ends a piece of work. Dask counts mapped pages against a worker's limit."""
+        self.check()
+        for array in mapped:
+            if self._frugal and array is not None:
+                unmap_pages(array)
+
+
+class Sight(NamedTuple):
+    shares_folder: bool
+    can_read: bool
+    free_bytes: int  # on its device
+
+
+def run_here(allowance: Allowance, step: Callable[..., T], *arguments: Any) -> T:
+    """Run a step in the client."""
+    with Bench(CpuDevice(), allowance.host_memory) as bench:
+        return step(bench, *arguments)
+
+
+def run_step(allowance: Allowance, step: Callable[..., T], *arguments: Any) -> T:
+    node = Node.here()
+    limit = int(DASK_USABLE * (dask_internals.memory_limit(node.worker) or 0))
+    budget = min(filter(None, (allowance.host_memory, limit)), default=None)
+    device = node.device if allowance.kind == node.device.kind else CpuDevice()
+    with node.task(allowance.gpu_memory) as check, Bench(device, budget, check) as bench:
+        device.pool.threads = allowance.threads
+        bench.callback(device.trim)
+        return step(bench, *arguments)
+
+
+def look(name: str, can_read: Callable[[], bool], gpu_memory: int | None) -> Sight:
+    node = Node.here()
+    with node.task(gpu_memory):
+        return Sight(Folder.find(name) is not None, can_read(), node.device.free_bytes())
+
+
+def make_folder(name: str, nbytes: int, on_disk: bool, guessed: bool) -> None:
+    keep_folder(name, nbytes, on_disk, guessed)

@@ -1,0 +1,110 @@
+"""The third step: count the ends at each vertex, and put the vertices in order of degree."""
+
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from gimv.tasks import id_table
+from gimv.tasks.arrays import DeviceArray, Span, chunks
+from gimv.tasks.building.bench import Bench
+from gimv.tasks.building.recipe import Recipe
+from gimv.tasks.device import Chunks
+from gimv.tasks.edges import Chunk, Generated, Listed
+from gimv.tasks.errors import RunError
+from gimv.tasks.folder import Folder
+
+VERTEX_BYTES = 28  # two counts, a sort key and the rank
+CHUNK_BYTES_PER_EDGE = 48
+GREATEST_DEGREE = 2**31 - 1  # that the order tells apart
+
+
+@dataclass(frozen=True)
+class Build:
+    graph: str  # the folder to fill
+    edges: Generated | Listed
+    recipe: Recipe
+
+    @property
+    def sides(self) -> list[str]:
+        return ["in", "out"] if self.recipe.directed else ["in"]
+
+    @property
+    def both_ways(self) -> bool:
+        """Whether an edge gives the one side two arcs."""
+        return not (self.recipe.directed or self.recipe.mirrored)
+
+
+def load_chunks(bench: Bench, edges: Generated | Listed) -> Chunks:
+    device, size = bench.device, bench.device.build.chunk_edges
+    spans = chunks(edges.count, bench.piece(size, CHUNK_BYTES_PER_EDGE))
+    if isinstance(edges, Generated):
+
+        def generate(span: Span) -> Chunk:
+            bench.check()
+            return device.build.generate(edges, span)
+
+        return [partial(generate, span) for span in spans]
+
+    folder = bench.folder(edges.folder)
+    columns = [folder.open("src", np.uint32), folder.open("dst", np.uint32)]
+    columns += [folder.open("weights", edges.weight_dtype)] if edges.weight_dtype else []
+
+    def load(span: Span) -> Chunk:
+        bench.done_with(*columns)
+        return Chunk(*(device.upload(column[span.slice]) for column in columns))
+
+    return [partial(load, span) for span in spans]
+
+
+def order(bench: Bench, build: Build) -> None:
+    """Write the ids, ``rank``, ``position``, and each side's ``starts``: offsets with repeats."""
+    device, folder, vertices = bench.device, bench.folder(build.graph), build.edges.vertices
+    if device.kind == "cpu" and (needed := VERTEX_BYTES * vertices) > device.free_bytes():
+        raise RunError(
+            f"building a graph of {vertices:,} vertices needs {needed:,} bytes of memory, and "
+            f"{device.free_bytes():,} are available"
+        )
+    if isinstance(build.edges, Listed):
+        for name in id_table.ARRAYS[build.edges.id_kind]:
+            folder.write(name, [bench.folder(build.edges.folder).open(name, np.uint8)])
+    leaving, entering = device.build.count(load_chunks(bench, build.edges), vertices, bench.memory)
+    rank, connected = _order_by_degree(bench, leaving, entering)
+    device.read(rank, folder.allocate("rank", vertices, np.uint32, bench.pool))
+
+    counts = {"in": [entering, leaving][: 1 + build.both_ways], "out": [leaving]}
+    for side in build.sides:
+        _write_starts(bench, folder, side, counts[side], rank[:connected])
+    del leaving, entering, counts
+
+    position = device.xp.empty_like(rank)
+    for part in _spans(bench, vertices):
+        position[rank[part.slice]] = device.xp.arange(*part, dtype=np.uint32)
+    device.read(position, folder.allocate("position", vertices, np.uint32, bench.pool))
+
+
+def _spans(bench: Bench, count: int) -> list[Span]:
+    return chunks(count, bench.piece(bench.device.build.chunk_edges, CHUNK_BYTES_PER_EDGE))
+
+
+def _order_by_degree(
+    bench: Bench, leaving: DeviceArray, entering: DeviceArray
+) -> tuple[DeviceArray, int]:
+    """Rank by position, and how many have an edge. Ties keep their order, and any locality."""
+    xp = bench.device.xp
+    keys = leaving + entering
+    connected = int(xp.count_nonzero(keys))
+    for part in _spans(bench, len(keys)):
+        shortfall = GREATEST_DEGREE - xp.minimum(keys[part.slice], GREATEST_DEGREE)
+        keys[part.slice] = shortfall << 32 | xp.arange(*part, dtype=np.int64)
+    keys.sort()
+    return keys.astype(np.uint32), connected
+
+
+def _write_starts(
+    bench: Bench, folder: Folder, side: str, counts: list[DeviceArray], rank: DeviceArray
+) -> None:
+    starts = folder.allocate(f"{side}-starts", len(rank) + 1, np.int64, bench.pool)
+    for part in _spans(bench, len(rank)):
+        degrees: DeviceArray = sum(each[rank[part.slice]] for each in counts)
+        bench.device.read(degrees.cumsum() + int(starts[part.start]), starts[1:][part.slice])

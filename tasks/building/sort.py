@@ -1,0 +1,183 @@
+"""The last steps: sort each side's arcs into CSR, a range of rows to each worker.
+
+CPU workers first deal the arcs into buckets of rows, in one pass over the edges, and then sort a
+bucket at a time. So the time is in proportion to the edges, whatever the memory.
+"""
+
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from gimv.tasks.arrays import HostArray, Span, chunks, cut_rows
+from gimv.tasks.building.bench import Bench
+from gimv.tasks.building.order import Build, load_chunks
+from gimv.tasks.cpu.build import BUCKET_ARCS, SORT_BYTES_PER_ARC, deal
+from gimv.tasks.device import Buckets, Sorting
+from gimv.tasks.edges import Listed
+from gimv.tasks.folder import Folder
+from gimv.tasks.store import Manifest
+
+USUAL_BUCKETS = 4096  # more would scatter the writes too thinly, so buckets grow while they may
+MOVED_ARCS = 1 << 20
+
+
+class Side(NamedTuple):
+    build: Build
+    name: str
+    spill: str | None  # the folder for the buckets, if CPU workers sort
+
+
+class Written(NamedTuple):
+    """Rows whose arcs lie from where the first would start if no edge were repeated."""
+
+    rows: Span
+    arcs: int
+    self_loops: int
+    weights_differed: bool
+
+
+def spill_bytes(build: Build) -> int:
+    return build.edges.count * (1 + build.both_ways) * (8 + _weight_bytes(build))
+
+
+def graph_bytes(build: Build) -> int:
+    arcs = build.edges.count * (len(build.sides) + build.both_ways)
+    return arcs * (4 + _weight_bytes(build)) + (8 + 16 * len(build.sides)) * build.edges.vertices
+
+
+def divide(bench: Bench, side: Side, workers: int) -> list[Span]:
+    """Make the side's files, and give each worker rows with about as many arcs."""
+    folder, dtype = bench.folder(side.build.graph), side.build.edges.weight_dtype
+    starts = folder.open(f"{side.name}-starts", np.int64)
+    rows, most = Span(0, len(starts) - 1), int(starts[-1])
+    folder.allocate(f"{side.name}-offsets", len(starts), np.int64, bench.pool)
+    for name, each in _arc_files(side).items():
+        folder.reserve(name, most, each)
+    bounds: HostArray | None = None
+    if side.spill:
+        spill = bench.folder(side.spill)
+        size = bench.piece(max(BUCKET_ARCS, most // USUAL_BUCKETS), SORT_BYTES_PER_ARC)
+        bounds = np.array([0, *(bucket.stop for bucket in cut_rows(starts, rows, size))])
+        spill.write("bounds", [bounds])
+        spill.write("filled", [starts[bounds]])
+        for name, width in (("keys", 8), ("weights", _weight_bytes(side.build)))[: 1 + bool(dtype)]:
+            if not (spill.path / name).exists():  # else the other side has left it
+                spill.claim(name, most * width, bench.pool)
+    cuts = starts.searchsorted([most * share // workers for share in range(workers)])
+    cuts = cuts if bounds is None else bounds[bounds.searchsorted(cuts)]
+    return [Span(*pair) for pair in pairwise([*cuts.tolist(), rows.stop])]
+
+
+def fill_buckets(bench: Bench, side: Side, me: int, workers: int) -> None:
+    sorting = _sorting(bench, side)
+    assert sorting.buckets is not None
+    filled = sorting.buckets.keys, sorting.buckets.weights
+    for _ in deal(load_chunks(bench, side.build.edges)[me::workers], sorting, bench.pool):
+        bench.done_with(*filled)
+
+
+def sort(bench: Bench, side: Side, rows: Span) -> Written:
+    device, folder = bench.device, bench.folder(side.build.graph)
+    sorting = _sorting(bench, side)
+    offsets = folder.open(f"{side.name}-offsets", np.int64, writable=True)
+    targets = [folder.open(name, dtype, writable=True) for name, dtype in _arc_files(side).items()]
+    sources = sorting.buckets[2:] if sorting.buckets else ()
+    first = end = int(sorting.offsets[rows.start])
+    self_loops, differed = 0, False
+    device.trim()
+    memory = device.free_bytes() if device.kind == "gpu" else bench.memory
+    for piece in device.build.sort(load_chunks(bench, side.build.edges), rows, sorting, memory):
+        for target, values in zip(targets, (piece.columns, piece.weights), strict=False):
+            place = target[end : end + len(piece.columns)]
+            folder.commit(place, bench.pool)
+            device.read(values, place)
+        ends = offsets[1:][piece.rows.slice]
+        device.read(piece.ends, ends)
+        np.maximum.accumulate(ends, out=ends)
+        ends += end
+        end += len(piece.columns)
+        self_loops += piece.self_loops
+        differed |= piece.weights_differed
+        bench.done_with(*targets, *sources)
+    return Written(rows, end - first, self_loops, differed)
+
+
+def close_gaps(bench: Bench, side: Side, written: Sequence[Written]) -> None:
+    """Move each worker's arcs down to where those before them end, and trim the files."""
+    folder = bench.folder(side.build.graph)
+    starts = folder.open(f"{side.name}-starts", np.int64)
+    offsets = folder.open(f"{side.name}-offsets", np.int64, writable=True)
+    targets = [folder.open(name, dtype, writable=True) for name, dtype in _arc_files(side).items()]
+    end = 0
+    for each in written:
+        start = int(starts[each.rows.start])
+        if start > end:
+            offsets[1:][each.rows.slice] -= start - end
+            for target in targets:
+                _move(bench, folder, target[start:][: each.arcs], target[end:][: each.arcs])
+        end += each.arcs
+    for name, dtype in _arc_files(side).items():
+        folder.resize(name, end * np.dtype(dtype).itemsize)
+
+
+def finish(bench: Bench, build: Build, written: Sequence[Written]) -> Manifest:
+    """``written`` is of either side."""
+    folder, edges, recipe = bench.folder(build.graph), build.edges, build.recipe
+    arcs, loops = sum(each.arcs for each in written), sum(each.self_loops for each in written)
+    repeats = edges.count - ((arcs + loops) // 2 if build.both_ways else arcs)
+    manifest = Manifest(
+        vertices=edges.vertices,
+        connected=written[-1].rows.stop,
+        arcs=arcs,
+        directed=recipe.directed,
+        weight_dtype=edges.weight_dtype,
+        self_loops=loops,
+        duplicates=-(-repeats // (1 + recipe.mirrored)) if isinstance(edges, Listed) else 0,
+        weights_differed=any(each.weights_differed for each in written),
+        id_kind=edges.id_kind,
+        first_id=recipe.ids.start if recipe.ids else 0,
+    )
+    for side in build.sides:
+        folder.remove(f"{side}-starts")
+    manifest.write(folder)
+    return manifest
+
+
+def _move(bench: Bench, folder: Folder, source: HostArray, target: HostArray) -> None:
+    for part in chunks(len(source), bench.piece(MOVED_ARCS, source.itemsize)):
+        folder.commit(target[part.slice])
+        target[part.slice] = source[part.slice]
+        bench.done_with(source, target)
+
+
+def _weight_bytes(build: Build) -> int:
+    return np.dtype(build.edges.weight_dtype).itemsize if build.edges.weight_dtype else 0
+
+
+def _arc_files(side: Side) -> dict[str, str]:
+    dtype = side.build.edges.weight_dtype
+    return {f"{side.name}-columns": "uint32", **({f"{side.name}-weights": dtype} if dtype else {})}
+
+
+def _sorting(bench: Bench, side: Side) -> Sorting:
+    build, buckets = side.build, None
+    folder, dtype = bench.folder(build.graph), build.edges.weight_dtype
+    if side.spill:
+        spill = bench.folder(side.spill)
+        buckets = Buckets(
+            spill.open("bounds", np.int64),
+            spill.open("filled", np.int64, writable=True),
+            spill.open("keys", np.int64, writable=True),
+            spill.open("weights", dtype, writable=True) if dtype else None,
+        )
+    return Sorting(
+        position=bench.device.upload(folder.open("position", np.uint32)),
+        offsets=folder.open(f"{side.name}-starts", np.int64),
+        incoming=side.name == "in",
+        outgoing=side.name == "out" or build.both_ways,
+        duplicates=build.recipe.duplicates,
+        weight_dtype=dtype,
+        buckets=buckets,
+    )
