@@ -15,7 +15,7 @@ from gimv.tasks.errors import InputError
 from gimv.tasks.store import VECTOR_BYTES, Manifest, StoredGraph
 
 SCANNED_BYTES_PER_EDGE = 24  # in shards and then by rank, at a guess
-SMALL_EDGES = 1 << 20  # the client builds a table of its own this small before Dask has begun to
+SMALL_EDGES = 1 << 18  # the client builds fewer in less time than the steps would spend in Dask
 GPU_VERTEX_BYTES = 48  # degree counts, the order, and the sort that finds it
 GPU_EDGE_BYTES = 8  # with less, it would read the edges over 16 times
 
@@ -35,7 +35,8 @@ def load(source: Input, session: Session | None, say: Callable[[str], None]) -> 
         if session and generated:
             session.grow_for(2 * source.edges)
         guess = 0 if generated else SCANNED_BYTES_PER_EDGE * source.edges
-        work = crew.settle(guess, source.can_read)
+        delegated = bool(source.can_read and source.edges >= SMALL_EDGES) or bool(source.lazy)
+        work = crew.settle(guess, source.can_read if delegated else None)
 
         def start_gpus(edges: int) -> None:
             """They take seconds, which reading can use."""
@@ -56,7 +57,7 @@ def load(source: Input, session: Session | None, say: Callable[[str], None]) -> 
             background.shutdown()
         if not edges.vertices:
             raise InputError("the graph has no edges and no vertices")
-        if source.can_read or edges.count > SMALL_EDGES:
+        if delegated or edges.count >= SMALL_EDGES:
             crew.recruit(work, GPU_VERTEX_BYTES * edges.vertices + GPU_EDGE_BYTES * edges.count)
 
         say(f"Sorting {edges.count:,} edges")

@@ -1,11 +1,15 @@
+import functools
+import json
 import os
 import subprocess
 import sys
+from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
+from distributed import Client, LocalCluster
 from hypothesis import HealthCheck, settings
-from support import HAS_GPU, start_team
+from support import HAS_GPU, dask_worker, start_team
 
 import gimv
 from gimv.tasks.cpu.device import CpuDevice
@@ -66,6 +70,24 @@ def public():
     return Path(folder)
 
 
+@pytest.fixture(scope="session")
+def real(public):
+    """Gives a real graph and what is expected of it. The first cluster to ask builds it."""
+    everything = json.loads((public / "expected.json").read_text())
+
+    @functools.cache
+    def real(name):
+        expected = everything[f"real/{name}"]
+        silent = name.startswith(
+            ("ca-GrQc", "facebook")
+        )  # they do not say that they are undirected
+        graph = gimv.read(public / "real" / name, undirected=silent)
+        assert graph.directed == expected["directed"]
+        return graph, expected
+
+    return real
+
+
 @pytest.fixture
 def python(tmp_path):
     """Runs Python in a process and a folder of its own."""
@@ -101,3 +123,37 @@ def read(tmp_path):
         return gimv.read(tmp_path / name, **options)
 
     return read
+
+
+@pytest.fixture
+def client():
+    """A scheduler with no workers yet."""
+    options = {"host": "127.0.0.1", "protocol": "tcp", "dashboard_address": "127.0.0.1:0"}
+    with (
+        LocalCluster(
+            n_workers=0, processes=False, scheduler_kwargs={"dashboard": False}, **options
+        ) as cluster,
+        Client(cluster) as client,
+    ):
+        yield client
+
+
+@pytest.fixture
+def hire(client, tmp_path):
+    """Starts plain workers. Those given different hosts share no folder, and so no memory."""
+    with ExitStack() as stack:
+
+        def hire(*, wait=True, **hosts):
+            count, processes = len(client.nthreads()) + len(hosts), {}
+            for name, host in hosts.items():
+                scratch = {}
+                if host:
+                    (tmp_path / host).mkdir(exist_ok=True)
+                    scratch = {"GIMV_SCRATCH": str(tmp_path / host)}
+                started = dask_worker(client.scheduler.address, name, cuda=name == "gpu", **scratch)
+                processes[name] = stack.enter_context(started)
+            if wait:
+                client.wait_for_workers(count, timeout=100)
+            return processes
+
+        yield hire

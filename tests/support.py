@@ -15,6 +15,12 @@ import gimv
 from gimv.scheduler.embedded import count_gpus, has_gpu
 
 HAS_GPU = has_gpu()
+REAL = [
+    *("wiki-Vote.txt.gz", "ca-GrQc.txt", "email-Eu-core.txt.gz", "facebook_combined.txt.gz"),
+    *("soc-Slashdot0902.txt.gz", "soc-sign-bitcoinotc.csv.gz", "cnr-2000.txt.gz"),
+    *("USA-road-d.NY.gr.gz", "rome99.gr", "astro-ph.graph", "lesmis.graph"),
+    *("foodweb-baydry.konect", "web-edu.mtx", "wb-cs-stanford.mtx", "netscience.mtx"),
+]
 
 
 def table(*edges):

@@ -1,7 +1,6 @@
 """Right answers on every make-up of cluster, against NetworkX, SciPy and published results."""
 
 import functools
-import json
 from itertools import pairwise
 
 import networkx as nx
@@ -11,7 +10,16 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import sparse
-from support import as_matrix, column, distance, random_matrix, scipy_labels, scipy_pagerank, table
+from support import (
+    REAL,
+    as_matrix,
+    column,
+    distance,
+    random_matrix,
+    scipy_labels,
+    scipy_pagerank,
+    table,
+)
 
 import gimv
 from gimv import _engine
@@ -161,23 +169,14 @@ def test_agrees_with_networkx(edges, directed, alpha, personal):
     assert column(gimv.components(graph)).tolist() == [labels[v] for v in sorted(network)]
 
 
-@pytest.mark.parametrize(
-    "name",
-    [
-        "wiki-Vote.txt.gz",
-        "ca-GrQc.txt",
-        "email-Eu-core.txt.gz",
-        "facebook_combined.txt.gz",
-        "soc-Slashdot0902.txt.gz",
-        "soc-sign-bitcoinotc.csv.gz",
-        "cnr-2000.txt.gz",
-    ],
-)
-def test_public_graphs(name, public):
-    expected = json.loads((public / "expected.json").read_text())[f"real/{name}"]
-    graph = gimv.read(public / "real" / name, directed=expected["directed"])
-    assert (graph.vertices, graph.edges) == (expected["vertices"], expected["distinct_edges"])
-    top = gimv.pagerank(graph).top(5)
+@pytest.mark.parametrize("name", REAL)
+def test_public_graphs(name, real):
+    graph, expected = real(name)
+    facts = gimv.info(graph)
+    assert [facts[key] for key in ("vertices", "edges", "self_loops", "isolated")] == [
+        expected[key] for key in ("vertices", "distinct_edges", "self_loops", "isolated_vertices")
+    ]
+    top = gimv.pagerank(graph, unweighted=True).top(5)
     best = expected["pagerank"]["top5"]
     np.testing.assert_allclose(top["pagerank"], [row["score"] for row in best], atol=1e-6)
     if not expected["pagerank"]["ties_in_top6"]:

@@ -28,6 +28,7 @@ def built(parts, recipe, device, workers=1, memory=None):
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(crew, "run_here", run)
+        patch.setattr(loading, "SMALL_EDGES", 0)
         patch.setattr(crew.Crew, "size", workers)
         patch.setattr(crew.Crew, "recruit", lambda self, *_: setattr(self, "kind", device.kind))
         patch.setattr(crew.Crew, "_allowance", lambda self, _: bench.Allowance(self.kind, 2))

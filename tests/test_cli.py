@@ -43,7 +43,7 @@ def test_a_pipeline(gimv):
 @pytest.mark.parametrize(
     ("arguments", "status", "message"),
     [
-        (["bad.txt"], 2, "gimv: error: bad.txt, line 3: expected 2 fields, found 1 field\n"),
+        (["bad.txt"], 2, "gimv: error: bad.txt, line 3: expected 2 fields, found 1 field;"),
         (["grid:3", "-o", "nowhere/out.csv"], 2, "there is no folder nowhere"),
         (["grid:3", "--alpha", "much"], 2, "not a valid float"),
         (["grid:3", "--max-iter", "2", "-o", "out.csv"], 1, "did not converge in 2 iterations"),
@@ -95,3 +95,11 @@ def test_bench(gimv, tmp_path):
     [graph] = json.loads((tmp_path / "b.json").read_text())["graphs"]
     timed = [(row["name"], len(row["seconds"]), row["problem"]) for row in graph["rows"]]
     assert timed == [("gimv cpu", 2, None), ("scipy", 2, None), ("gimv cpu", 2, None)]
+
+
+def test_convert_and_info(gimv):
+    done = gimv("convert", "-", "out.gimv", "--undirected", input="a b\nb a\nc c\n")
+    assert (done.returncode, done.stdout, done.stderr) == (0, "", "")
+    facts = json.loads(gimv("info", "out.gimv", "--json", "--verify").stdout)
+    names = "vertices", "edges", "directed", "weighted", "self_loops", "duplicates", "isolated"
+    assert [facts[name] for name in names] == [3, 2, False, False, 1, 1, 0]

@@ -7,13 +7,12 @@ import socket
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
 
 import dask
 import numpy as np
 import psutil
 import pytest
-from distributed import Client, LocalCluster, Lock, get_task_stream
+from distributed import Lock, get_task_stream
 from support import (
     column,
     dask_worker,
@@ -30,40 +29,6 @@ from gimv.tasks.node import Node
 
 MATRIX = random_matrix(60_000, 300_000, weighted=True)
 ALPHA = 0.9999  # converges so slowly that an iteration lost or repeated shows in the scores
-
-
-@pytest.fixture
-def client():
-    """A scheduler with no workers yet."""
-    options = {"host": "127.0.0.1", "protocol": "tcp", "dashboard_address": "127.0.0.1:0"}
-    with (
-        LocalCluster(
-            n_workers=0, processes=False, scheduler_kwargs={"dashboard": False}, **options
-        ) as cluster,
-        Client(cluster) as client,
-    ):
-        yield client
-
-
-@pytest.fixture
-def hire(client, tmp_path):
-    """Starts plain workers. Those given different hosts share no folder, and so no memory."""
-    with ExitStack() as stack:
-
-        def hire(*, wait=True, **hosts):
-            count, processes = len(client.nthreads()) + len(hosts), {}
-            for name, host in hosts.items():
-                scratch = {}
-                if host:
-                    (tmp_path / host).mkdir(exist_ok=True)
-                    scratch = {"GIMV_SCRATCH": str(tmp_path / host)}
-                started = dask_worker(client.scheduler.address, name, cuda=name == "gpu", **scratch)
-                processes[name] = stack.enter_context(started)
-            if wait:
-                client.wait_for_workers(count, timeout=100)
-            return processes
-
-        yield hire
 
 
 @pytest.fixture

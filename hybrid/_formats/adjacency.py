@@ -56,6 +56,6 @@ def read(heads: Sequence[Head], request: Request) -> Source:
     return Source(
         scanning.parts_of([Body(head, head.start, parser) for head in heads]),
         lambda _: Shape(Reading("adjlist", ASSUMED), directed=True),
-        sum(head.location.size or 0 for head in heads) // 8,
+        sum(head.text_bytes for head in heads) // 8,
         scanning.visible(heads),
     )

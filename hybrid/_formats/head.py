@@ -17,6 +17,8 @@ from gimv.tasks.errors import InputError
 SAMPLE_ROWS = 200
 SAMPLE_BYTES = 1 << 16
 PIPE_BYTES = 1 << 20
+UNKNOWN_BYTES = 64 << 20  # what a pipe or a URL is taken to hold
+COMPRESSION = 3  # the usual ratio for an edge list
 MAX_REMARKS = 100_000  # lines that may be DIMACS comments, and do not count as rows
 SHOWN_BYTES = 1 << 16  # of a line of neighbours
 BLANK = re.compile(r"[ \t,;]*")
@@ -60,6 +62,12 @@ class Head:
     def is_plain(self) -> bool:
         """Whether any part of it can be read without reading what comes before."""
         return self.location.modified is not None and not self.wrapping and not self.encoding
+
+    @property
+    def text_bytes(self) -> int:
+        """At a guess."""
+        size = UNKNOWN_BYTES if self.location.size is None else self.location.size
+        return size * (COMPRESSION if self.wrapping else 1)
 
     @property
     def rows(self) -> list[Line]:

@@ -100,7 +100,7 @@ def recognize(head: Head) -> bool:
     rows = [line.text.split() for line in lines]
     lengths = Counter(len(fields) for fields in rows if fields)
     usual, alike = lengths.most_common(1)[0] if lengths else (0, 0)
-    uniform = alike == lengths.total() and usual == len(head.rows[0].text.split())
+    uniform = alike == lengths.total() and usual in (0, len(head.rows[0].text.split()))
     neighbours = [each for fields in rows for each in fields[leading :: 1 + paired]]
     plausible = all(
         numbered.COUNT.fullmatch(each) and 1 <= int(each) <= vertices for each in neighbours
@@ -113,9 +113,8 @@ def recognize(head: Head) -> bool:
         return (plausible and counted) or not (uniform and usual > 1)
     if uniform or not plausible or not all(is_number(each) for fields in rows for each in fields):
         return False
-    return counted or (
-        not head.whole and len(rows) <= vertices and alike < (1 - RAGGED) * lengths.total()
-    )
+    ragged = usual == 1 or alike < (1 - RAGGED) * lengths.total()
+    return counted or (ragged and not head.whole and len(rows) <= vertices)
 
 
 def read(head: Head, request: Request) -> Source:

@@ -41,10 +41,9 @@ def check_count(head: Head, line: Line, promised: int, found: int, what: str) ->
 
 def source(head: Head, start: Line, parser: Parser, conclude: Callable[[Facts], Shape]) -> Source:
     """A header's count of edges is never trusted with memory, or even a guess."""
-    size = (head.location.size or 0) * (scanning.COMPRESSION if head.wrapping else 1)
     return Source(
         scanning.parts_of([Body(head, start, parser)]),
         lambda facts: conclude(facts[head.name]),
-        size // 8 if parser.in_order else scanning.guess_edges([head]),
+        head.text_bytes // 8 if parser.in_order else scanning.guess_edges([head]),
         scanning.visible([head]),
     )

@@ -30,7 +30,7 @@ def read(heads: Sequence[Head], request: Request) -> Source:
     for head in heads:
         if not head.is_plain:  # its index is at its end, so it is first copied out whole
             parts.append(partial(_scan_copy, head.location, head.pipe, request))
-            edges += (head.location.size or 0) // BYTES_PER_EDGE
+            edges += head.text_bytes // BYTES_PER_EDGE
             continue
         with _opened(head.location, head.location.path) as file:
             sizes = [file.metadata.row_group(each).num_rows for each in range(file.num_row_groups)]

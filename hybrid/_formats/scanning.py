@@ -19,7 +19,6 @@ PART_BYTES = 256 << 20
 PIECE_BYTES = 4 << 20
 WORKING_BYTES = 16  # for each byte of a piece that is being parsed
 BUNDLED_FILES = 64
-COMPRESSION = 3  # the usual ratio for an edge list
 
 Load = Callable[[], bytes]
 Add = Callable[[Batch], None]
@@ -152,9 +151,9 @@ def guess_edges(heads: Sequence[Head]) -> int:
     """From the size of the files and the length of their first rows."""
     total = 0
     for head in heads:
-        rows, size = head.rows, head.location.size or 0
+        rows = head.rows
         each = max(sum(row.end - row.start for row in rows) // max(len(rows), 1), 12)
-        total += size * (COMPRESSION if head.wrapping else 1) // each
+        total += head.text_bytes // each
     return total
 
 
