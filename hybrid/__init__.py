@@ -17,6 +17,7 @@ from gimv.tasks.errors import GimvError, InputError, RunError
 if TYPE_CHECKING:
     from gimv._algorithms.components import components
     from gimv._algorithms.pagerank import pagerank
+    from gimv._algorithms.paths import bfs, sssp
     from gimv._cluster import Cluster
     from gimv._convert import convert
     from gimv._graph import Graph
@@ -35,11 +36,13 @@ __all__ = [
     "Report",
     "Result",
     "RunError",
+    "bfs",
     "components",
     "convert",
     "info",
     "pagerank",
     "read",
+    "sssp",
 ]
 
 # Imported on first use: Dask and Numba take a second to load, and `gimv --help` needs neither.
@@ -49,11 +52,13 @@ _MODULES = {
     "Graph": "_graph",
     "Report": "scheduler.report",
     "Result": "_result",
+    "bfs": "_algorithms.paths",
     "components": "_algorithms.components",
     "convert": "_convert",
     "info": "_info",
     "pagerank": "_algorithms.pagerank",
     "read": "_read",
+    "sssp": "_algorithms.paths",
 }
 
 

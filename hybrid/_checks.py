@@ -1,6 +1,7 @@
 """Checks of the options that algorithms share."""
 
 import math
+from collections.abc import Sequence
 from numbers import Integral, Real
 from typing import Any
 
@@ -17,6 +18,13 @@ def fraction(name: str, value: Any) -> None:
 def count(name: str, value: Any, least: int) -> None:
     if not (isinstance(value, Integral) and int(value) >= least):
         raise InputError(f"{name} must be a whole number of {least} or more, not {value!r}")
+
+
+def choice(name: str, value: Any, choices: Sequence[str]) -> None:
+    if value not in choices:
+        raise InputError(
+            f"{name} must be {', '.join(choices[:-1])} or {choices[-1]}, not {value!r}"
+        )
 
 
 def stopping(tol: Any, max_iter: Any, iterations: Any) -> None:

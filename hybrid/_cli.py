@@ -74,6 +74,17 @@ OUTPUT: dict[str, Decorator] = {
     ),
     "report": click.option("--report", metavar="FILE", help="Write the run's report as JSON."),
 }
+SEARCH: dict[str, Decorator] = {
+    "source": click.option(
+        "--source",
+        metavar="VERTEX",
+        multiple=True,
+        help="Start here. Repeatable.  [default: a Rodinia file's]",
+    ),
+    "output_format": click.option(
+        "--output-format", type=click.Choice(["rodinia"]), help="Write the result as Rodinia does."
+    ),
+}
 
 
 def _with(*groups: dict[str, Decorator]) -> Decorator:
@@ -112,10 +123,41 @@ def pagerank(graph: str, restart_at: tuple[str, ...], **options: Any) -> None:
 
 @cli.command()
 @click.argument("graph")
+@click.option("--strong", is_flag=True, help="Follow the edges' direction.")
 @_with(INPUT, RUNNING, OUTPUT)
 def components(graph: str, **options: Any) -> None:
-    """Label the weakly connected components of GRAPH."""
+    """Label the components of GRAPH."""
     _run("components", graph, options)
+
+
+@cli.command()
+@click.argument("graph")
+@_with(SEARCH)
+@click.option("--depth-limit", type=int, metavar="N", help="Go no further than this.")
+@click.option(
+    "--method",
+    type=click.Choice(["frontier", "legacy"]),
+    default="frontier",
+    show_default=True,
+    help="legacy is Rodinia's.",
+)
+@click.option(
+    "--balance",
+    type=click.Choice(["local", "even", "strided"]),
+    help="How a GPU divides the edges.  [default: for each level]",
+)
+@_with(INPUT, RUNNING, OUTPUT)
+def bfs(graph: str, source: tuple[str, ...], **options: Any) -> None:
+    """Count the edges from a source to each vertex of GRAPH."""
+    _run("bfs", graph, {**options, "source": source or None})
+
+
+@cli.command()
+@click.argument("graph")
+@_with(SEARCH, INPUT, RUNNING, OUTPUT)
+def sssp(graph: str, source: tuple[str, ...], **options: Any) -> None:
+    """Find the shortest paths from a source in GRAPH, by weight."""
+    _run("sssp", graph, {**options, "source": source or None})
 
 
 @cli.command()
@@ -193,8 +235,10 @@ def _run(algorithm: str, name: str, options: dict[str, Any]) -> None:
     from gimv import _output, _summary
 
     writing = {key: options.pop(key) for key in OUTPUT}
-    if writing["output"] is not None:
-        _output.check_table_path(writing["output"])
+    if output_format := options.pop("output_format", None):
+        writing["output"] = writing["output"] or "-"
+    if writing["output"] not in (None, "-"):
+        (_output.check_writable if output_format else _output.check_table_path)(writing["output"])
     if writing["report"] is not None:
         _output.check_writable(writing["report"])
     with _reading(name, options) as graph:
@@ -207,7 +251,7 @@ def _run(algorithm: str, name: str, options: dict[str, Any]) -> None:
     if writing["output"] is None:
         click.echo(_summary.summarize(name, graph, result))
     else:
-        result.write(writing["output"], raw_ids=writing["raw_ids"])
+        result.write(writing["output"], raw_ids=writing["raw_ids"], output_format=output_format)
 
 
 def _write_json(value: Any, path: str | None) -> None:

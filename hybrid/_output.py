@@ -6,7 +6,7 @@ import sys
 import uuid
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import IO, Any
 
@@ -63,6 +63,14 @@ def replacing(path: str) -> Iterator[IO[bytes]]:
             draft.unlink()
 
 
+@contextmanager
+def writing(path: str) -> Iterator[IO[bytes]]:
+    """Like `replacing`, but ``-`` is standard output."""
+    with nullcontext(sys.stdout.buffer) if path == "-" else replacing(path) as file:
+        yield file
+        file.flush()
+
+
 def write_table(table: pa.Table, path: str, *, raw_ids: bool) -> None:
     """``-`` is CSV on standard output."""
     check_table_path(path)
@@ -74,12 +82,21 @@ def write_table(table: pa.Table, path: str, *, raw_ids: bool) -> None:
             parquet.write_table(table, file)
         return
     table = table if raw_ids else defuse(table)
-    if path == "-":
-        _write_delimited(table, sys.stdout.buffer, ",")
-        sys.stdout.flush()
-    else:
-        with replacing(path) as file:
-            _write_delimited(table, file, DELIMITERS[suffix])
+    with writing(path) as file:
+        _write_delimited(table, file, DELIMITERS.get(suffix, ","))
+
+
+def write_rodinia(table: pa.Table, path: str) -> None:
+    """A line ``V) cost:D`` for each vertex, with -1 for one that is not reached."""
+    if is_text(table["vertex"]):
+        raise InputError("Rodinia's result format needs integer ids, and these are text")
+    if path != "-":
+        check_writable(path)
+    with writing(path) as file:
+        for batch in table.to_batches(1 << 20):
+            vertex, cost = batch["vertex"].cast(pa.string()), batch["distance"].fill_null(-1)
+            lines = pc.binary_join_element_wise(vertex, cost.cast(pa.string()), ") cost:")
+            write_rows(pa.table([lines], ["line"]), file, ",")
 
 
 def defuse(table: pa.Table) -> pa.Table:

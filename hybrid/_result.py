@@ -1,17 +1,20 @@
 """`gimv.Result`."""
 
 import os
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from gimv import _checks, _output
 from gimv._ids import Ids
 from gimv.scheduler.report import Report
 from gimv.tasks.arrays import HostArray
-from gimv.tasks.errors import RunError
+from gimv.tasks.edges import NO_VERTEX
+from gimv.tasks.errors import InputError, RunError
 
 
 class Result:
@@ -33,19 +36,31 @@ class Result:
         return self.to_arrow().to_pandas()
 
     def top(self, k: int = 10) -> pd.DataFrame:
-        """The ``k`` highest scores, or for labels the ``k`` largest groups with their ``size``."""
+        """The ``k`` highest scores, furthest vertices, or largest groups with their ``size``."""
         ranks = _largest(self._values, k)
         return pa.table(
             {"vertex": self._ids.take(ranks), self._column: self._values[ranks]}
         ).to_pandas()
 
-    def write(self, path: str | os.PathLike[str], *, raw_ids: bool = False) -> None:
+    def write(
+        self,
+        path: str | os.PathLike[str],
+        *,
+        raw_ids: bool = False,
+        output_format: str | None = None,
+    ) -> None:
         """Write a ``.csv``, ``.tsv`` or ``.parquet`` file, whole or not at all.
 
         In CSV and TSV, a text id that a spreadsheet would run as a formula gets a leading
-        apostrophe, unless ``raw_ids`` is set.
+        apostrophe, unless ``raw_ids`` is set. ``output_format="rodinia"`` writes distances as
+        Rodinia does, whatever the name.
         """
-        _output.write_table(self.to_arrow(), os.fspath(path), raw_ids=raw_ids)
+        if output_format is None:
+            _output.write_table(self.to_arrow(), os.fspath(path), raw_ids=raw_ids)
+        elif output_format == "rodinia" and self._column == "distance":
+            _output.write_rodinia(self.to_arrow(), os.fspath(path))
+        else:
+            raise InputError(f"a result of {self._column} has no output format {output_format!r}")
 
     def __repr__(self) -> str:
         return f"<gimv.Result: {self._describe()}>"
@@ -75,6 +90,65 @@ class Labels(Result):
 
     def _shown(self, values: HostArray) -> Any:
         return self._ids.take(values)
+
+
+class Distances(Result):
+    """With predecessors, by rank. An unreached vertex has NaN, or its type's greatest integer."""
+
+    def __init__(
+        self,
+        ids: Ids,
+        distances: HostArray,
+        parents: HostArray,
+        report: Report,
+    ) -> None:
+        super().__init__(ids, "distance", distances, report)
+        self._parents = parents
+
+    @cached_property
+    def _unreached(self) -> HostArray:
+        values = self._values
+        found: HostArray = (
+            np.isnan(values) if values.dtype.kind == "f" else values == np.iinfo(values.dtype).max
+        )
+        return found
+
+    def to_arrow(self) -> pa.Table:
+        return self._rows(self._ids.all(), slice(None))
+
+    def to_pandas(self) -> pd.DataFrame:
+        return _with_nullable_integers(self.to_arrow())
+
+    def top(self, k: int = 10) -> pd.DataFrame:
+        reached = np.flatnonzero(~self._unreached)
+        ranks = reached[_largest(self._values[reached].astype(self.report.dtype), k)]
+        return _with_nullable_integers(self._rows(self._ids.take(ranks), ranks))
+
+    def _rows(self, ids: pa.Array, ranks: slice | HostArray) -> pa.Table:
+        parents = self._parents[ranks]
+        orphans = parents == NO_VERTEX
+        named = self._ids.take(np.where(orphans, 0, parents))
+        return pa.table(
+            {
+                "vertex": ids,
+                "distance": pa.array(
+                    self._values[ranks].astype(self.report.dtype), mask=self._unreached[ranks]
+                ),
+                "predecessor": pc.if_else(pa.array(orphans), None, named),
+            }
+        )
+
+    def _describe(self) -> str:
+        report, reached = self.report, len(self) - np.count_nonzero(self._unreached)
+        levels = f" in {report.levels:,} level{'s' * (report.levels != 1)}" if report.levels else ""
+        return f"{reached:,} of {len(self):,} vertices reached{levels}"
+
+
+def _with_nullable_integers(table: pa.Table) -> pd.DataFrame:
+    """pandas would turn a column of integers with gaps into floats, which lose large ids."""
+    frame = table.to_pandas(types_mapper={pa.int64(): pd.Int64Dtype()}.get)
+    frame["vertex"] = table["vertex"].to_pandas()
+    return frame
 
 
 class ConvergenceError(RunError):

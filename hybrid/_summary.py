@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import pandas as pd
 from dask.utils import format_time
 
 from gimv._graph import Graph
@@ -22,7 +23,12 @@ def summarize(name: str, graph: Graph, result: Result) -> str:
             result._describe(),
             f"load {format_time(seconds.load)}, prepare {format_time(seconds.prepare)}, "
             f"compute {format_time(seconds.compute)}"
-            + (f" on {printable(working)}" if working else ""),
+            + (f" on {printable(working)}" if working else "")
+            + (
+                ""
+                if report.teps is None
+                else f"; kernels {format_time(seconds.kernel)}, {report.teps:.3g} TEPS"
+            ),
             "",
             *rows,
         ]
@@ -53,4 +59,6 @@ def printable(text: str) -> str:
 
 
 def _cell(value: object) -> str:
+    if pd.isna(value):
+        return ""
     return f"{value:.6g}" if isinstance(value, float) else printable(str(value))

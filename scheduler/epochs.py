@@ -4,9 +4,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from gimv.scheduler.session import Session
-from gimv.tasks.epoch import PREPARE_SECONDS_PER_ARC, merge_timings, receive_plan, run_epoch
+from gimv.tasks.epoch import PREPARE_SECONDS_PER_ARC, merge_timings, receive_plan
 from gimv.tasks.errors import GimvError, RunError
+from gimv.tasks.iteration import IteratedEpoch
 from gimv.tasks.plan import EpochPlan, Timing
+from gimv.tasks.traversal.epoch import TraversalEpoch
 
 
 @dataclass(frozen=True)
@@ -20,7 +22,11 @@ def execute(session: Session, plan: EpochPlan, arcs: int) -> Finished:
     addresses = [share.address for share in plan.shares]
     leader = next(share.address for share in plan.shares if share.owns)
     # Longer than the workers' own deadlines, because they know better who is to blame.
-    patience = 3 * (plan.deadline + PREPARE_SECONDS_PER_ARC * arcs) + min(plan.pace.seconds, 600)
+    patience: float | None = 3 * (plan.deadline + PREPARE_SECONDS_PER_ARC * arcs) + min(
+        plan.pace.seconds, 600
+    )
+    epoch = IteratedEpoch if plan.spec.iterates else TraversalEpoch
+    patience = patience if plan.spec.iterates else None  # it cannot stop midway, so it has no bound
     anchors: list[Any] = []
     tasks: list[Any] = []
     with session.lease():
@@ -28,7 +34,7 @@ def execute(session: Session, plan: EpochPlan, arcs: int) -> Finished:
             for me, share in enumerate(plan.shares):
                 anchors.append(session.submit("gimv-plan", share.address, receive_plan, plan))
                 name = f"{plan.spec.name}-{share.kind}"
-                tasks.append(session.submit(name, share.address, run_epoch, anchors[-1], me))
+                tasks.append(session.submit(name, share.address, epoch.task, anchors[-1], me))
             tasks.append(session.submit("gimv-merge", leader, merge_timings, *tasks))
             timings = session.result(tasks[-1], [leader, *addresses], patience)
         except BaseException as error:

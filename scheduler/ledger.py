@@ -21,6 +21,7 @@ class Ledger:
         self._load = load_seconds
         self._prepare: float | None = None
         self._kernel = 0.0
+        self._traversed: int | None = None
         self._workers: dict[str, WorkerReport] = {}
         self._epochs: list[EpochReport] = []
 
@@ -54,6 +55,17 @@ class Ledger:
         on_gpus = [
             each.homes for each in decision.placement.assignments if each.worker.kind == "gpu"
         ]
+        streamed = sum(
+            workload.nbytes(each.blocks) - workload.nbytes(each.resident) for each in on_gpus
+        )
+        if moved := [
+            each.streamed_bytes for each in timings.values() if each.streamed_bytes is not None
+        ]:
+            streamed = sum(moved) // max(iterations, 1)
+        self._traversed = next(
+            (each.traversed_edges for each in timings.values() if each.traversed_edges is not None),
+            None,
+        )
         self._epochs.append(
             EpochReport(
                 iterations=iterations,
@@ -62,10 +74,7 @@ class Ledger:
                 reason=decision.reason,
                 iteration_seconds=max(timing.typical.total for timing in timings.values()),
                 predicted_seconds=decision.placement.seconds,
-                streamed_bytes=sum(
-                    workload.nbytes(each.blocks) - workload.nbytes(each.resident)
-                    for each in on_gpus
-                ),
+                streamed_bytes=streamed,
                 disk_bytes=sum(workload.nbytes(each.spilled) for each in homes.values()),
             )
         )
@@ -86,4 +95,6 @@ class Ledger:
             epochs=tuple(self._epochs),
             recoveries=self.recoveries,
             _notes=tuple(self.notes),
+            traversed_edges=self._traversed,
+            teps=None if self._traversed is None else self._traversed / self._kernel,
         )

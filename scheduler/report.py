@@ -60,6 +60,9 @@ class Report(_Record):
     epochs: tuple[EpochReport, ...]
     recoveries: int
     _notes: tuple[str, ...] = ()
+    levels: int | None = None
+    traversed_edges: int | None = None
+    teps: float | None = None
 
     def to_dict(self) -> dict[str, Any]:
         """The report as plain values, ready for `json.dump`."""

@@ -109,7 +109,7 @@ class Run:
         decision = balancer.decide(workers, self._remaining(stopping))
         if decision is None:
             raise advice.refusal(workers, workload, self._session.options)
-        if not workload.needs.by_range:  # a forest cannot be handed on, and takes two iterations
+        if not workload.needs.by_range:  # a forest or a search cannot be handed on
             decision = replace(decision, pace=Pace(math.inf))
 
         fresh = self._choose_owners(spec, stopping, decision, balancer)
@@ -120,7 +120,8 @@ class Run:
         )
 
         done = self.cursor.iteration - before.iteration
-        balancer.learn(finished.timings, time.perf_counter() - began)
+        if spec.iterates:  # a traversal's time says more about its source than about the worker
+            balancer.learn(finished.timings, time.perf_counter() - began)
         self._ledger.record(decision, workers, workload, finished.timings, done, began)
         if done and 0 < self.cursor.residual < before.residual < math.inf:
             self._decay = (self.cursor.residual / before.residual) ** (1 / done)
@@ -258,7 +259,8 @@ class Run:
         assert self._saved is not None
         needs, session = balancer.workload.needs, self._session
         data = self._residence.fetch(self._saved.snapshot.buffers, self._saved.holders)
-        self._residence.remember(self._present, balancer)
+        if self._plan and self._plan.spec.iterates:
+            self._residence.remember(self._present, balancer)
         workers: Sequence[Worker] = balancer.informed(self._workers)
         self.justification = advice.justify(
             self._decision.placement,

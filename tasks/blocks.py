@@ -7,7 +7,7 @@ import numpy as np
 
 from gimv.tasks.arrays import HostArray, Span, chunks, cut_rows
 from gimv.tasks.cpu.jit import int64, kernel
-from gimv.tasks.layout import LANES, SEGMENT, SPARSE, STRIPE, Block, slice_work
+from gimv.tasks.layout import LANES, SEGMENT, SPARSE, SPARSE_ARC_WORK, STRIPE, Block, slice_work
 from gimv.tasks.store import Csr, StoredGraph
 from gimv.tasks.strands import first_at_least, plan_strands
 from gimv.tasks.threads import Pool
@@ -111,6 +111,18 @@ def sweep_blocks(graph: StoredGraph, pool: Pool) -> tuple[Block, ...]:
     )
     blocks = [block for found in pool.map(cut_columns, bands) for block in found]
     return tuple(sorted(blocks, key=lambda block: block.columns.stop > (hubs or 0)))
+
+
+def weighted_row_blocks(graph: StoredGraph, pool: Pool) -> tuple[Block, ...]:
+    """Blocks of whole rows of outgoing arcs, all of which are read. Each cell takes a weight."""
+    everything, offsets = Span(0, graph.manifest.connected), graph.outgoing.offsets
+
+    def block(rows: Span) -> Block:
+        arcs = int(offsets[rows.stop] - offsets[rows.start])
+        work = ROW_WORK * rows.size + SPARSE_ARC_WORK * arcs
+        return Block(rows, everything, arcs, work, 4 * arcs + 8 * (rows.size + 1), cells=arcs)
+
+    return tuple(map(block, cut_rows(offsets, everything, _arc_cap(graph))))
 
 
 def row_blocks(graph: StoredGraph, pool: Pool) -> tuple[Block, ...]:

@@ -6,7 +6,7 @@ Work on a device is ordered but may be asynchronous. Calls that take or return h
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from enum import IntEnum
-from typing import Any, Literal, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol
 
 from gimv.tasks.arrays import DeviceArray, DType, HostArray, Span
 from gimv.tasks.edges import Chunk, Duplicates, Generated
@@ -14,6 +14,9 @@ from gimv.tasks.layout import Packed
 from gimv.tasks.program import Traced
 from gimv.tasks.strands import Strands
 from gimv.tasks.threads import Pool
+
+if TYPE_CHECKING:
+    from gimv.tasks.traversal.kernels import TraversalKernels
 
 Kind = Literal["cpu", "gpu"]
 PIECE_BYTES = 8 << 20  # a GPU merges and reorders vectors this much at a time
@@ -70,11 +73,15 @@ class SweepKernels(Protocol):
 
 
 class Rows(NamedTuple):
-    """Consecutive CSR rows on a device. ``columns[0]`` is arc number ``offsets[0]``."""
+    """CSR rows on a device: all of ``rows``, or those of ``vertices`` that are among them."""
 
     rows: Span
-    offsets: DeviceArray
+    offsets: DeviceArray  # for each of ``rows``; or if packed, for each of ``vertices``
     columns: DeviceArray
+    weights: DeviceArray | None = None
+    first_arc: int = 0  # ``offsets[0]``, which is the number of ``columns[0]``
+    vertices: DeviceArray | None = None
+    packed: bool = False
 
 
 class ForestKernels(Protocol):
@@ -183,6 +190,15 @@ class Device(Protocol):
 
     @property
     def forest(self) -> ForestKernels: ...
+
+    @property
+    def traversal(self) -> "TraversalKernels": ...
+
+    def phase(self, name: str) -> AbstractContextManager[None]:
+        """Names a stretch of work for a profiler."""
+
+    def lane(self, number: int) -> AbstractContextManager[None]:
+        """This thread's work in it may overlap that in the other lane, and is done at its end."""
 
     def compile(self, program: Traced) -> SweepKernels: ...
 

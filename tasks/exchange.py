@@ -32,8 +32,17 @@ class Parcel:
 
 class Exchange:
     def __init__(
-        self, node: Node, site: Site, plan: EpochPlan, me: int, check: Check, state: RunState
+        self,
+        node: Node,
+        site: Site,
+        plan: EpochPlan,
+        me: int,
+        check: Check,
+        state: RunState,
+        on_host: bool,
     ) -> None:
+        """``on_host`` says that the vectors will be in host memory, whatever the device."""
+        self._on_host = on_host
         self._node = node
         self._site = site
         self._plan = plan
@@ -59,7 +68,10 @@ class Exchange:
                 buffer = self._state.buffer(subject, vector.nbytes, direct, self._site.buffers)
                 name, staged = buffer.name, _like(buffer.array, vector)
             for span in union(span for peer in peers for span in ranges[peer]):
-                (device.write if direct else device.read)(vector[span.slice], staged[span.slice])
+                copy = (
+                    device.pool.copy if self._on_host else device.write if direct else device.read
+                )
+                copy(vector[span.slice], staged[span.slice])
             for peer in peers:
                 near = self._is_near(peer)
                 spans = list(map(tuple, ranges[peer]))
@@ -114,7 +126,8 @@ class Exchange:
 
     def _is_direct(self, peer: int) -> bool:
         mine, theirs = self._plan.shares[self._me], self._plan.shares[peer]
-        return self._plan.direct and self._is_near(peer) and mine.kind == theirs.kind == "gpu"
+        between_gpus = mine.kind == theirs.kind == "gpu" and not self._on_host
+        return self._plan.direct and self._is_near(peer) and between_gpus
 
     def _on_failure(self, address: str) -> Callable[[Exception], None]:
         return lambda error: self._unreachable.append(

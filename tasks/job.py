@@ -1,4 +1,4 @@
-"""The protocol between the epoch loop and an algorithm. Sweeps and union-find both follow it."""
+"""The protocol between an epoch and an algorithm."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -47,14 +47,22 @@ class Holding(Protocol):
 class Job(Protocol):
     """One run's state on one worker. Arrays are by position."""
 
-    sent: DeviceArray  # what blocks read; the owners fill it
-    combined: DeviceArray  # what blocks write; the owners merge it
-
     @property
     def holding(self) -> Holding: ...
 
     def arrange(self, homes: "Homes", spare_device: int, spare_host: int, check: Check) -> None:
         """Put the blocks in their homes."""
+
+    @property
+    def values(self) -> DeviceArray:
+        """An owner's values: right in the range that it owns."""
+
+
+class Iterated(Job, Protocol):
+    """Sweeps and union-find, whose iterations all read the same blocks."""
+
+    sent: DeviceArray  # what blocks read; the owners fill it
+    combined: DeviceArray  # what blocks write; the owners merge it
 
     def start(self, owned: Span, values: HostArray | None) -> tuple[float, ...]:
         """Become the owner of a range, from ``values`` in id order if given. Return its sums."""
@@ -70,9 +78,7 @@ class Job(Protocol):
     def update(self, iteration: int, sums: tuple[float, ...]) -> tuple[float, ...]:
         """Finish the iteration for the owned range, and return its sums."""
 
-    @property
-    def values(self) -> DeviceArray:
-        """An owner's values: right in the range that it owns."""
+    def residual(self, sums: tuple[float, ...]) -> float: ...
 
 
 class Spec(Protocol):
@@ -82,6 +88,10 @@ class Spec(Protocol):
     def name(self) -> str: ...
 
     @property
+    def iterates(self) -> bool:
+        """Whether its job is `Iterated`. If not, it is a traversal, and takes one epoch."""
+
+    @property
     def layout(self) -> str:
         """Specs with the same layout share their blocks on the workers."""
 
@@ -89,7 +99,5 @@ class Spec(Protocol):
     def cut(self) -> Callable[[StoredGraph, Pool], tuple[Block, ...]]: ...
 
     def needs(self, manifest: Manifest) -> Needs: ...
-
-    def residual(self, sums: tuple[float, ...]) -> float: ...
 
     def open(self, site: "Site", blocks: tuple[Block, ...]) -> Job: ...

@@ -167,3 +167,5 @@ class Timing:
     held: frozenset[int]  # the blocks that it could now take at no cost
     device_bytes: int  # all that gimv holds on its GPU
     snapshot: str | None
+    streamed_bytes: int | None = None  # in all, by a traversal: it moves only what it needs
+    traversed_edges: int | None = None

@@ -29,6 +29,7 @@ class SweepSpec:
     sum_names: tuple[str, ...]
     to_residual: Callable[[Any], float]
 
+    iterates = True
     cut = staticmethod(sweep_blocks)
 
     @classmethod
@@ -64,9 +65,6 @@ class SweepSpec:
             array_bytes=manifest.vertices * traced.arrays * itemsize,
             weight_bytes=itemsize if traced.weighted else 0,
         )
-
-    def residual(self, sums: tuple[float, ...]) -> float:
-        return self.to_residual(SimpleNamespace(**dict(zip(self.sum_names, sums, strict=True))))
 
     def open(self, site: Site, blocks: tuple[Block, ...]) -> "SweepJob":
         make = partial(
@@ -116,6 +114,10 @@ class SweepJob:
 
     def update(self, iteration: int, sums: tuple[float, ...]) -> tuple[float, ...]:
         return self._update(sums, Step.ASSIGN)
+
+    def residual(self, sums: tuple[float, ...]) -> float:
+        named = dict(zip(self._spec.sum_names, sums, strict=True))
+        return self._spec.to_residual(SimpleNamespace(**named))
 
     def _update(self, sums: tuple[float, ...], step: Step) -> tuple[float, ...]:
         vectors = Vectors(self.values, self.sent, self.combined)

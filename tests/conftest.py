@@ -81,7 +81,7 @@ def real(public):
         silent = name.startswith(
             ("ca-GrQc", "facebook")
         )  # they do not say that they are undirected
-        graph = gimv.read(public / "real" / name, undirected=silent)
+        graph = gimv.read(public / "real" / name, undirected=silent, duplicates="min")
         assert graph.directed == expected["directed"]
         return graph, expected
 

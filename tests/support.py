@@ -72,6 +72,62 @@ def scipy_labels(matrix):
     return np.unique(labels, return_index=True)[1][labels]
 
 
+def scipy_strong_labels(matrix):
+    _, labels = csgraph.connected_components(matrix, connection="strong")
+    return np.unique(labels, return_index=True)[1][labels]
+
+
+def check_paths(matrix, sources, distances, parents, *, weighted, limit=np.inf):
+    """Both are by rank, with inf and -1 for none. Parents must form a tree of shortest paths."""
+    matrix = sparse.csr_array(matrix, dtype=float)
+    expected = csgraph.dijkstra(
+        matrix, indices=sources, unweighted=not weighted, min_only=True, limit=limit
+    )
+    np.testing.assert_array_equal(distances, expected)
+    children = np.setdiff1d(np.flatnonzero(expected < np.inf), sources)
+    np.testing.assert_array_equal(np.flatnonzero(parents >= 0), children)
+    if not len(children):
+        return
+    numbered = sparse.csr_array(
+        (np.arange(matrix.nnz) + 1, matrix.indices, matrix.indptr), matrix.shape
+    )
+    arcs = numbered[parents[children], children] - 1
+    assert arcs.min() >= 0, "a predecessor must be a neighbour"
+    steps = matrix.data[arcs] if weighted else 1
+    np.testing.assert_array_equal(expected[parents[children]] + steps, expected[children])
+    above = np.where(parents < 0, np.arange(len(parents)), parents)
+    for _ in range(len(parents).bit_length()):
+        above = above[above]
+    assert np.isin(above[children], sources).all(), "the predecessors must have no cycle"
+
+
+def check_search(matrix, sources, result, **options):
+    """For a graph whose ids are its ranks."""
+    frame = result.to_pandas()
+    distances = frame["distance"].to_numpy(float, na_value=np.inf)
+    check_paths(
+        matrix, sources, distances, frame["predecessor"].to_numpy(int, na_value=-1), **options
+    )
+
+
+def from_arcs(src, dst, weights=None):
+    count = max(max(src), max(dst)) + 1
+    return sparse.csr_array(
+        (np.ones(len(src), bool) if weights is None else weights, (src, dst)), (count, count)
+    )
+
+
+def awkward_shapes(size):
+    """Those on which trimming and colouring alone take quadratic time."""
+    steps, triples = np.arange(size), np.arange(0, size - 5, 3)
+    return {
+        "cycle": from_arcs(steps, (steps + 1) % size),
+        "chain of cycles": from_arcs(np.r_[steps[:-1], triples + 2], np.r_[steps[1:], triples]),
+        "reversed chain": from_arcs(np.r_[steps[1:], triples], np.r_[steps[:-1], triples + 2]),
+        "deep DAG": from_arcs(np.r_[steps[:-1], steps[:-2]], np.r_[steps[1:], steps[2:]]),
+    }
+
+
 def distance(result, expected):
     return np.abs(column(result) - expected).sum()
 

@@ -103,3 +103,10 @@ def test_convert_and_info(gimv):
     facts = json.loads(gimv("info", "out.gimv", "--json", "--verify").stdout)
     names = "vertices", "edges", "directed", "weighted", "self_loops", "duplicates", "isolated"
     assert [facts[name] for name in names] == [3, 2, False, False, 1, 1, 0]
+
+
+def test_a_rodinia_file_gives_its_source_and_its_result(gimv):
+    done = gimv(
+        "bfs", "-", "--output-format", "rodinia", input="3\n0 1\n1 1\n2 0\n\n1\n\n2\n1 5\n2 6\n"
+    )
+    assert (done.stdout, done.stderr) == ("0) cost:-1\n1) cost:0\n2) cost:1\n", "")

@@ -106,8 +106,10 @@ def test_memory_follows_the_budget_and_not_the_edges(tmp_path):
     matrix, budget = write_edges(tmp_path / "a.csv", 2_100_000), bench.LEAST_MEMORY
     assert (tmp_path / "a.csv").stat().st_size > 5 * budget
     with gimv.Cluster(devices="cpu", host_memory=budget, dashboard=False):
-        write_edges(tmp_path / "small.csv", 10)
-        gimv.read(tmp_path / "small.csv").save(tmp_path / "a.gimv")  # loads the code
+        write_edges(tmp_path / "small.csv", 400_000)
+        gimv.read(tmp_path / "small.csv", duplicates="min").save(
+            tmp_path / "a.gimv"
+        )  # loads the code
         tracemalloc.start()  # it sees NumPy's arrays, and the worker is in this process
         try:
             gimv.read(tmp_path / "a.csv", duplicates="min").save(tmp_path / "a.gimv")

@@ -36,6 +36,7 @@ PROGRAMS = [
 ]
 SOURCES = [
     sources.graph_source(),
+    sources.traversal_source(),
     *map(sources.build_source, ["int64", "float32", "float64"]),
     *(sources.program_source(program.trace(), 227 << 10) for program in PROGRAMS),
     sources.program_source(PROGRAMS[0].trace(), 64 << 10),

@@ -1,4 +1,4 @@
-"""Weakly connected components. `gimv.tasks.forest_job` explains the method."""
+"""Components. `gimv.tasks.forest_job` and `gimv.tasks.traversal.scc` explain the methods."""
 
 from dataclasses import replace
 from typing import Any
@@ -8,14 +8,17 @@ from gimv._cluster import Cluster
 from gimv._read import as_graph
 from gimv._result import Labels, Result
 from gimv.tasks.forest_job import ITERATIONS, ForestSpec
+from gimv.tasks.job import Spec
 from gimv.tasks.plan import Stopping
+from gimv.tasks.traversal.scc import SccSpec
 
 
-def components(graph: Any, *, cluster: Cluster | None = None) -> Result:
-    """Label each vertex with the smallest id in its weakly connected component.
+def components(graph: Any, *, strong: bool = False, cluster: Cluster | None = None) -> Result:
+    """Label each vertex with the smallest id in its component.
 
-    ``graph`` is a `Graph`, or anything that `read` takes. Direction and weights are ignored. The
-    result has the columns ``vertex`` and ``component``.
+    ``graph`` is a `Graph`, or anything that `read` takes. Direction is ignored, unless ``strong``
+    asks for the components in which every vertex reaches every other. The result has the columns
+    ``vertex`` and ``component``.
 
     Examples
     --------
@@ -25,5 +28,6 @@ def components(graph: Any, *, cluster: Cluster | None = None) -> Result:
     [2, 2, 5, 5, 5]
     """
     graph = as_graph(graph, cluster)
-    ranks, report = _engine.run(graph, ForestSpec(), Stopping(ITERATIONS), cluster)
+    spec: Spec = SccSpec() if strong and graph.directed else ForestSpec()
+    ranks, report = _engine.run(graph, spec, Stopping(ITERATIONS), cluster)
     return Labels(graph._ids, "component", ranks[:, 0], replace(report, residual=None))

@@ -14,6 +14,7 @@ from gimv.tasks.cpu.build import CpuBuild
 from gimv.tasks.cpu.forest import CpuForest
 from gimv.tasks.cpu.pack import pack
 from gimv.tasks.cpu.sweep import CpuSweep
+from gimv.tasks.cpu.traversal import CpuTraversal
 from gimv.tasks.device import Kind
 from gimv.tasks.folder import available_memory
 from gimv.tasks.program import Traced
@@ -51,7 +52,14 @@ class CpuDevice:
         self.pool = Pool()
         self.build = CpuBuild(self.pool)
         self.forest = CpuForest(self.pool)
+        self.traversal = CpuTraversal(self.pool)
         self._compiled: dict[Traced, CpuSweep] = {}
+
+    def phase(self, name: str) -> AbstractContextManager[None]:
+        return nullcontext()
+
+    def lane(self, number: int) -> AbstractContextManager[None]:
+        return nullcontext()
 
     def compile(self, program: Traced) -> CpuSweep:
         if program not in self._compiled:

@@ -1,7 +1,7 @@
 """Numba with gimv's settings, and the raw pointers, atomics and prefetch that it lacks."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar, cast, get_args
 
 import numba
 import numpy as np
@@ -23,6 +23,19 @@ def kernel(function: F) -> F:
         return cast(F, numba.njit(nogil=True, error_model="numpy")(function))
 
 
+def make_ready(*kernels: Any) -> None:
+    """Compile or load kernels that take only integers and tuples of them, before they are timed."""
+    for each in kernels:
+        if not each.signatures:
+            hints = [
+                hint for name, hint in each.py_func.__annotations__.items() if name != "return"
+            ]
+            sizes = [len(get_args(hint)) for hint in hints]
+            each.compile(
+                tuple(types.UniTuple(types.int64, size) if size else types.int64 for size in sizes)
+            )
+
+
 def inlined(function: F) -> F:
     """A helper that only kernels call."""
     options = {"forceinline": True, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
@@ -40,15 +53,48 @@ def pointer(_: Any, address: Any, dtype: Any) -> Any:
     return result(types.int64, dtype), generate
 
 
+def _atomic(operation: str) -> Callable[..., Any]:
+    """``function(base, index, operand)`` changes ``base[index]``, and returns what it held."""
+
+    def typed(_: Any, base: Any, index: Any, operand: Any) -> Any:
+        def generate(_: Any, builder: Any, __: Any, arguments: Any) -> Any:
+            place = builder.gep(arguments[0], [arguments[1]])
+            return builder.atomic_rmw(operation, place, arguments[2], "acq_rel")
+
+        return base.dtype(base, types.int64, base.dtype), generate
+
+    return intrinsic(typed)
+
+
+fetch_add, fetch_or, fetch_min = map(_atomic, ("add", "or", "min"))
+
+
 @intrinsic
-def fetch_add(_: Any, base: Any, index: Any, amount: Any) -> Any:
-    """Atomically add to ``base[index]``, and return what it held before."""
+def lowest_bit(_: Any, word: Any) -> Any:
+    """The number of zeros below the lowest one. ``word`` is not 0."""
 
     def generate(_: Any, builder: Any, __: Any, arguments: Any) -> Any:
-        place = builder.gep(arguments[0], [arguments[1]])
-        return builder.atomic_rmw("add", place, arguments[2], "acq_rel")
+        return builder.cttz(arguments[0], ir.IntType(1)(1))
 
-    return base.dtype(base, types.int64, base.dtype), generate
+    return types.int64(types.int64), generate
+
+
+@intrinsic
+def count_bits(_: Any, word: Any) -> Any:
+    def generate(_: Any, builder: Any, __: Any, arguments: Any) -> Any:
+        return builder.ctpop(arguments[0])
+
+    return types.int64(types.int64), generate
+
+
+@intrinsic
+def reinterpret(_: Any, value: Any, dtype: Any) -> Any:
+    """The same bits as another type of the same size."""
+
+    def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+        return builder.bitcast(arguments[0], context.get_value_type(dtype.instance_type))
+
+    return dtype.instance_type(value, dtype), generate
 
 
 @intrinsic

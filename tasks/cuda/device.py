@@ -16,6 +16,7 @@ from gimv.tasks.cuda.link import CudaLink
 from gimv.tasks.cuda.module import Module, copy
 from gimv.tasks.cuda.sources import graph_source
 from gimv.tasks.cuda.sweep import CudaSweep
+from gimv.tasks.cuda.traversal import CudaTraversal
 from gimv.tasks.device import PIECE_BYTES, Exported, Kind
 from gimv.tasks.program import Traced
 from gimv.tasks.strands import Strands
@@ -40,7 +41,29 @@ class CudaDevice:
         self._module = Module(graph_source())
         self.build = CudaBuild()
         self.forest = CudaForest(self._module)
+        self.traversal = CudaTraversal()
+        self._lanes = [cupy.cuda.Stream(non_blocking=True) for _ in range(2)]
         self._compiled: dict[Traced, CudaSweep] = {}
+
+    @contextmanager
+    def phase(self, name: str) -> Iterator[None]:
+        if not cupy.cuda.nvtx.available:
+            yield
+            return
+        cupy.cuda.nvtx.RangePush(name)
+        try:
+            yield
+        finally:
+            cupy.cuda.nvtx.RangePop()
+
+    @contextmanager
+    def lane(self, number: int) -> Iterator[None]:
+        cupy.cuda.Stream.null.synchronize()
+        with self._lanes[number] as stream, cupy.cuda.using_allocator(self._memory.malloc):
+            try:
+                yield
+            finally:
+                stream.synchronize()
 
     def compile(self, program: Traced) -> CudaSweep:
         if program not in self._compiled:

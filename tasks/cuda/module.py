@@ -6,9 +6,8 @@ import cupy
 import numpy as np
 
 from gimv.tasks.arrays import DeviceArray
-from gimv.tasks.cuda.sources import OPTIONS
+from gimv.tasks.cuda.sources import OPTIONS, THREADS
 
-THREADS = 256
 NULL = np.uint64(0)
 
 

@@ -5,8 +5,10 @@ from importlib import resources
 from gimv.tasks import edges, layout
 from gimv.tasks.emit import C_TYPES, cuda_source
 from gimv.tasks.program import Traced
+from gimv.tasks.traversal import kernels
 
 OPTIONS = ("--std=c++17",)
+THREADS = 256
 SWEEP_THREADS = 1024  # a segment fills shared memory, so one thread block must fill the processor
 ROUNDS_IN_FLIGHT = 2  # 1 KB of loads for each warp hide the latency of device memory
 RESERVED_SHARED_BYTES = 1024  # for the sweep kernel's own variables
@@ -41,6 +43,12 @@ def program_source(program: Traced, shared_bytes: int) -> str:
 def build_source(weight_dtype: str | None) -> str:
     weight_type = C_TYPES[weight_dtype or "float32"]
     return _assemble(["generate.cu", "build.cu"], f"typedef {weight_type} weight_type;")
+
+
+def traversal_source() -> str:
+    files = ["rows.cu", "bitmap.cu", "expand.cu", "search.cu", "thin.cu", "paths.cu", "strong.cu"]
+    named = {each.name: int(each) for each in (*kernels.Weights, *kernels.Sweep)}
+    return _assemble(files, "", THREADS=THREADS, HEAVY_ROW=kernels.HEAVY_ROW, **named)
 
 
 def graph_source() -> str:

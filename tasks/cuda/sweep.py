@@ -8,8 +8,8 @@ import cupy
 import numpy as np
 
 from gimv.tasks.arrays import DeviceArray, HostArray, Span, chunks
-from gimv.tasks.cuda.module import NULL, THREADS, Module, copy
-from gimv.tasks.cuda.sources import SWEEP_THREADS, cached_columns, program_source
+from gimv.tasks.cuda.module import NULL, Module, copy
+from gimv.tasks.cuda.sources import SWEEP_THREADS, THREADS, cached_columns, program_source
 from gimv.tasks.device import PIECE_BYTES, LooseSweep, Step, Sweep, Vectors
 from gimv.tasks.layout import SLICE, SPARSE, Packed, slice_work
 from gimv.tasks.program import Traced

@@ -1,0 +1,127 @@
+"""Breadth-first search and shortest paths. `gimv.tasks.traversal` explains the methods."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any, get_args
+
+import numpy as np
+
+from gimv import _checks, _engine
+from gimv._cluster import Cluster
+from gimv._graph import Graph
+from gimv._read import as_graph
+from gimv._result import Distances, Result
+from gimv.tasks.arrays import HostArray
+from gimv.tasks.errors import InputError
+from gimv.tasks.plan import Stopping
+from gimv.tasks.store import MAX_VERTICES
+from gimv.tasks.traversal.bfs import BfsSpec
+from gimv.tasks.traversal.kernels import TOO_FAR, Balance
+from gimv.tasks.traversal.sssp import SsspSpec
+
+
+def bfs(
+    graph: Any,
+    *,
+    source: int | str | Iterable[Any] | None = None,
+    depth_limit: int | None = None,
+    method: str = "frontier",
+    balance: Balance | None = None,
+    cluster: Cluster | None = None,
+) -> Result:
+    """Count the edges from the source to each vertex, following their direction.
+
+    The result has the columns ``vertex``, ``distance`` and ``predecessor``. Both are empty for a
+    vertex that is not reached, and a source has no predecessor. Any valid parent may be given.
+
+    Parameters
+    ----------
+    graph
+        A `Graph`, or anything that `read` takes.
+    source
+        An id, or several: then distances are to the nearest. A Rodinia file has its own.
+    depth_limit
+        Leave vertices that are further than this unreached.
+    method
+        ``"frontier"``, or ``"legacy"``: Rodinia's method, as a baseline.
+    balance
+        How a GPU divides a frontier's edges among its threads: ``"local"``, ``"even"`` or
+        ``"strided"``. By default it is chosen for each level.
+
+    Examples
+    --------
+    >>> bfs("grid:2", source=0).to_pandas()["distance"].tolist()
+    [0, 1, 1, 2]
+    """
+    if depth_limit is not None:
+        _checks.count("depth_limit", depth_limit, 0)
+    _checks.choice("method", method, ("frontier", "legacy"))
+    if balance is not None:
+        _checks.choice("balance", balance, get_args(Balance))
+    if balance and method == "legacy":
+        raise InputError("the legacy method has a thread for each vertex, and no balance to choose")
+    graph = as_graph(graph, cluster)
+    limit = MAX_VERTICES if depth_limit is None else min(int(depth_limit), MAX_VERTICES)
+    return _search(
+        graph, BfsSpec(_sources(graph, source), limit, method == "legacy", balance), cluster
+    )
+
+
+def sssp(
+    graph: Any,
+    *,
+    source: int | str | Iterable[Any] | None = None,
+    unweighted: bool = False,
+    cluster: Cluster | None = None,
+) -> Result:
+    """The least total weight of a path from the source to each vertex.
+
+    ``source`` and the result are as for `bfs`, which this is when there are no weights or
+    ``unweighted`` is set. Integer weights give exact distances, and others are added in float64.
+
+    Raises
+    ------
+    InputError
+        Naming an edge whose weight is negative, infinite or NaN, or a vertex whose distance is
+        beyond its type.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> roads = pd.DataFrame({"src": [1, 1, 2], "dst": [2, 3, 3], "weight": [4, 9, 2]})
+    >>> sssp(roads, source=1).to_pandas()["distance"].tolist()
+    [0, 4, 6]
+    """
+    graph = as_graph(graph, cluster)
+    sources = _sources(graph, source)
+    if unweighted or not graph.weighted:
+        return _search(graph, BfsSpec(sources, name="sssp"), cluster)
+    graph._require_nonnegative_weights("SSSP")
+    values, report = _engine.run(graph, SsspSpec(sources), Stopping(1), cluster)
+    distances = np.ascontiguousarray(values[:, :2]).view(np.int64)[:, 0]
+    if graph._manifest.weight_dtype != "int64":
+        distances = distances.view(np.float64)
+    if (beyond := distances == (TOO_FAR if distances.dtype.kind == "i" else np.inf)).any():
+        [vertex] = graph._ids.take(np.array([beyond.argmax()])).to_pylist()
+        raise InputError(
+            f"the distance to {vertex} is too large for {distances.dtype}; rescale the weights"
+        )
+    return Distances(
+        graph._ids, distances, values[:, 2], replace(report, dtype=distances.dtype.name)
+    )
+
+
+def _search(graph: Graph, spec: BfsSpec, cluster: Cluster | None) -> Result:
+    values, report = _engine.run(graph, spec, Stopping(1), cluster)
+    parents, depths = values.T
+    report = replace(report, dtype="int64", levels=report.iterations)
+    return Distances(graph._ids, depths, parents, report)
+
+
+def _sources(graph: Graph, source: Any) -> HostArray:
+    if source is None and (source := graph._reading.start) is None:
+        raise InputError("the search needs a source; name a vertex with --source")
+    several = isinstance(source, Iterable) and not isinstance(source, str)
+    if not (ids := list(source) if several else [source]):
+        raise InputError("source must name at least one vertex")
+    return np.unique(graph._ids.ranks(ids, "source"))

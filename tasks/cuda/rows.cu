@@ -1,0 +1,93 @@
+// How traversal kernels read CSR rows, and the few things that a warp does together.
+
+struct Row {
+  u32 vertex;  // NO_VERTEX if the item is not among the rows
+  u32 degree;
+  i64 start;
+};
+
+// The `record` of traversal/kernels.py.
+struct Rows {
+  const u32* vertices;
+  i64 count;
+  const i64* offsets;
+  const u32* columns;
+  const void* weights;
+  i64 first_row, end_row, packed;
+
+  __device__ u32 vertex(i64 item) const {
+    if (item >= count) return NO_VERTEX;
+    const u32 v = vertices ? vertices[item] : (first_row & ~31ll) + item;
+    return first_row <= v && v < end_row ? v : NO_VERTEX;
+  }
+
+  __device__ Row row(i64 item, u32 v) const {
+    if (v == NO_VERTEX) return {v, 0, 0};
+    const i64* place = &offsets[packed ? item : v];
+    return {v, (u32)(place[1] - place[0]), place[0]};
+  }
+
+  __device__ Row row(i64 item) const { return row(item, vertex(item)); }
+};
+
+__device__ __forceinline__ int lane_number() { return threadIdx.x % LANES; }
+
+__device__ __forceinline__ bool has(const u32* bits, u32 v) { return bits[v / 32] >> v % 32 & 1; }
+
+// Sets the bit, and says whether this thread was the one that did.
+__device__ __forceinline__ bool claim(u32* bits, u32 v) {
+  return !has(bits, v) && !(atomicOr(&bits[v / 32], 1u << v % 32) >> v % 32 & 1);
+}
+
+// The total over this lane and those below it.
+template <class T>
+__device__ T warp_scan(T value) {
+  for (int gap = 1; gap < LANES; gap *= 2) {
+    const T below = __shfl_up_sync(WHOLE_WARP, value, gap);
+    if (lane_number() >= gap) value += below;
+  }
+  return value;
+}
+
+template <class T>
+__device__ T warp_sum(T value) {
+  for (int gap = LANES / 2; gap > 0; gap /= 2) value += __shfl_xor_sync(WHOLE_WARP, value, gap);
+  return value;
+}
+
+template <class T>
+__device__ T warp_min(T value) {
+  for (int gap = LANES / 2; gap > 0; gap /= 2) {
+    value = min(value, __shfl_xor_sync(WHOLE_WARP, value, gap));
+  }
+  return value;
+}
+
+constexpr int OWN_ARCS = 8;  // of its row that a lane reads alone: most searches end within them
+
+// The least `offer(key, vertex, neighbour)` over each lane's row, where NO_VERTEX offers nothing.
+// With `any`, the first offer will do. The whole warp calls this, and shares the long rows.
+template <class Offer>
+__device__ u32 least_offer(const Rows& rows, Row row, u32 key, bool any, Offer offer) {
+  u32 least = NO_VERTEX;
+  for (u32 arc = 0; arc < min(row.degree, OWN_ARCS) && !(any && least != NO_VERTEX); ++arc) {
+    least = min(least, offer(key, row.vertex, rows.columns[row.start + arc]));
+  }
+  const bool unfinished = row.degree > OWN_ARCS && !(any && least != NO_VERTEX);
+  for (u32 lanes = __ballot_sync(WHOLE_WARP, unfinished); lanes; lanes &= lanes - 1) {
+    const int owner = __ffs(lanes) - 1;
+    const i64 start = __shfl_sync(WHOLE_WARP, row.start, owner);
+    const u32 degree = __shfl_sync(WHOLE_WARP, row.degree, owner);
+    const u32 vertex = __shfl_sync(WHOLE_WARP, row.vertex, owner);
+    const u32 its_key = __shfl_sync(WHOLE_WARP, key, owner);
+    u32 found = NO_VERTEX;
+    for (u32 first = OWN_ARCS; first < degree; first += LANES) {
+      const u32 arc = first + lane_number();
+      if (arc < degree) found = min(found, offer(its_key, vertex, rows.columns[start + arc]));
+      if (any && __any_sync(WHOLE_WARP, found != NO_VERTEX)) break;
+    }
+    found = warp_min(found);
+    if (lane_number() == owner) least = min(least, found);
+  }
+  return least;
+}

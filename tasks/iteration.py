@@ -1,0 +1,162 @@
+"""One worker's part in an epoch: some iterations over its blocks, in step with its peers.
+
+In each iteration every worker sweeps its blocks and sends each owner its partial results. An owner
+merges them, updates its range, and sends every worker the ranges that it reads, with its sums.
+All add up the same sums in the same order, so all stop on the same iteration.
+"""
+
+import time
+from dataclasses import replace
+from typing import cast
+
+from gimv.tasks.arrays import clip
+from gimv.tasks.epoch import Epoch
+from gimv.tasks.errors import SnapshotLostError
+from gimv.tasks.job import Iterated
+from gimv.tasks.pacing import Pacer
+from gimv.tasks.plan import FINAL, Cursor, Lap, Outcome, Timing
+
+PROGRESS_SECONDS = 0.25
+Sums = tuple[float, ...]
+
+
+class IteratedEpoch(Epoch):
+    _job: Iterated
+
+    def run(self) -> Timing:
+        plan, started = self._plan, time.perf_counter()
+        self._reported = time.monotonic()
+        job, moved_arcs = self._prepare()
+        self._job = cast(Iterated, job)
+        sums = self._start() if plan.fresh and self._share.owns else ()
+        prepare_seconds = time.perf_counter() - started
+
+        cursor, outcome = self._meet(sums)
+        ready_seconds = time.perf_counter() - started
+        self._pacer = Pacer(plan.pace)
+        while outcome is None:
+            cursor, outcome = self._iterate(cursor)
+        publishing = self._share.owns and (plan.publish or outcome in FINAL)
+        snapshot = self._publish() if publishing else None
+        return Timing(
+            cursor=cursor,
+            outcome=outcome,
+            typical=self._pacer.typical(outcome),
+            kernel_seconds=sum(lap.sweep + lap.update for lap in self._pacer.laps),
+            prepare_seconds=prepare_seconds,
+            ready_seconds=ready_seconds,
+            moved_arcs=moved_arcs,
+            held=self._job.holding.held,
+            device_bytes=self._device.held_bytes(),
+            snapshot=snapshot,
+        )
+
+    def _start(self) -> Sums:
+        values, snapshot = None, self._plan.snapshot
+        if snapshot:
+            try:
+                name = snapshot.buffers[self._share.host]
+                values = self._site.graph.folder.open(name, snapshot.dtype)
+            except FileNotFoundError:
+                raise SnapshotLostError(self._share.address, "found no snapshot") from None
+            values = values.reshape(-1, self._job.sent.shape[1])
+        sums = self._job.start(self._owners[self._me], values)
+        self._prepare_to_publish()
+        return sums
+
+    def _meet(self, sums: Sums) -> tuple[Cursor, Outcome | None]:
+        """The barrier: once every worker is ready, the owners send the vector as it stands."""
+        plan, job, patience = self._plan, self._job, self._patience
+        self._exchange.send("partial", -1, job.combined, dict.fromkeys(self._other_owners, ()))
+        for peer in self._peers if self._share.owns else ():
+            self._exchange.receive("partial", -1, peer, job.combined, patience)
+        self._updated = time.perf_counter()
+        sums, _, _ = self._share_vector(-1, sums, None, patience)
+        cursor = replace(plan.cursor, sums=sums) if plan.fresh else plan.cursor
+        self._lap_started = time.perf_counter()
+        idle: Outcome | None = None if plan.pace.least_iterations else "time"
+        return cursor, plan.stopping.outcome(cursor) or idle
+
+    def _iterate(self, cursor: Cursor) -> tuple[Cursor, Outcome | None]:
+        job, device, turn = self._job, self._device, cursor.iteration
+        self._check()
+        sweep_start = device.mark()
+        resident = job.sweep(turn, self._check)
+        sweep_end = device.mark()
+        if self._peers:
+            device.seconds(sweep_start, sweep_end)  # so that copying is timed apart from it
+
+        copying = time.perf_counter()
+        ranges = {i: clip(self._share.writes, self._owners[i]) for i in self._other_owners}
+        self._exchange.send("partial", turn, job.combined, ranges)
+        for spans in ranges.values():
+            for span in spans:
+                job.clear(span)
+        copying = time.perf_counter() - copying
+
+        sums: Sums = ()
+        turnaround: dict[int, float] = {}
+        merging = update = 0.0
+        if self._share.owns:
+            turnaround, merging = self._merge(turn)
+            update_start = device.mark()
+            sums = job.update(turn, cursor.sums)
+            update = device.seconds(update_start, device.mark())
+            self._updated = time.perf_counter()
+        halt = self._pacer.halt(counting=1) if self._leads else None
+        sums, halt, sharing = self._share_vector(turn, sums, halt, self._plan.deadline)
+
+        now = time.perf_counter()
+        total, self._lap_started = now - self._lap_started, now
+        sweep = device.seconds(sweep_start, sweep_end)
+        self._pacer.record(
+            Lap(total, sweep, resident(), update, copying + sharing, merging, turnaround)
+        )
+        cursor = cursor.advance(sums, job.residual(sums))
+        self._report(cursor)
+        return cursor, self._plan.stopping.outcome(cursor) or halt
+
+    def _merge(self, turn: int) -> tuple[dict[int, float], float]:
+        turnaround, busy = {}, 0.0
+        for peer in self._peers:
+            parcel = self._exchange.receive(
+                "partial", turn, peer, self._job.combined, self._plan.deadline
+            )
+            turnaround[peer] = parcel.arrived - self._updated
+            started = time.perf_counter()
+            for span, partial in parcel.parts:
+                self._job.merge(span, partial)
+            busy += time.perf_counter() - started
+        return turnaround, busy
+
+    def _share_vector(
+        self, turn: int, sums: Sums, halt: Outcome | None, patience: float
+    ) -> tuple[Sums, Outcome | None, float]:
+        """Return the total of the owners' sums, the first owner's halt, and the seconds copying."""
+        job, shares = self._job, self._plan.shares
+        notes = {self._me: (sums, halt)}
+        started = time.perf_counter()
+        if owned := self._share.owns:
+            ranges = {peer: clip(shares[peer].reads, owned) for peer in self._peers}
+            self._exchange.send("vector", turn, job.sent, ranges, (sums, halt))
+        busy = time.perf_counter() - started
+        for owner in self._other_owners:
+            # Twice the patience: an owner that waits for a third worker must be first to say so.
+            parcel = self._exchange.receive("vector", turn, owner, job.sent, 2 * patience)
+            notes[owner] = parcel.note
+            started = time.perf_counter()
+            for span, part in parcel.parts:
+                self._device.write(part, job.sent[span.slice])
+            busy += time.perf_counter() - started
+        each = zip(*(notes[owner][0] for owner in self._owners), strict=True)
+        return tuple(map(sum, each)), notes[min(self._owners)][1], busy
+
+    def _report(self, cursor: Cursor) -> None:
+        if self._leads and time.monotonic() - self._reported > PROGRESS_SECONDS:
+            self._reported = time.monotonic()
+            event = {
+                "run": self._plan.run,
+                "iteration": cursor.iteration,
+                "residual": cursor.residual,
+            }
+            self._node.worker.log_event(self._plan.topic, event)

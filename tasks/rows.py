@@ -1,0 +1,236 @@
+"""One worker's CSR rows. Those that are not resident come to the device only when they are read."""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+from typing import Any, Literal
+
+import numpy as np
+
+from gimv.tasks.arrays import DeviceArray, DType, HostArray, Span, cut_rows, union
+from gimv.tasks.cpu.bitmap import set_bits
+from gimv.tasks.cpu.jit import int64, kernel
+from gimv.tasks.device import Rows
+from gimv.tasks.job import Check
+from gimv.tasks.layout import Block
+from gimv.tasks.memory import Allocation, pinned
+from gimv.tasks.plan import Homes
+from gimv.tasks.site import Site
+from gimv.tasks.store import MAX_VERTICES, Csr
+
+Side = Literal["in", "out"]
+EVERY_ARC = Span(0, MAX_VERTICES)
+ROW_CELLS = 3  # a packed row's vertex and offset take as much room as this many columns
+GATHERED_CELLS = 1 << 17  # for each call of a thread
+
+
+@kernel
+def _gather(source: HostArray, starts: HostArray, offsets: HostArray, target: HostArray) -> None:
+    for row in range(len(starts)):
+        shift = int64(starts[row] - offsets[row])
+        for arc in range(offsets[row], offsets[row + 1]):
+            target[arc] = source[arc + shift]
+
+
+class RowShelf:
+    def __init__(self, site: Site, blocks: tuple[Block, ...], weighted: bool) -> None:
+        self._device = site.device
+        self._graph = site.graph
+        self._blocks = blocks
+        self._weighted = weighted
+        self.sides: list[Side] = ["in", "out"] if site.graph.manifest.directed else ["out"]
+        self.moved_bytes = 0
+        self.notes: dict[str, Any] = {}  # what runs have measured
+        self._homes = Homes()
+        self._resident: dict[Side, Rows] = {}
+        self._arrays: dict[str, DeviceArray] = {}  # by vertex: the rank and the degrees
+        self._user, self._scratch = "", dict[str, DeviceArray]()
+        self._staging: Allocation | None = None
+
+    @classmethod
+    def at(
+        cls, site: Site, layout: str, blocks: tuple[Block, ...], *, weighted: bool = False
+    ) -> "RowShelf":
+        return site.holding(layout, partial(cls, site, blocks, weighted))
+
+    @property
+    def device_bytes(self) -> int:
+        arrays = [
+            array for rows in self._resident.values() for array in rows[1:4] if array is not None
+        ]
+        held = sum(array.nbytes for array in (*arrays, *self._arrays.values()))
+        return held if self._device.kind == "gpu" else 0
+
+    @property
+    def host_bytes(self) -> int:
+        staged = self._staging[0].nbytes if self._staging else 0
+        return staged + sum(array.nbytes for array in self._scratch.values())
+
+    @property
+    def held(self) -> frozenset[int]:
+        return frozenset(self._homes.blocks)
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether every row of the graph is resident here."""
+        return len(self._homes.resident) == len(self._blocks)
+
+    @property
+    def rank(self) -> DeviceArray:
+        if "rank" not in self._arrays:
+            self._arrays["rank"] = self._device.upload(self._graph.rank)
+        return self._arrays["rank"]
+
+    def degrees(self, side: Side) -> DeviceArray:
+        """Of every vertex, as uint32."""
+        if (side := self._side(side)) not in self._arrays:
+            degrees, offsets = np.zeros(len(self._graph.rank), np.uint32), self.csr(side).offsets
+            np.subtract(
+                offsets[1:], offsets[:-1], out=degrees[: len(offsets) - 1], casting="unsafe"
+            )
+            self._arrays[side] = self._device.upload(degrees)
+        return self._arrays[side]
+
+    def csr(self, side: Side) -> Csr:
+        """On the host, and whole."""
+        csr = self._graph.incoming if side == "in" else self._graph.outgoing
+        return csr if self._weighted else csr._replace(weights=None)
+
+    def begin(self, user: str) -> None:
+        """An algorithm starts. The plan leaves no room for what another had."""
+        if user != self._user:
+            self._user, self._scratch = user, {}
+            self._arrays = {name: array for name, array in self._arrays.items() if name == "rank"}
+        self.moved_bytes = 0
+
+    def scratch(self, name: str, count: int, dtype: DType) -> DeviceArray:
+        """A CPU keeps it for the next run, because fresh pages cost more than a search."""
+        if self._device.kind == "gpu":
+            return self._device.empty(count, dtype)
+        if name not in self._scratch:
+            self._scratch[name] = self._device.empty(count, dtype)
+            self._device.pool.touch(self._scratch[name].view(np.uint8))
+        return self._scratch[name]
+
+    def arrange(self, homes: Homes) -> None:
+        if homes.resident != self._homes.resident:
+            self._resident = {}
+            self._device.trim()
+        self._homes = homes
+
+    def has(self, side: Side) -> bool:
+        """Whether `resident` would return at once."""
+        return (
+            self._device.kind == "cpu"
+            or not self._homes.resident
+            or self._side(side) in self._resident
+        )
+
+    def resident(self, side: Side) -> Rows | None:
+        if (side := self._side(side)) not in self._resident and (
+            rows := self._span(self._homes.resident)
+        ):
+            self._resident[side] = self._upload(side, rows)
+        return self._resident.get(side)
+
+    def everything(self, sides: Sequence[Side], check: Check) -> Iterator[Rows]:
+        yield from filter(None, map(self.resident, sides))
+        for index in self._homes.streamed:
+            for side in sides:
+                check()
+                rows = self._upload(side, self._blocks[index].rows)
+                self.moved_bytes += rows.offsets.nbytes + rows.columns.nbytes
+                yield rows
+                del rows
+
+    def active(
+        self, side: Side, bits: DeviceArray, listed: DeviceArray, check: Check
+    ) -> Iterator[Rows]:
+        """The rows of some vertices, which are given both as a bitmap and as a list."""
+        if rows := self.resident(side):
+            yield rows._replace(vertices=listed)
+        yield from self.gathered(side, bits, check)
+
+    def gathered(
+        self,
+        side: Side,
+        bits: DeviceArray,
+        check: Check,
+        *,
+        unset: bool = False,
+        arcs: Span = EVERY_ARC,
+    ) -> Iterator[Rows]:
+        """Those ``arcs`` of each streamed row whose bit is set, or else ``unset``."""
+        if not (span := self._span(self._homes.streamed)):
+            return
+        first, csr = span.start // 32, self.csr(side)
+        words = np.empty(-(-span.stop // 32) - first, np.uint32)
+        self._device.read(bits[first : first + len(words)], words)
+        vertices = 32 * first + set_bits(~words if unset else words)
+        vertices = vertices[slice(*vertices.searchsorted(span))]
+        starts = csr.offsets[vertices] + arcs.start
+        lengths = np.minimum(csr.offsets[vertices + 1] - starts, arcs.size)
+        if arcs.start:
+            vertices, starts, lengths = (each[lengths > 0] for each in (vertices, starts, lengths))
+        cells = np.concatenate([[0], (lengths + ROW_CELLS).cumsum()])
+        most = max(block.nbytes for block in self._blocks) // 4 + ROW_CELLS
+        for part in cut_rows(cells, Span(0, len(vertices)), most):
+            check()
+            yield self._pack(
+                csr, span, vertices[part.slice], starts[part.slice], lengths[part.slice], most
+            )
+
+    def clear(self) -> None:
+        self._resident, self._arrays, self._scratch, self._homes = {}, {}, {}, Homes()
+        if self._staging:
+            self._staging[1]()
+        self._staging = None
+
+    def _side(self, side: Side) -> Side:
+        return side if side in self.sides else "out"
+
+    def _span(self, blocks: range) -> Span | None:
+        """A worker's blocks are consecutive, and so are their rows."""
+        return next(iter(union(self._blocks[index].rows for index in blocks)), None)
+
+    def _upload(self, side: Side, rows: Span) -> Rows:
+        csr, upload = self.csr(side), self._device.upload
+        offsets = csr.offsets[rows.start : rows.stop + 1]
+        arcs = slice(offsets[0], offsets[-1])
+        weights = None if csr.weights is None else upload(csr.weights[arcs])
+        return Rows(rows, upload(offsets), upload(csr.columns[arcs]), weights, int(offsets[0]))
+
+    def _pack(
+        self,
+        csr: Csr,
+        span: Span,
+        vertices: HostArray,
+        starts: HostArray,
+        lengths: HostArray,
+        most: int,
+    ) -> Rows:
+        """Threads copy the arcs into pinned memory, from which they cross at full rate."""
+        device, offsets = self._device, np.concatenate([[0], lengths.cumsum()])
+        self._staging = staging = self._staging or pinned(8 * most, device)
+        parts = cut_rows(offsets, Span(0, len(starts)), GATHERED_CELLS)
+
+        def bring(source: HostArray) -> DeviceArray:
+            staged = staging[0].view(source.dtype)[: offsets[-1]]
+            device.pool.each(
+                lambda part: _gather(
+                    source, starts[part.slice], offsets[part.start : part.stop + 1], staged
+                ),
+                parts,
+            )
+            target = device.empty(len(staged), staged.dtype)
+            device.write(staged, target)
+            return target
+
+        weights = None if csr.weights is None else bring(csr.weights)
+        listed = device.upload(vertices.astype(np.uint32))
+        rows = Rows(
+            span, device.upload(offsets), bring(csr.columns), weights, 0, listed, packed=True
+        )
+        self.moved_bytes += listed.nbytes + sum(
+            each.nbytes for each in rows[1:4] if each is not None
+        )
+        return rows

@@ -1,0 +1,98 @@
+"""Breadth-first search as a job. A vertex's value is its parent's rank, and then its depth."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from gimv.tasks.arrays import HostArray
+from gimv.tasks.blocks import row_blocks
+from gimv.tasks.edges import NO_VERTEX
+from gimv.tasks.job import Needs
+from gimv.tasks.layout import Block
+from gimv.tasks.rows import RowShelf
+from gimv.tasks.site import Site
+from gimv.tasks.store import MAX_VERTICES, Manifest
+from gimv.tasks.traversal.job import Done, Traversal, needs
+from gimv.tasks.traversal.kernels import Balance, Masks
+from gimv.tasks.traversal.search import Search
+
+VERTEX_BYTES = 15  # the tree, a queue and three bitmaps; or the tree, three masks and the sources
+
+
+@dataclass(frozen=True, eq=False)
+class BfsSpec:
+    sources: HostArray  # distinct ranks
+    limit: int = MAX_VERTICES
+    legacy: bool = False
+    balance: Balance | None = None
+    name: str = "bfs"
+
+    layout = "rows"
+    iterates = False
+    cut = staticmethod(row_blocks)
+
+    def needs(self, manifest: Manifest) -> Needs:
+        return needs(manifest, 2, VERTEX_BYTES)
+
+    def open(self, site: Site, blocks: tuple[Block, ...]) -> Traversal:
+        return (_Legacy if self.legacy else _Frontier)(
+            self, site, RowShelf.at(site, self.layout, blocks)
+        )
+
+
+class _Bfs(Traversal):
+    def __init__(self, spec: BfsSpec, site: Site, shelf: RowShelf) -> None:
+        super().__init__(site, shelf, "legacy" if spec.legacy else "bfs")
+        self._spec = spec
+        self._sources = self.graph.position[spec.sources]
+        self._degrees = shelf.degrees("out")
+        self._tree = self.array("tree", "uint64")
+        self.values = self._tree.view(np.uint32).reshape(-1, 2)
+
+    def traverse(self) -> Done:
+        self.device.fill(self._tree.view(np.int64), -1)
+        deepest = self._search()
+        self.team.fold(self._tree, "minimum")  # only the worker that found a vertex has its parent
+        arcs = self.kernels.finish(self._tree, self.rank, self._degrees, self._spec.limit)
+        return Done(deepest + 1, self.edges_of(arcs))
+
+    def _search(self) -> int:
+        raise NotImplementedError
+
+
+class _Frontier(_Bfs):
+    def __init__(self, spec: BfsSpec, site: Site, shelf: RowShelf) -> None:
+        super().__init__(spec, site, shelf)
+        self._forward = Search(self, "out", self._tree, spec.balance)
+
+    def _search(self) -> int:
+        self._forward.front.visited.fill(0)
+        return self._forward.run(self._sources, self._spec.limit)
+
+
+class _Legacy(_Bfs):
+    """Harish and Narayanan 2007, as Rodinia has it: every level looks at every vertex, twice."""
+
+    sides = ("out",)
+
+    def __init__(self, spec: BfsSpec, site: Site, shelf: RowShelf) -> None:
+        super().__init__(spec, site, shelf)
+        frontier, updating, visited = (self.array(name, "uint8") for name in Masks._fields[:3])
+        self._masks = Masks(frontier, updating, visited, self.device.empty(1, np.uint8))
+
+    def _search(self) -> int:
+        masks, sources = self._masks, self.device.upload(self._sources)
+        for mask in masks:
+            mask.fill(0)
+        masks.frontier[sources] = masks.visited[sources] = 1
+        self._tree[sources] = NO_VERTEX
+        for depth in range(1, self._spec.limit + 1):
+            self.check()
+            masks.more.fill(0)
+            for rows in self.holding.everything(self.sides, self.check):
+                self.kernels.legacy_expand(masks, self._tree, rows, depth)
+            self.team.fold(masks.updating, "maximum")
+            self.kernels.legacy_update(masks)
+            if not self.team.to_host(masks.more)[0]:
+                return depth - 1
+        return self._spec.limit

@@ -1,0 +1,48 @@
+"""One worker's part in a traversal, which takes a single epoch."""
+
+import time
+from typing import cast
+
+import numpy as np
+
+from gimv.tasks.epoch import Epoch
+from gimv.tasks.plan import Cursor, Lap, Timing
+from gimv.tasks.traversal.job import Traversal
+from gimv.tasks.traversal.team import Team
+
+
+class TraversalEpoch(Epoch):
+    exchanges_on_host = True
+
+    def run(self) -> Timing:
+        device, started = self._device, time.perf_counter()
+        self._job, moved_arcs = self._prepare()
+        job = cast(Traversal, self._job)
+        if self._leads:
+            self._prepare_to_publish()
+        prepare_seconds = time.perf_counter() - started
+
+        team = Team(device, self._exchange, self._peers, self._leads, self._patience)
+        for _ in range(2):  # the barrier, which also gets both of the team's buffers ready
+            team.share(np.empty(0, np.uint8))
+        ready_seconds, start = time.perf_counter() - started, device.mark()
+        with device.phase(self._plan.spec.name):
+            done = job.run(team, self._check)
+        seconds = device.seconds(start, device.mark())
+        snapshot = self._publish() if self._leads else None
+        timing = Timing(
+            cursor=Cursor(done.steps),
+            outcome="limit",
+            typical=Lap(seconds / max(done.steps, 1)),
+            kernel_seconds=seconds,
+            prepare_seconds=prepare_seconds,
+            ready_seconds=ready_seconds,
+            moved_arcs=moved_arcs,
+            held=job.holding.held,
+            device_bytes=device.held_bytes(),
+            snapshot=snapshot,
+            streamed_bytes=job.holding.moved_bytes,
+            traversed_edges=done.traversed_edges if self._leads else None,
+        )
+        self._state.job = None  # the next run, which may be another thread's, takes over its arrays
+        return timing

@@ -1,0 +1,78 @@
+"""What the three traversals have in common on a worker."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from gimv.tasks.arrays import DeviceArray, HostArray
+from gimv.tasks.device import reordering_bytes
+from gimv.tasks.job import Check, Needs
+from gimv.tasks.plan import Homes
+from gimv.tasks.rows import RowShelf, Side
+from gimv.tasks.site import Site
+from gimv.tasks.store import Manifest
+from gimv.tasks.traversal.team import PIECE_ITEMS, Team
+
+PASSING_BYTES = 32  # for each item of a piece: a message, its places, or running totals of degrees
+ROUNDING_BYTES = 32 << 10  # a GPU gives each of many small arrays 512 bytes
+
+
+class Done(NamedTuple):
+    steps: int  # levels, rounds or phases
+    traversed_edges: int | None = None
+
+
+def needs(manifest: Manifest, width: int, vertex_bytes: int, weight_bytes: int = 0) -> Needs:
+    """For results of ``width`` words. The rank and the degrees are on top of ``vertex_bytes``."""
+    vertices = manifest.vertices
+    kept = 4 * vertices * (2 + manifest.directed)
+    passing = PASSING_BYTES * min(vertices, PIECE_ITEMS) + reordering_bytes(vertices, 4 * width)
+    total = vertex_bytes * vertices + kept + passing + manifest.arcs // 64 + ROUNDING_BYTES
+    return Needs("uint32", width, total, kept, weight_bytes, packed=False, by_range=False)
+
+
+class Traversal:
+    values: DeviceArray
+    sides: tuple[Side, ...] = ("in", "out")  # that are placed before the run
+    team: Team
+    check: Check
+
+    def __init__(self, site: Site, shelf: RowShelf, name: str) -> None:
+        self.graph = site.graph
+        self.manifest = site.graph.manifest
+        self.device = site.device
+        self.kernels = site.device.traversal
+        self.holding = shelf
+        shelf.begin(name)
+        self.kernels.prepare(name)
+        self.rank = shelf.rank
+
+    def arrange(self, homes: Homes, spare_device: int, spare_host: int, check: Check) -> None:
+        self.holding.arrange(homes)
+        for side in self.sides:
+            self.holding.resident(side)
+
+    def run(self, team: Team, check: Check) -> Done:
+        self.team, self.check = team, check
+        return self.traverse()
+
+    def traverse(self) -> Done:
+        """Leave the answer in the leader's ``values``."""
+        raise NotImplementedError
+
+    def array(self, name: str, dtype: str) -> DeviceArray:
+        return self.holding.scratch(name, self.manifest.vertices, dtype)
+
+    def bitmap(self, name: str) -> DeviceArray:
+        return self.holding.scratch(name, -(-self.manifest.vertices // 32), np.uint32)
+
+    def on_host(self, array: DeviceArray) -> HostArray:
+        """The array itself on a CPU. Otherwise a copy, which `put_back` returns to the device."""
+        return array if isinstance(array, np.ndarray) else self.team.to_host(array)
+
+    def put_back(self, copy: HostArray, array: DeviceArray) -> None:
+        if copy is not array:
+            self.device.write(copy, array)
+
+    def edges_of(self, arcs: int) -> int:
+        return arcs if self.manifest.directed else (arcs + 1) // 2

@@ -1,0 +1,187 @@
+"""A direction-optimizing breadth-first search (Beamer, Asanović and Patterson 2012).
+
+A level either *pushes* from the frontier, or lets each unvisited vertex *pull*: look for a parent
+and stop at the first. Rows list hubs first, so that is usually the first arc. Such a level costs a
+pass over a bitmap, which thin levels cannot afford. They run in a loop of their own: on the GPU if
+it has the whole graph, or on one core of the host, which always has. Every worker walks those
+itself, so they need no exchange.
+"""
+
+import time
+from dataclasses import dataclass
+
+import numpy as np
+
+from gimv.tasks.arrays import DeviceArray, HostArray, Span, chunks
+from gimv.tasks.cpu.search import walk
+from gimv.tasks.edges import NO_VERTEX
+from gimv.tasks.rows import Side
+from gimv.tasks.store import MAX_VERTICES
+from gimv.tasks.traversal.job import Traversal
+from gimv.tasks.traversal.kernels import HEAVY_ROW, Balance, Front, Walked, Wave
+from gimv.tasks.traversal.team import PIECE_ITEMS
+
+PULL_ADVANTAGE = 15  # pull once the frontier has more than this fraction of the unexplored arcs
+FIRST_PULLED = 8  # of a row that must cross the link: the rest goes only if these hold no parent
+HOST_LOAD = 1 << 15  # one core does this much in the time that a level takes to start
+DEVICE_LOAD = 1 << 18
+DEVICE_LEVELS = 1 << 16  # between looks at whether the run has been stopped
+THIN_SHARE = 16  # no level of a small graph is thin if it has over this fraction of the arcs
+BALANCED_LEVELS = 16  # a balance that was asked for is used for this many, however thin
+TELLING_LEVELS = 64  # fewer are too short to time
+
+
+@dataclass
+class Pace:
+    """The measured cost of thin levels. At first the host's is hopeful, so that it gets tried."""
+
+    device_level: float = 5e-6
+    host_item: float = 10e-9
+
+    @property
+    def even_load(self) -> int:
+        """The load at which both take as long."""
+        return int(self.device_level / self.host_item)
+
+
+class Search:
+    def __init__(
+        self, job: Traversal, side: Side, tree: DeviceArray | None, balance: Balance | None = None
+    ) -> None:
+        self._job, self._side, self._balance = job, side, balance
+        self._back: Side = "in" if side == "out" else "out"
+        bitmaps = (job.bitmap(f"{side}-{name}") for name in ("visited", "known", "frontier"))
+        visited, known, frontier = bitmaps
+        self.front = Front(
+            visited,
+            known,
+            frontier,
+            job.array(f"{side}-queue", "uint32"),
+            job.holding.degrees(side),
+            tree,
+        )
+        self._pace = job.holding.notes.setdefault("pace", Pace())
+        self._host_arrays: tuple[HostArray, HostArray | None] | None = None
+
+    def run(self, sources: HostArray, limit: int = MAX_VERTICES, arcs: int | None = None) -> int:
+        """Return the greatest depth reached.
+
+        It keeps out of what is visited at the start. ``arcs`` are those of the other vertices.
+        """
+        job, front = self._job, self.front
+        front.known[...] = front.visited
+        self._visit(sources, np.full(len(sources), NO_VERTEX, np.uint64))
+        wave, depth, unexplored = job.kernels.advance(front), 0, arcs or job.manifest.arcs
+        narrow = False
+        while wave.vertices and depth < limit:
+            job.check()
+            if walked := self._thin_levels(wave, range(depth, limit), narrow):
+                depth, unexplored, wave = (
+                    walked.depth,
+                    unexplored - walked.arcs,
+                    self._resume(walked),
+                )
+                narrow = not narrow and wave.load < self._pace.even_load
+                continue
+            depth, unexplored, narrow = depth + 1, unexplored - wave.arcs, False
+            worth_pulling = PULL_ADVANTAGE * wave.arcs > unexplored + job.manifest.connected // 4
+            if worth_pulling and (job.holding.has(self._back) or not job.team.alone):
+                self._pull(depth)
+            else:
+                self._push(depth, wave)
+            if not job.team.alone:
+                self._exchange()
+            wave = job.kernels.advance(front)
+        return depth - (not wave.vertices)
+
+    def _push(self, depth: int, wave: Wave) -> None:
+        job, front = self._job, self.front
+        with job.device.phase("push"):
+            for rows in job.holding.active(
+                self._side, front.frontier, front.queue[: wave.vertices], job.check
+            ):
+                job.kernels.push(front, rows, depth, wave, self._balance)
+
+    def _pull(self, depth: int) -> None:
+        job, front = self._job, self.front
+        with job.device.phase("pull"):
+            if resident := job.holding.resident(self._back):
+                job.kernels.pull(front, resident, depth)
+            for arcs in (Span(0, FIRST_PULLED), Span(FIRST_PULLED, MAX_VERTICES)):
+                for rows in job.holding.gathered(
+                    self._back, front.visited, job.check, unset=True, arcs=arcs
+                ):
+                    job.kernels.pull(front, rows, depth)
+
+    def _exchange(self) -> None:
+        job, front = self._job, self.front
+        with job.device.phase("exchange"):
+            job.device.xp.bitwise_xor(front.visited, front.known, out=front.frontier)
+            mine = job.kernels.collect(front.frontier, front.degrees, front.queue)
+            job.team.unite(front.visited, front.queue[: mine.vertices])
+
+    def _thin_levels(self, wave: Wave, depths: range, narrow: bool) -> Walked | None:
+        """``narrow`` says that the GPU has just met many levels that one core would do sooner."""
+        job, share = self._job, max(self._job.manifest.arcs // THIN_SHARE, THIN_SHARE)
+        if self._balance and depths.start < BALANCED_LEVELS:
+            return None
+        if job.device.kind == "cpu" or not job.team.alone or not job.holding.is_whole:
+            most = min(max(HOST_LOAD, job.manifest.vertices // 128), share)
+            return self._on_host(wave, depths, most) if wave.load <= most else None
+        if narrow:
+            return self._on_host(wave, depths, 4 * self._pace.even_load)
+        most = min(DEVICE_LOAD, share)
+        if (
+            wave.load > most
+            or wave.widest > HEAVY_ROW
+            or not (rows := job.holding.resident(self._side))
+        ):
+            return None
+        started, loads = time.perf_counter(), range(self._pace.even_load, most)
+        with job.device.phase("thin levels"):
+            walked = job.kernels.stay(self.front, rows, wave, depths[:DEVICE_LEVELS], loads)
+        if (levels := walked.depth - depths.start) >= TELLING_LEVELS:
+            self._pace.device_level = (time.perf_counter() - started) / levels
+        return walked
+
+    def _on_host(self, wave: Wave, depths: range, most: int) -> Walked:
+        job, front = self._job, self.front
+        queue, tree, visited = front.queue, front.tree, job.on_host(front.visited)
+        if visited is not front.visited:
+            count = job.manifest.vertices
+            self._host_arrays = self._host_arrays or (
+                np.empty(count, np.uint32),
+                None if tree is None else np.empty(count, np.uint64),
+            )
+            queue, tree = self._host_arrays
+            job.device.read(front.queue[: wave.vertices], queue[: wave.vertices])
+        started = time.perf_counter()
+        with job.device.phase("thin levels on the host"):
+            depth, last, arcs = walk(
+                job.holding.csr(self._side), visited, queue, wave.vertices, tree, depths, most
+            )
+        if depth - depths.start >= TELLING_LEVELS:
+            self._pace.host_item = (time.perf_counter() - started) / (arcs + last.stop)
+        if visited is not front.visited:
+            found = queue[wave.vertices : last.stop]
+            self._visit(found, None if tree is None else tree[found])
+        job.device.write(queue[last.slice].copy(), front.queue[: last.size])
+        return Walked(depth, front.queue[: last.size], arcs)
+
+    def _visit(self, vertices: HostArray, entries: HostArray | None) -> None:
+        job, front = self._job, self.front
+        for part in chunks(len(vertices), PIECE_ITEMS):
+            listed = job.device.upload(vertices[part.slice])
+            job.kernels.mark(front.visited, listed)
+            if front.tree is not None and entries is not None:
+                front.tree[listed] = job.device.upload(entries[part.slice])
+
+    def _resume(self, walked: Walked) -> Wave:
+        """Bring the bitmaps up to date."""
+        job, front = self._job, self.front
+        if not len(walked.frontier):
+            return Wave(0, 0, 0)
+        front.known[...] = front.visited
+        front.frontier.fill(0)
+        job.kernels.mark(front.frontier, walked.frontier)
+        return job.kernels.collect(front.frontier, front.degrees, front.queue)
