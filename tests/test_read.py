@@ -60,6 +60,11 @@ WEIGHTED = [(1, 2, 0.5), (2, 3, 4.0)]
         ("9223372036854775807 -9223372036854775808\n", [(2**63 - 1, -(2**63))]),
         ("9223372036854775808 1\n", [("9223372036854775808", "1")]),
         ("a#1 b\n", [("a#1", "b")]),
+        ("u,v,weight,note\n1,2,0.5,\n2,3,4,x\n", WEIGHTED),
+        ("from,to,weight\nfrom,to,5\n", [("from", "to", 5)]),
+        ("\ufeff1,2\n\ufeff2,3\n", PLAIN),
+        ("#source,target\na,b\n", [("a", "b")]),
+        ("source,target\n#a,#b\n", [("#a", "#b")]),
         ("NA,null\nnan,NA\n", [("NA", "null"), ("nan", "NA")]),
         ("a,#b\n#b,c\n# a comment\n", [("#b", "c"), ("a", "#b")]),
         ("node1 node2\nnode2 node3\n", [("node1", "node2"), ("node2", "node3")]),
@@ -130,7 +135,8 @@ def test_a_file_of_many_pieces(read, monkeypatch, end):
     monkeypatch.setattr(scanning, "PART_BYTES", 1500)
     lines = [f"{i} {i + 1}" for i in range(1000)]
     assert edges_of(read(end.join(lines))) == [(i, i + 1) for i in range(1000)]
-    assert ("999", "1000") in edges_of(read(end.join([*lines, "1000 last"])))
+    with pytest.warns(UserWarning, match="line 1001: an id is no plain integer"):
+        assert ("999", "1000") in edges_of(read(end.join([*lines, "1000 last"])))
     with pytest.raises(gimv.InputError, match="line 778:"):
         read(end.join([*lines[:777], "5", *lines[777:]]))
 
@@ -147,6 +153,14 @@ def test_a_file_of_many_pieces(read, monkeypatch, end):
         ("# Nodes: 3 Edges: 2\n1 2\n", "line 1: the comment promises 2 edges", 1),
         ("12 11\n" + "1 2\n" * 11, "line 1: read as an edge, though it could be the numbers", 2),
         ("Jane|John Roe\n", "--delimiter settles it", 1),
+        ("My graph\nsource target\n1 2\n", "line 1: taken for a title", 1),
+        ("My graph\nsource target\na b\n", "line 2: read as an edge, though it could be the h", 3),
+        ("from,to\nto,be\nfrom,to\n", "line 3: read as an edge, though it repeats", 2),
+        ("1,2\n2,3\nTotal,5\n", "line 3: the id 'Total' is no plain integer", 3),
+        ("1,2.0\n2,3.0\n", "line 1: the id '2.0' is no plain integer", 2),
+        ("3 3 2\n1 2 .5\n2 3 4\n", "line 1: read as an edge.*--format mtx", 3),
+        ("3 3\n2 3\n1 3\n1 2\n", "line 1: read as an edge.*--format metis", 4),
+        ("u|1 a likes\nu|2 a likes\n", "divided at spaces|column 3", 2),
         ("1 2 5\n1 2 3\n", "each kept its least", 1),
     ],
 )
@@ -163,6 +177,8 @@ def test_options_choose_the_columns(read):
     assert edges_of(read("a b:c\n", delimiter=":")) == [("a b", "c")]
     assert edges_of(read("my graph\na b\n", skip_rows=1)) == [("a", "b")]
     assert edges_of(read("\u044f b\n".encode("cp1251"), encoding="cp1251")) == [("\u044f", "b")]
+    assert edges_of(read("1,2\n1,2\n# c\n2,3\n", header=True)) == PLAIN
+    assert edges_of(read("weight,u,v\n0.5,1,2\n4,2,3\n", header=True)) == WEIGHTED
     assert edges_of(read("from to\n", header=False)) == [("from", "to")]
     with pytest.raises(gimv.InputError, match=r"no column 'c' for src: .*\(when, b, a, cost\)"):
         read(content, src="c")

@@ -71,6 +71,14 @@ def test_folders_and_globs(tmp_path):
         gimv.read(tmp_path / "*.txt")
 
 
+def test_parts_share_a_layout(tmp_path):
+    write(tmp_path, {"0": b"to,from\n", "1": b"a,b\n", "2": b"#c,d\n"})
+    assert edges_of(gimv.read(tmp_path)) == [("b", "a"), ("d", "#c")]
+    write(tmp_path, {"1": b"1,2\n", "2": b"u,v\n3,4\n"})
+    with pytest.raises(gimv.InputError, match="2, line 1: the header differs"):
+        gimv.read(tmp_path)
+
+
 def test_tarballs(read):
     suitesparse = tarball({"net/net_coord.mtx": b"no", "net/net.mtx": MATRIX, "net/z": b"no"})
     assert edges_of(read(suitesparse)) == edges_of(read(tarball({"only": MATRIX}))) == EDGES

@@ -88,7 +88,8 @@ def _bar_or_spaces(name: str, lines: list[str]) -> str | None:
     rows = [split(line, None) for line in lines]
     if all("|" in row[0] and "|" in row[1] for row in rows):
         return None
-    if all(len(row) > 2 and not is_number(row[2]) and "|" in row[0] + row[1] for row in rows):
+    names = all(line.istitle() for line in lines)
+    if names and all(len(row) > 2 and not is_number(row[2]) and "|" in row[1] for row in rows):
         return "|"
     warnings.warn(
         f"{name}: the rows were divided at spaces, though bars would do; --delimiter settles it",

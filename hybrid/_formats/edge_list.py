@@ -8,10 +8,10 @@ from dataclasses import dataclass, replace
 
 from gimv._formats import roles, scanning
 from gimv._formats.delimited import Splitter
-from gimv._formats.dialect import Row, find_delimiter, is_number, rows_of, uses_decimal_comma
+from gimv._formats.dialect import Row, find_delimiter, is_number, rows_of, split, uses_decimal_comma
 from gimv._formats.edge_rows import ATTRIBUTES, EdgeRows
 from gimv._formats.head import Head, Line
-from gimv._formats.headers import MAX_TITLE_ROWS, is_known_header, split_header
+from gimv._formats.headers import MAX_TITLE_ROWS, is_known_header, is_likely_header, split_header
 from gimv._formats.roles import Roles
 from gimv._formats.scanning import Body
 from gimv._formats.source import ASSUMED, Facts, Reading, Request, Shape, Source
@@ -31,9 +31,13 @@ _DELIMITER_NAMES = {
 _UNDIRECTED = re.compile(r"\s*(# *Undirected graph|% *sym\b)", re.I)
 _DIRECTED = re.compile(r"\s*(# *Directed graph|% *asym\b)", re.I)
 _PROMISE = re.compile(r"\s*#\s*Nodes: \d+ Edges: (\d{1,18})\s*")
+_TAG = re.compile(r"[ \t]*[#%]+[^\s#%]")
 _WARNINGS = {
     "doubtful": "skipped as a comment, though it could be an edge",
     "header": "skipped, because it repeats the header",
+    "like header": "read as an edge, though it repeats the header; if files were joined, give "
+    "them as a glob instead",
+    "text": "an id is no plain integer, though those above are, so every id is text",
 }
 
 
@@ -48,18 +52,21 @@ class _Layout:
 
 def read_edge_list(heads: Sequence[Head], request: Request) -> Source:
     """The first file with rows sets the layout. The others may repeat its header."""
-    heads = [head for head in heads if head.rows] or heads[:1]
-    layout = None
-    for index, head in enumerate(heads):
-        if layout := _find_layout(head, request):
-            heads = heads[index:]
-            break
+    found = ((head, layout) for head in heads if (layout := _find_layout(head, request)))
+    first, layout = next(found, (heads[0], None))
     if layout is None:
         if request.vertices is None:
-            raise InputError(f"{heads[0].name} has no edges")
+            hint = ", only comments; ids may start with # or % in a CSV file with a header"
+            tagged = any(_TAG.match(line.text) for line in first.lines)
+            raise InputError(f"{first.name} has no edges{hint * tagged}")
         return Source([], lambda _: Shape(Reading("edgelist", ASSUMED), directed=True), 0, [])
+    earliest = next(head for head in heads if head.rows)
+    if earliest is not first and not layout.header:  # the header has a file to itself
+        joined = replace(first, lines=earliest.rows + first.lines)
+        layout = replace(_find_layout(joined, request) or layout, start=layout.start)
 
-    starts = [layout.start, *(_later_start(head, heads[0], layout) for head in heads[1:])]
+    heads = [first, *(head for head in heads if head is not first and head.lines)]
+    starts = [layout.start, *(_later_start(head, first, layout) for head in heads[1:])]
     bodies = [Body(head, start, layout.parser) for head, start in zip(heads, starts, strict=True)]
     return Source(
         scanning.parts_of(bodies),
@@ -82,6 +89,10 @@ def _find_layout(head: Head, request: Request) -> _Layout | None:
     delimiter = find_delimiter(head, request.delimiter)
     everything = rows_of(head, delimiter)
     header, rows = split_header(head.name, everything, request)
+    if header and delimiter and not rows:  # every source may be a hashtag
+        below = (line for line in head.lines if line.number > header.line.number)
+        tagged = (Row(line, split(line.text, delimiter)) for line in below if _TAG.match(line.text))
+        rows = [row for row in tagged if len(row.fields) == len(header.fields)]
     if not rows:
         return None
 
@@ -96,11 +107,14 @@ def _find_layout(head: Head, request: Request) -> _Layout | None:
     if not header:
         _refuse_likely_title(head, first, count, chosen)
     rows = [row for row in rows if len(row.fields) == count]
+    rows = [row for row in rows if row.fields != names] or rows
     if not names and chosen.weight is None and not request.unweighted:
         chosen = replace(chosen, weight=_implied_weight(head, rows, chosen))
     kind = roles.find(names, "type") if request.directed is None else None
     wanted = [index for index in (chosen.src, chosen.dst, chosen.weight, kind) if index is not None]
     integers = [all(PLAIN_INTEGER.fullmatch(row.fields[end]) for row in rows) for end in wanted[:2]]
+    _warn_of_stray_text(head, rows, chosen)
+    wordy = names and not all(is_number(names[end]) for end in wanted[:2])
     has_tabs = any("\t" in row.line.text for row in everything)
     parser = EdgeRows(
         Splitter(
@@ -112,7 +126,7 @@ def _find_layout(head: Head, request: Request) -> _Layout | None:
         ),
         chosen,
         kind,
-        (names[chosen.src], names[chosen.dst]) if names else None,
+        {index: names[index] for index in wanted} if names and wordy else {},
         all(integers),
         chosen.weight is not None and uses_decimal_comma(rows, chosen.weight),
         attribute,
@@ -122,9 +136,31 @@ def _find_layout(head: Head, request: Request) -> _Layout | None:
         weights = f"column {names[chosen.weight]!r}" if names else f"column {chosen.weight + 1}"
         weights = f"the attribute {attribute!r}" if attribute else weights
     above = [row for row in everything if row.line.number < first.line.number]
-    return _Layout(
-        parser, header, first, above[-1].line.following if above else head.start, weights
-    )
+    start = above[-1].line.following if above else _below_commented_header(head, delimiter)
+    return _Layout(parser, header, first, start, weights)
+
+
+def _below_commented_header(head: Head, delimiter: str | None) -> Line:
+    """``#source,target`` is a comment, even where ``#tag,other`` is an edge."""
+    for line in head.comments[:1]:
+        names = split(line.text, delimiter)
+        if not any(map(_TAG.match, names[1:])) and is_known_header(
+            Row(line, names), rows_of(head, delimiter)
+        ):
+            return line.following
+    return head.start
+
+
+def _warn_of_stray_text(head: Head, rows: list[Row], chosen: Roles) -> None:
+    """A total, a unit, or integers that were saved as 1.0."""
+    ids = [(row.line.number, row.fields[end]) for row in rows for end in (chosen.src, chosen.dst)]
+    odd = [(line, text) for line, text in ids if not re.fullmatch(r"-?[0-9]*", text)]
+    if odd and (2 * len(odd) < len(ids) or all(re.fullmatch(r"\d+\.0+", text) for _, text in odd)):
+        warnings.warn(
+            f"{head.name}, line {odd[0][0]}: the id {odd[0][1][:40]!r} is no plain integer, so "
+            "every id is text",
+            stacklevel=1,
+        )
 
 
 def _refuse_likely_title(head: Head, first: Row, count: int, chosen: Roles) -> None:
@@ -172,8 +208,15 @@ def _later_start(head: Head, first: Head, layout: _Layout) -> Line:
             ):
                 return row.line.following
             break
-    if rows[0].fields == layout.first.fields or not is_known_header(rows[0], rows[1:]):
-        return head.start
+    numbered = layout.header and layout.parser.integer_ids
+    if (
+        not rows
+        or rows[0].fields == layout.first.fields
+        or not (
+            is_known_header(rows[0], rows[1:]) or (numbered and is_likely_header(rows[0], rows[1:]))
+        )
+    ):
+        return _below_commented_header(head, layout.parser.splitter.delimiter)
     raise error_at(head.name, rows[0].line.number, f"the header differs from that of {first.name}")
 
 
@@ -199,7 +242,7 @@ def _conclude(
                 f"the ids are text, because one on line {marks['text']} is no plain integer"
             )
         total.add(facts[head.name])
-    if len(heads) == 1:
+    if sum(bool(head.rows) for head in heads) == 1:
         _check_promises(heads[0], layout, total.entries)
     weights = (
         layout.weights if layout.parser.attribute is None or "weights" in total.marks else None
@@ -220,11 +263,15 @@ def _check_promises(head: Head, layout: _Layout, entries: int) -> None:
                 stacklevel=1,
             )
     first = layout.first
-    if not layout.header and entries > 10 and first.fields[1:] == [str(entries - 1)]:
+    counts_rest = not layout.header and first.fields[-1] == str(entries - 1)
+    square = len(first.fields) <= 3 and first.fields[0] == first.fields[1] and entries > 2
+    if counts_rest and (square or (len(first.fields) == 2 and entries > 10)):
+        format = "metis" if len(first.fields) == 2 else "mtx"
         warnings.warn(
             f"{head.name}, line {first.line.number}: read as an edge, though it could be the "
-            "numbers "
-            f"of vertices and edges; if so, pass --skip-rows {first.line.number}",
+            f"numbers of vertices and edges; if so, pass --skip-rows {first.line.number}"
+            + f" or --format {format}"
+            * square,
             stacklevel=1,
         )
 

@@ -3,6 +3,7 @@
 import re
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import reduce
 
 import numpy as np
 import pyarrow as pa
@@ -26,7 +27,9 @@ class EdgeRows(Parser):
     splitter: Splitter
     roles: Roles
     kind: int | None  # Gephi's Type column
-    header: tuple[str, str] | None  # the names of the two ends
+    header: dict[
+        int, str
+    ]  # the names of the wanted columns, unless they could be an edge's numbers
     integer_ids: bool  # so far as the first rows show
     decimal_comma: bool
     attribute: str | None = None  # the weight's key, if rows end in NetworkX's dictionaries
@@ -69,9 +72,11 @@ class EdgeRows(Parser):
         if split.doubtful:
             marks["doubtful"] = split.doubtful
         if self.header:  # as when files are joined with cat
-            ends = zip((roles.src, roles.dst), self.header, strict=True)
-            repeated = pc.and_(*(pc.equal(columns[column], name) for column, name in ends))
-            if (row := first_true(repeated)) is not None:
+            same = (pc.equal(columns[column], name) for column, name in self.header.items())
+            row = first_true(repeated := reduce(pc.and_, same))
+            if row is not None and not self.integer_ids and len(self.header) == 2:
+                marks["like header"] = int(lines[row])
+            elif row is not None:
                 kept, marks["header"] = pc.invert(repeated), int(lines[row])
                 columns = {index: column.filter(kept) for index, column in columns.items()}
                 lines = lines[kept.to_numpy(zero_copy_only=False)]

@@ -18,9 +18,19 @@ def split_header(name: str, rows: list[Row], request: Request) -> tuple[Row | No
     named = [each for each in options if each is not None and not roles.is_position(each)]
     for index, row in enumerate(rows[: MAX_TITLE_ROWS * (request.header is not False)]):
         asked_for = named and all(roles.find(row.fields, each) is not None for each in named)
-        titles = all(_is_title(above, row) for above in rows[:index])
-        if titles and (asked_for or is_known_header(row, rows[index + 1 :])):
-            return row, rows[index + 1 :]
+        above, below = rows[:index], rows[index + 1 :]
+        if not (asked_for or is_known_header(row, below)):
+            continue
+        if all(_is_title(each, row) for each in above):
+            return row, below
+        if below and all(map(_is_numeric, below)) and not any(map(_is_numeric, above)):
+            _announce_titles(name, above)
+            return row, below
+        warnings.warn(
+            f"{name}, line {row.line.number}: read as an edge, though it could be the header; if "
+            f"so, pass --skip-rows {row.line.number - 1}",
+            stacklevel=1,
+        )
     if request.header or (named and request.header is None):
         return rows[0], rows[1:]
     first, *rest = rows = _without_titles(name, rows)
@@ -28,7 +38,7 @@ def split_header(name: str, rows: list[Row], request: Request) -> tuple[Row | No
         return None, rows
     if roles.find(first.fields[2:], "weight") is not None:
         return first, rest
-    if rest and all(first.fields[:2]) and _is_wordy(first) and all(map(_is_numeric, rest)):
+    if is_likely_header(first, rest):
         warnings.warn(
             f"{name}, line {first.line.number}: taken for a header; pass --no-header if it is an "
             f"edge, or --skip-rows {first.line.number} if it is a title",
@@ -42,6 +52,11 @@ def is_known_header(row: Row, below: list[Row]) -> bool:
     return bool(roles.known_ends(row.fields)) and not _are_numbered_ids(row, below)
 
 
+def is_likely_header(row: Row, below: list[Row]) -> bool:
+    """Words above numeric ids."""
+    return bool(below) and all(row.fields[:2]) and _is_wordy(row) and all(map(_is_numeric, below))
+
+
 def _without_titles(name: str, rows: list[Row]) -> list[Row]:
     """Above numeric ids, a row of words that has another shape is no edge."""
     body = next((index for index, row in enumerate(rows) if _is_numeric(row)), 0)
@@ -50,21 +65,21 @@ def _without_titles(name: str, rows: list[Row]) -> list[Row]:
     titles = 0
     for row in rows[:body]:
         narrower_or_wider = len(row.fields) != len(rows[body].fields)
-        if not (
-            _is_title(row, rows[body]) and (narrower_or_wider or (row.fields[0] and _is_wordy(row)))
-        ):
+        padded = row.fields[0] and not any(row.fields[1:2])  # as a spreadsheet saves a title
+        if not (_is_title(row, rows[body]) and (narrower_or_wider or (padded and _is_wordy(row)))):
             break
         titles += 1
     if titles:
-        lines = " to ".join(
-            dict.fromkeys(str(rows[index].line.number) for index in (0, titles - 1))
-        )
-        warnings.warn(
-            f"{name}, line {lines}: taken for a title; --skip-rows {rows[titles - 1].line.number} "
-            "says so",
-            stacklevel=1,
-        )
+        _announce_titles(name, rows[:titles])
     return rows[titles:]
+
+
+def _announce_titles(name: str, titles: list[Row]) -> None:
+    first, last = titles[0].line.number, titles[-1].line.number
+    lines = first if first == last else f"{first} to {last}"
+    warnings.warn(
+        f"{name}, line {lines}: taken for a title; --skip-rows {last} says so", stacklevel=1
+    )
 
 
 def _is_numeric(row: Row) -> bool:

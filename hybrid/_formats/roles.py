@@ -81,6 +81,8 @@ def assign(names: Sequence[Any] | None, count: int, request: Request, where: str
     if weight is None and not request.unweighted and find(names, "weight") not in (src, dst):
         weight = find(names, "weight")
     usual = known_ends(names or ()) or (0, 1)
+    if src is dst is None and count > 2 and (taken := find(names, "weight")) in usual:
+        usual = (int(taken == 0), 2)
     if src is None:
         src = usual[1] if dst == usual[0] else usual[0]
     if dst is None:

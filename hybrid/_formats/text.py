@@ -133,6 +133,7 @@ def decode(data: bytes) -> tuple[bytes, dict[str, int]]:
         if not data.decode(errors="ignore").isascii():
             raise LineError(line, MIXED) from None
         return codecs.charmap_decode(data, "strict", _WINDOWS)[0].encode(), {"cp1252": line}
+    data = data.removeprefix(codecs.BOM_UTF8).replace(b"\n" + codecs.BOM_UTF8, b"\n")  # from cat
     first = re.search(rb"[\x80-\xff]", data)
     return data, {"utf-8": line_at(data, first.start() if first else 0)}
 
