@@ -2,6 +2,7 @@
 
 import os
 import sys
+import warnings
 from collections.abc import Iterable
 from contextlib import ExitStack
 from dataclasses import replace
@@ -36,6 +37,8 @@ def open_source(given: Any, request: Request, seed: int, pipes: ExitStack) -> So
     if is_generator(name) and not Path(name).exists():
         request.refuse("a generated graph")
         return read_generator(name, seed)
+    if name == "-" and isinstance(request.vertices, str) and request.vertices == "-":
+        raise InputError("the edges and the vertices cannot both come from standard input")
     heads = _heads(name, request.encoding, request.skip_rows, pipes)
     format = files.choose_format(heads, request)
     if format != "gimv":
@@ -46,6 +49,11 @@ def open_source(given: Any, request: Request, seed: int, pipes: ExitStack) -> So
     reweighed = request.unweighted if graph.weighted else False
     if request.duplicates == "sum" and graph._manifest.duplicates and not graph.weighted:
         raise InputError(f"{name} was stored without its repeated edges, so they cannot be summed")
+    if request.duplicates and graph._manifest.duplicates and graph.weighted:
+        warnings.warn(
+            f"{name} was stored with its repeated edges merged, and --duplicates cannot undo that",
+            stacklevel=3,
+        )
     if request.directed in (None, graph.directed) and not reweighed and request.vertices is None:
         return graph
     return _with_vertices(_rebuilt(graph, request), request, pipes)

@@ -91,6 +91,10 @@ def test_compression_is_found_from_the_content(read, compress):
     whole = compress("".join(f"{i} {i * i}\n" for i in range(5000)).encode())
     with pytest.raises(gimv.InputError, match=r"line \d+: the file is damaged or cut short"):
         read(whole[: len(whole) // 2])
+    first, second = compress(b"1 2\n"), compress(b"2 3\n")
+    assert edges_of(read(first + second)) == PLAIN
+    with pytest.raises(gimv.InputError, match="damaged or cut short"):
+        read(first + b"X" + second[1:])
 
 
 @pytest.mark.parametrize(

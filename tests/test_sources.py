@@ -86,6 +86,10 @@ def test_tarballs(read):
         read(tarball({"net/net.mtx": MATRIX, "net/z": bytes(100_000)})[:-4])
     with pytest.raises(gimv.InputError, match=r"holds 2 files \(a, b\)"):
         read(tarball({"a": MATRIX, "b": MATRIX}))
+    assert edges_of(read(tarball({"n/README": b"no", "n/graph": MATRIX}))) == EDGES
+    assert edges_of(read(tarball({"n/ent.n": b"no", "n/out.graph": MATRIX}))) == EDGES
+    with pytest.raises(gimv.InputError, match="holds 2 files"):
+        read(tarball({"n/out.1": b"1 2\n", "n/out.2": b"2 3\n"}))
 
 
 def test_parquet(read, tmp_path, monkeypatch):
@@ -100,6 +104,9 @@ def test_parquet(read, tmp_path, monkeypatch):
         read(as_parquet(pa.table({"a": list("xyz"), "b": ["x", "y", None]}), row_group_size=1))
     with pytest.raises(gimv.InputError, match="damaged or cut short"):
         read(whole[:-20])
+    write(tmp_path, {"hive/from=1/0": as_parquet(pa.table({"to": [2], "year": [1999]}))})
+    with pytest.raises(gimv.InputError, match="only in a folder's name"):
+        gimv.read(tmp_path / "hive")
 
 
 class Handler(SimpleHTTPRequestHandler):
@@ -147,6 +154,11 @@ def test_a_pipe(tmp_path, content):
     os.mkfifo(tmp_path / "pipe")
     threading.Thread(target=(tmp_path / "pipe").write_bytes, args=[content]).start()
     assert edges_of(gimv.read(tmp_path / "pipe")) == EDGES
+
+
+def test_standard_input_is_read_once():
+    with pytest.raises(gimv.InputError, match="cannot both come from standard input"):
+        gimv.read("-", vertices="-")
 
 
 def test_arrow_and_polars():

@@ -15,7 +15,7 @@ from gimv.tasks.errors import InputError
 COMPRESSED = re.compile(r"\.(gz|bz2|xz|zstd?)$", re.I)
 _URL = re.compile(r"(\w+::)*[A-Za-z][\w+.-]*://")
 _HIDDEN = re.compile(r"(^|/)[._][^/=]*(/|$)")  # _SUCCESS, .part-0.crc, _temporary/
-_PROSE = re.compile(r"(readme|licen[cs]e|copying|meta)(\..*)?", re.I)
+PROSE = re.compile(r"(readme|licen[cs]e|copying|meta)(\..*)?", re.I)
 
 
 @dataclass(frozen=True)
@@ -59,7 +59,7 @@ class Location:
 
     def beside(self, suffix: str) -> "Location | None":
         """The file with the same stem and another suffix, compressed alike or not at all."""
-        if self.once or self.member:
+        if self.once or self.member or not self.suffix:
             return None
         packing = match[0] if (match := COMPRESSED.search(self.path)) else ""
         cut = len(self.suffix + packing)
@@ -130,12 +130,14 @@ def _within(folder: str) -> list[str]:
 def _parts(folder: str, paths: list[str]) -> list[str]:
     """A folder's files, less those that describe the data."""
     parts = sorted(each for each in paths if not _HIDDEN.search(os.path.relpath(each, folder)))
-    if prose := [each for each in parts if _PROSE.fullmatch(Path(each).name)]:
+    if prose := [each for each in parts if PROSE.fullmatch(Path(each).name)]:
         warnings.warn(f"{', '.join(prose)}: left out, as holding no edges", stacklevel=1)
     stems = {each: COMPRESSED.sub("", each) for each in parts if each not in prose}
     edges = [each for each, stem in stems.items() if stem.endswith(".e")]
-    if len(edges) == 1 and all(stem.startswith(stems[edges[0]][:-2]) for stem in stems.values()):
-        return edges  # Graphalytics keeps vertices, properties and results beside its edges
+    if len(edges) == 1:  # Graphalytics keeps vertices, properties and results beside its edges
+        graph = stems[edges[0]].removesuffix(".e")
+        if all(stem.startswith((f"{graph}.", f"{graph}-")) for stem in stems.values()):
+            return edges
     return list(stems)
 
 

@@ -1,5 +1,6 @@
 """Reads Parquet files, some row groups to a part."""
 
+import re
 import uuid
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -9,7 +10,7 @@ from functools import partial
 import pyarrow as pa
 from pyarrow import parquet
 
-from gimv._formats import scanning
+from gimv._formats import roles, scanning
 from gimv._formats.head import Head
 from gimv._formats.locations import Location
 from gimv._formats.source import Facts, Request, Scanned, Shape, Source, batch_edges
@@ -80,6 +81,7 @@ def _scan(
 ) -> list[Scanned]:
     with _opened(location, source) as file:
         layout = Layout.of_schema(file.schema_arrow, request, location.name)
+        _refuse_partitioned_ends(location, file.schema_arrow.names, request)
         names = list(layout.names)
         if repeated := [name for name in names if file.schema_arrow.names.count(name) > 1]:
             raise InputError(f"{location.name} has several columns named {repeated[0]!r}")
@@ -92,6 +94,17 @@ def _scan(
             layout, (batch.select(names).columns for batch in batches), row, intake
         )
     return [replace(scanned, facts=replace(scanned.facts, found=layout))]
+
+
+def _refuse_partitioned_ends(location: Location, names: list[str], request: Request) -> None:
+    """A column that a data set is partitioned by is in its folders' names, as in ``src=1/``."""
+    keys = re.findall(r"/([^/=]+)=[^/]*(?=/)", location.path)
+    chosen = (request.src and request.dst) or roles.known_ends(names)
+    if not chosen and roles.known_ends([*names, *keys]):
+        raise InputError(
+            f"{location.name} has an end of its edges only in a folder's name; read the folder "
+            "with dask.dataframe.read_parquet, and give gimv.read the table"
+        )
 
 
 def _scan_copy(

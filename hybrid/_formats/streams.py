@@ -6,29 +6,36 @@ import io
 import lzma
 import re
 import tarfile
-from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager, nullcontext
 from dataclasses import replace
+from pathlib import PurePosixPath
 from typing import Any
 
 import pyarrow as pa
 
-from gimv._formats.locations import Location, unreadable
+from gimv._formats.locations import PROSE, Location, unreadable
 from gimv.tasks.errors import GimvError, InputError
 
 HEAD_BYTES = 512
 DRAINED_BYTES = 1 << 20
+PACKED_BYTES = 1 << 16
+PADDING = b"\0\r\n"
 _DECOMPRESSORS: list[tuple[bytes, str, Any]] = [
     (rb"\x1f\x8b", "gzip", gzip.open),
-    (rb"BZh[1-9](1AY&SY|\x17rE8P)", "bz2", bz2.open),
-    (rb"\xfd7zXZ\x00", "xz", lzma.open),
+    (
+        rb"BZh[1-9](1AY&SY|\x17rE8P)",
+        "bz2",
+        lambda file: nullcontext(_Joined(file, bz2.BZ2Decompressor)),
+    ),
+    (rb"\xfd7zXZ\x00", "xz", lambda file: nullcontext(_Joined(file, lzma.LZMADecompressor))),
     (
         rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18",
         "zstd",
         lambda file: pa.CompressedInputStream(file, "zstd"),
     ),
 ]
-_GRAPH_MEMBER = re.compile(r"(.*/)?(([^/]+)/\3\.mtx|out\.[^/]+)")  # SuiteSparse's, and KONECT's
+_GRAPH_MEMBER = re.compile(r"(.*/)?([^/]+)/(\2\.mtx|out\.\2[^/]*)")  # SuiteSparse's, and KONECT's
 
 
 class DamageError(Exception):
@@ -54,6 +61,28 @@ class Stream(io.RawIOBase):
                 parts.append(data)
                 missing -= len(data)
         return parts[-1] if len(parts) == 2 and not parts[0] else b"".join(parts)
+
+
+class _Joined:
+    """Streams end to end. `bz2.open` and `lzma.open` stop silently at one that starts badly."""
+
+    def __init__(self, file: Stream, new_codec: Callable[[], Any]) -> None:
+        self._file, self._new_codec, self._codec = file, new_codec, new_codec()
+
+    def read(self, size: int) -> bytes:
+        unpacked = b""
+        while not unpacked:
+            data = b""
+            if self._codec.eof:
+                data = self._codec.unused_data
+                while not (data := data.lstrip(PADDING)):
+                    if not (data := self._file.read(PACKED_BYTES)):
+                        return b""
+                self._codec = self._new_codec()
+            elif self._codec.needs_input and not (data := self._file.read(PACKED_BYTES)):
+                raise DamageError("it ends within a compressed stream")
+            unpacked = self._codec.decompress(data, size)
+        return unpacked
 
 
 class _Member:
@@ -114,6 +143,8 @@ def find_member(location: Location) -> Location:
                     names.append(entry.name)
     except DamageError as error:
         raise damaged(location, error) from None
+    names = [name for name in names if not PROSE.fullmatch(PurePosixPath(name).name)]
+    names = [name for name in names if PurePosixPath(name).name.startswith("out.")] or names
     if len(names) != 1:
         raise InputError(
             f"{location.name} holds {len(names)} files ({', '.join(names[:5])}), and none is named "
