@@ -92,6 +92,9 @@ def test_formats_are_found_from_the_content(read, content, format, vertices, dir
         ("p sp 2 2\na 1 2 3\nb 2 1 3\n", None, "line 3: expected a line that starts with 'a'"),
         ("p sp 2 1\na 1 3 3\n", None, "line 2: the destination 3 is not from 1 to 2"),
         ("3 2\n2\n1 3\n", "metis", "line 1: the header promises 3 vertices, but the file has 2"),
+        ("3 1\n2\n1\n", None, "line 1: the header promises 3 vertices, but the file has 2; an"),
+        ("My own road map\np sp 2 1\na 1 2 3\n", None, "line 1: this stands above the problem"),
+        (f"Title\n{BANNER}real general\n2 2 1\n1 2 3\n", None, "line 1: this stands above the"),
         ("2 1\n2\n1\n1\n", "metis", "line 4: the header promises 2 vertices, and this is one more"),
         ("3 3\n2\n1 3\n2\n", "metis", "line 1: the header promises 3 edges, but the lines list 4"),
         ("3 1\n2\n3\n\n", "metis", "line 1: the header counts undirected edges, but some edge"),
@@ -141,11 +144,20 @@ def test_adjacency_lists(read):
     graph = read("# who\n1 2 3\n\n9\n3 1\n", format="adjlist")
     assert (graph.vertices, edges_of(graph)) == (4, [(1, 2), (1, 3), (3, 1)])
     assert edges_of(read("a b,c,1\n1,,\n", name="x.adjlist")) == [("a b", "1"), ("a b", "c")]
+    for content in ("1: 2 3\n2:\n", "1\t2,3\n2\n", "1 2,3\n", "1\t2 3\n"):
+        assert edges_of(read(content, format="adjlist")) == [(1, 2), (1, 3)]
+    assert edges_of(read("New York\tRome\n", format="adjlist")) == [("New York", "Rome")]
+
+
+def test_a_matrix_with_no_banner_is_known_by_its_name(read):
+    with pytest.raises(gimv.InputError, match="line 2: the row 0 is not from 1 to 3"):
+        read("3 3 1\n0 1 5\n", name="a.mtx")
 
 
 def test_graphalytics(read, tmp_path):
     (tmp_path / "g.v").write_text("1\n2\n9\n")
     assert (read("1 2 0.5\n", name="g.e").vertices, gimv.read(tmp_path).directed) == (3, True)
+    assert gimv.read(tmp_path, vertices=np.arange(3)).vertices == 4
     (tmp_path / "g.properties").write_text("graph.g.directed = false\n")
     assert edges_of(gimv.read(tmp_path)) == [(1, 2, 0.5), (2, 1, 0.5)]
 

@@ -195,6 +195,16 @@ def test_vertices_from_a_file(read, tmp_path):
     assert read("1 2\n", vertices=tmp_path / "v")._ids.all().to_pylist() == [1, 2, 9]
     (tmp_path / "v").write_text("New York\nLos Angeles\n")
     assert read("1 2\n", vertices=tmp_path / "v").vertices == 4
+    (tmp_path / "v").write_text("People,\nnode_id,label\n1,a\n9,b\n")
+    assert read("1 2\n", vertices=tmp_path / "v")._ids.all().to_pylist() == [1, 2, 9]
+    for content, message, vertices in [
+        ("label,id\na,1\nb,9\n", "taken from column 'id'", 3),
+        ("a\n#b\n", "line 2: skipped as a comment", 3),
+        ("", "lists no vertices", 2),
+    ]:
+        (tmp_path / "v").write_text(content)
+        with pytest.warns(UserWarning, match=message):
+            assert read("1 2\n", vertices=tmp_path / "v").vertices == vertices
 
 
 NAMES = st.text(st.sampled_from("ab07 ,;\t\"'é#"), min_size=1, max_size=5).map(

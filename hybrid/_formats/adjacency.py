@@ -1,5 +1,6 @@
 """Reads adjacency lists: on each line a vertex, and then its neighbours."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import ClassVar
@@ -21,6 +22,7 @@ from gimv.tasks.building.shards import Batch
 @dataclass(frozen=True)
 class _Lists(Parser):
     delimiter: str | None
+    lead: str | None  # what follows the vertex, if not the delimiter: "1: 2 3" or "1<TAB>2,3"
 
     longest: ClassVar[int] = text.MAX_LINE_BYTES
 
@@ -28,6 +30,9 @@ class _Lists(Parser):
         data, marks = text.decode(data)
         if (place := data.find(b'"')) >= 0:
             raise LineError(text.line_at(data, place), "an adjacency list cannot have quotes")
+        if self.lead:
+            lead, delimiter = self.lead.encode(), (self.delimiter or " ").encode()
+            data = b"\n".join(line.replace(lead, delimiter, 1) for line in data.split(b"\n"))
         tokens = Tokens(data, self.delimiter)
         comments = tokens.starting_with(b"#%")
         line_of = np.repeat(np.arange(tokens.lines), tokens.counts)
@@ -51,11 +56,28 @@ class _Lists(Parser):
 def read(heads: Sequence[Head], request: Request) -> Source:
     request.refuse("an adjacency list", but=("vertices", "delimiter"))
     rows = [line.text for line in heads[0].rows]
-    found = next((mark for mark in ",;" if any(mark in row for row in rows)), None)
-    parser = _Lists((request.delimiter or found or " ").strip(" ") or None)
+    delimiter = (request.delimiter or _find_delimiter(rows)).strip(" ") or None
+    parser = _Lists(delimiter, _find_lead(rows, delimiter))
     return Source(
         scanning.parts_of([Body(head, head.start, parser) for head in heads]),
         lambda _: Shape(Reading("adjlist", ASSUMED), directed=True),
         sum(head.text_bytes for head in heads) // 8,
         scanning.visible(heads),
     )
+
+
+def _find_delimiter(rows: list[str]) -> str:
+    for mark in ",;":
+        if any(mark in row for row in rows):
+            return mark
+    spaced_vertex = any(re.match(r"[^\t]*[^\s\d] +\S[^\t]*\t", row) for row in rows)
+    return "\t" if spaced_vertex else " "
+
+
+def _find_lead(rows: list[str], delimiter: str | None) -> str | None:
+    if rows and all(re.match(r"[^:]+:(\s|$)|\s*\d+:[\d\s,;]*$", row) for row in rows):
+        return ":"
+    firsts = [row.split(delimiter)[0].strip() for row in rows] if delimiter else []
+    if any("\t" in first for first in firsts):
+        return "\t"
+    return " " if any(re.fullmatch(r"\d+ +\d+", first) for first in firsts) else None

@@ -44,11 +44,12 @@ class _Arcs(Parser):
 
 
 def recognize(head: Head) -> bool:
-    rows = _rows(head)
-    return bool(rows and _PROBLEM.fullmatch(rows[0].text))
+    return _problem_line(head) is not None
 
 
 def read(head: Head, request: Request) -> Source:
+    if found := _problem_line(head):
+        numbered.refuse_title(head, _rows(head), found, "the problem line")
     line, *rest = _rows(head) or [head.start]
     if not (problem := _PROBLEM.fullmatch(line.text)):
         raise error_at(head.name, line.number, "expected a problem line, as in 'p sp 5 8'")
@@ -80,6 +81,10 @@ def read(head: Head, request: Request) -> Source:
     return numbered.source(
         head, line.following, _Arcs(ids, letter, bool(letter) + values, weighted), conclude
     )
+
+
+def _problem_line(head: Head) -> Line | None:
+    return next((line for line in head.rows if _PROBLEM.fullmatch(line.text)), None)
 
 
 def _rows(head: Head) -> list[Line]:

@@ -104,6 +104,8 @@ def with_vertices(source: Source, heads: Sequence[Head]) -> Source:
     more = scanning.visible(heads)
 
     def conclude(facts: dict[str, Facts]) -> Shape:
+        if not bodies:
+            warnings.warn(f"{heads[0].name} lists no vertices", stacklevel=1)
         for body in bodies:
             _check_vertex_list(body.head, facts[body.head.name])
         return source.conclude(facts)
@@ -117,7 +119,12 @@ def with_vertices(source: Source, heads: Sequence[Head]) -> Source:
 
 
 def _check_vertex_list(head: Head, facts: Facts) -> None:
-    numbers = sum(line.text.strip(' \t"').isdigit() for line in head.rows)
+    if line := facts.marks.get("doubtful"):
+        warnings.warn(
+            f"{head.name}, line {line}: skipped as a comment, though it could be a vertex",
+            stacklevel=1,
+        )
+    numbers = sum(bool(re.match(r'[\s"]*\d+(\.0+)?([\s",;]|$)', row.text)) for row in head.rows)
     if "text" in facts.marks and 2 * numbers > len(head.rows):
         warnings.warn(
             f"{head.name}: some line is no plain integer, though most are, so every id is text",
@@ -128,7 +135,7 @@ def _check_vertex_list(head: Head, facts: Facts) -> None:
 def _read_graphalytics(head: Head, request: Request, pipes: ExitStack) -> Source:
     if not (vertices := head.location.beside(".v")):
         raise InputError(f"{head.name} has no .v file beside it")
-    edges = read_edge_list([head], replace(request, vertices=request.vertices or ()))
+    edges = read_edge_list([head], replace(request, vertices=()))
     source = with_vertices(edges, [read_head(vertices, request.encoding, 0, pipes)])
     said = None
     if properties := head.location.beside(".properties"):

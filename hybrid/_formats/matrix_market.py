@@ -53,6 +53,9 @@ def recognize(head: Head) -> bool:
     sizes = numbered.counts(first)
     if not sizes or len(sizes) != 3 or not rest:
         return False
+    named = head.location.suffix == ".mtx"
+    if named and sizes[0] == sizes[1] > 0:
+        return True
     entries = [line.text.split() for line in rest]
     within = all(
         numbered.COUNT.fullmatch(end) and 1 <= int(end) <= max(sizes[:2])
@@ -60,12 +63,14 @@ def recognize(head: Head) -> bool:
         for end in fields[:2]
     )
     pairs = all(len(fields) == 2 for fields in entries) and sizes[0] == sizes[1]
-    return within and (pairs or head.location.suffix == ".mtx")
+    return within and (pairs or named)
 
 
 def read(head: Head, request: Request) -> Source:
     banner, rows = _banner(head), head.rows
     field, symmetry = _qualities(head, banner, request) if banner else (None, "general")
+    if banner:
+        numbered.refuse_title(head, rows, banner, "the banner")
     if not rows or not (sizes := numbered.counts(rows[0])) or len(sizes) != 3:
         place = rows[0] if rows else head.lines[-1] if head.lines else head.start
         raise error_at(head.name, place.number, "expected the numbers of rows, columns and entries")
@@ -96,7 +101,7 @@ def read(head: Head, request: Request) -> Source:
 
 
 def _banner(head: Head) -> Line | None:
-    return next((line for line in head.comments if _BANNER.match(line.text)), None)
+    return next((line for line in head.lines if _BANNER.match(line.text)), None)
 
 
 def _qualities(head: Head, banner: Line, request: Request) -> tuple[str, str]:

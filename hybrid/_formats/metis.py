@@ -114,7 +114,8 @@ def recognize(head: Head) -> bool:
     if uniform or not plausible or not all(is_number(each) for fields in rows for each in fields):
         return False
     ragged = usual == 1 or alike < (1 - RAGGED) * lengths.total()
-    return counted or (ragged and not head.whole and len(rows) <= vertices)
+    short = head.whole and listed == 2 * edges and len(rows) < vertices
+    return counted or short or (ragged and not head.whole and len(rows) <= vertices)
 
 
 def read(head: Head, request: Request) -> Source:
@@ -129,6 +130,12 @@ def read(head: Head, request: Request) -> Source:
     ids, weighted = numbered.declared(head, line, vertices), paired and not request.unweighted
 
     def conclude(facts: Facts) -> Shape:
+        if facts.rows < vertices and facts.entries == 2 * edges:
+            cause = (
+                f"the header promises {vertices:,} vertices, but the file has {facts.rows:,}; an "
+                "isolated vertex needs a blank line, even at the end"
+            )
+            raise error_at(head.name, line.number, cause)
         numbered.check_count(head, line, vertices, facts.rows, "vertices")
         mirrored = facts.balance == 0
         # DIMACS-10 counts entries where there are loops or repeats, and so does GAP for arcs.

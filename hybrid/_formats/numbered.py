@@ -30,6 +30,12 @@ def declared(head: Head, line: Line, vertices: int, first: int = 1) -> range:
     return range(first, first + vertices)
 
 
+def refuse_title(head: Head, rows: list[Line], first: Line, what: str) -> None:
+    if rows and rows[0].number < first.number:
+        cause = f"this stands above {what}; if it is a title, pass --skip-rows {first.number - 1}"
+        raise error_at(head.name, rows[0].number, cause)
+
+
 def check_count(head: Head, line: Line, promised: int, found: int, what: str) -> None:
     if promised != found:
         raise error_at(

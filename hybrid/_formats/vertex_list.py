@@ -1,12 +1,15 @@
 """Reads files that list vertices, alone or with a number each."""
 
+import re
+import warnings
 from contextlib import ExitStack
 from dataclasses import dataclass
 
 from gimv._formats import text
 from gimv._formats.delimited import Splitter
-from gimv._formats.dialect import find_delimiter, is_number, rows_of, uses_decimal_comma
+from gimv._formats.dialect import Row, find_delimiter, is_number, rows_of, uses_decimal_comma
 from gimv._formats.head import Head, read_head
+from gimv._formats.headers import MAX_TITLE_ROWS
 from gimv._formats.locations import locate
 from gimv._formats.scanning import Add, Body, Parser, scan_here
 from gimv._formats.source import Facts
@@ -16,6 +19,7 @@ from gimv.tasks.building.shards import Batch
 from gimv.tasks.errors import InputError
 
 _HEADERS = ("vertex", "node", "id")
+_ID = re.compile(r"((vertex|node)[ _]?)?id", re.I)
 
 
 @dataclass(frozen=True)
@@ -36,6 +40,7 @@ class _VertexRows(Parser):
             raise LineError(split.lines[error.row], error.cause) from None
         add(Batch(ids, None, *numbers))
         marks |= {"text": 1} if len(ids) and is_text(ids) else {}
+        marks |= {"doubtful": split.doubtful} if split.doubtful else {}
         return Facts(data.count(b"\n"), len(ids), marks=marks)
 
 
@@ -46,6 +51,7 @@ def vertex_body(head: Head, *, numbers: bool = False) -> Body | None:
     delimiter = find_delimiter(head, None)
     if not (rows := rows_of(head, delimiter)):
         return None
+    rows = _without_titles(rows)
     first, fields = rows[0], len(rows[0].fields)
     if (
         not numbers
@@ -58,7 +64,14 @@ def vertex_body(head: Head, *, numbers: bool = False) -> Body | None:
             head.name, first.line.number, "expected a vertex and a number, found 1 field"
         )
     names = [name.lower() for name in first.fields]
-    wanted, has_header = [0], names[0] in _HEADERS
+    wanted, has_header = [0], _is_header(first.fields[0])
+    named = [index for index, name in enumerate(names[:fields]) if _ID.fullmatch(name)]
+    if named and not (numbers or has_header or is_number(names[0])):
+        wanted, has_header = named[:1], True
+        warnings.warn(
+            f"{head.name}: the vertices are taken from column {first.fields[named[0]]!r}",
+            stacklevel=1,
+        )
     if numbers:
         wanted = [1, 0] if names[1] in _HEADERS else [0, 1]
         has_header = len(rows) > 1 and not is_number(first.fields[wanted[1]])
@@ -67,6 +80,19 @@ def vertex_body(head: Head, *, numbers: bool = False) -> Body | None:
         Splitter(delimiter, has_tabs, fields, wanted, False), uses_decimal_comma(rows, wanted[-1])
     )
     return Body(head, first.line.following if has_header else first.line, parser)
+
+
+def _is_header(name: str) -> bool:
+    return name.lower() in _HEADERS or bool(_ID.fullmatch(name))
+
+
+def _without_titles(rows: list[Row]) -> list[Row]:
+    """Only where a header parts words from numbers: among text ids, any line may be a vertex."""
+    numeric = [is_number(row.fields[0]) for row in rows]
+    for index, row in enumerate(rows[:MAX_TITLE_ROWS]):
+        if _is_header(row.fields[0]) and any(numeric) and not any(numeric[:index]):
+            return rows[index:] if all(numeric[index + 1 :]) else rows
+    return rows
 
 
 def read_vertex_numbers(name: str) -> list[tuple[object, float]]:
