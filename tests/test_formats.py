@@ -3,6 +3,8 @@
 import gzip
 import re
 import warnings
+from pathlib import Path
+from types import SimpleNamespace
 
 import networkx as nx
 import numpy as np
@@ -263,9 +265,19 @@ def test_writing_says_what_is_lost_and_leaves_no_half_file(read, tmp_path):
     with pytest.raises(gimv.InputError, match="cannot hold the id"):
         gimv.convert(table(("a\nb", "c")), tmp_path / "a.csv")
     assert (tmp_path / "a.csv").read_text() == "source,target\n'=1+1,b\n"
+    gimv.convert(table(("% x", "a"), ("#", "a"), ("a", "b")), tmp_path / "a.txt")
+    assert edges_of(gimv.read(tmp_path / "a.txt")) == [("#", "a"), ("% x", "a"), ("a", "b")]
     gimv.convert(read(RODINIA), tmp_path / "a.rodinia")
     assert (tmp_path / "a.rodinia").read_text() == RODINIA
     assert not list(tmp_path.glob(".*"))
+
+
+def test_a_full_standard_output_is_an_error(read, monkeypatch):
+    graph = read("1 2\n")
+    with Path("/dev/full").open("wb", buffering=0) as full:
+        monkeypatch.setattr("sys.stdout", SimpleNamespace(buffer=full))
+        with pytest.raises(gimv.RunError, match="standard output: No space left"):
+            gimv.convert(graph, "-")
 
 
 @settings(max_examples=400)

@@ -8,6 +8,7 @@ from typing import IO, Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from pyarrow import csv
 
 from gimv import _output
 from gimv._formats import arcs
@@ -56,9 +57,12 @@ def _each(
     return Pool().map(lambda group: make(listed(group)), arcs.row_groups(stored))
 
 
-def _text(columns: list[Any], delimiter: str) -> pa.Buffer:
-    sink = pa.BufferOutputStream()
-    _output.write_rows(pa.table(columns, list(map(str, range(len(columns))))), sink, delimiter)
+def _text(columns: list[Any], delimiter: str, *, quoted: bool = False) -> pa.Buffer:
+    sink, table = pa.BufferOutputStream(), pa.table(columns, list(map(str, range(len(columns)))))
+    if quoted:
+        csv.write_csv(table, sink, csv.WriteOptions(include_header=False, delimiter=delimiter))
+    else:
+        _output.write_rows(table, sink, delimiter)
     return sink.getvalue()
 
 
@@ -83,7 +87,10 @@ def _edge_list(
     ids, for_sheets = graph._ids, suffix in _output.DELIMITERS
     delimiter = _output.DELIMITERS.get(suffix, "\t")
     take: Callable[[Any], pa.Array] = ids.take
+    quoted = False
     if ids.are_text:
+        # Bare, a row that starts with one of these would be read as a comment, or lose its mark.
+        quoted = pc.any(pc.match_substring_regex(ids.all(), "^[#%\ufeff]")).as_py()
         if (
             row := first_true(
                 pc.match_substring_regex(ids.all(), r"[\r\n\x00]|^[ \t]|[ \t]$|^[,;\t ]+$")
@@ -104,7 +111,8 @@ def _edge_list(
 
     def rows(batch: Batch) -> pa.Buffer:
         kinds = [pa.repeat("undirected", len(batch.src))] if typed else []
-        return _text([take(batch.src), take(batch.dst), *_exact(batch), *kinds], delimiter)
+        columns = [take(batch.src), take(batch.dst), *_exact(batch), *kinds]
+        return _text(columns, delimiter, quoted=quoted)
 
     _put(file, _each(stored, rows))
 

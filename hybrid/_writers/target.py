@@ -16,7 +16,7 @@ import pyarrow as pa
 from gimv import _output
 from gimv._formats import OUTPUT_FORMATS
 from gimv._formats.locations import COMPRESSED
-from gimv.tasks.errors import InputError
+from gimv.tasks.errors import InputError, RunError
 
 _SUFFIXES = {
     **{f".{name}": name for name in ("gimv", "parquet", "mtx", "rodinia")},
@@ -38,6 +38,16 @@ _COMPRESSORS: dict[str, Any] = {
     "xz": partial(lzma.open, mode="wb", preset=1),
     **dict.fromkeys(("zst", "zstd"), lambda file: nullcontext(_Zstd(file))),
 }
+
+
+@contextmanager
+def _standard_output() -> Iterator[Any]:
+    try:
+        yield sys.stdout.buffer
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        raise RunError(f"cannot write to standard output: {error.strerror or error}") from None
 
 
 @dataclass(frozen=True)
@@ -69,9 +79,7 @@ class Target:
 
     @contextmanager
     def open(self) -> Iterator[Any]:
-        opened = (
-            nullcontext(sys.stdout.buffer) if self.path == "-" else _output.replacing(self.path)
-        )
+        opened = _standard_output() if self.path == "-" else _output.replacing(self.path)
         with opened as file:
             with _COMPRESSORS[self.compression](file) as packed:
                 yield packed
