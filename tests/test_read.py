@@ -73,6 +73,7 @@ WEIGHTED = [(1, 2, 0.5), (2, 3, 4.0)]
         ('"New York" "São Paulo"\n', [("New York", "São Paulo")]),
     ],
 )
+@pytest.mark.filterwarnings("ignore:.*so every id is text")
 def test_edge_lists(read, content, expected):
     assert edges_of(read(content)) == expected
 

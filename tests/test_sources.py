@@ -74,7 +74,9 @@ def test_folders_and_globs(tmp_path):
 def test_parts_share_a_layout(tmp_path):
     write(tmp_path, {"0": b"to,from\n", "1": b"a,b\n", "2": b"#c,d\n"})
     assert edges_of(gimv.read(tmp_path)) == [("b", "a"), ("d", "#c")]
-    write(tmp_path, {"1": b"1,2\n", "2": b"u,v\n3,4\n"})
+    write(tmp_path, {"1": b"1,2\n3,4\n", "2": b""})
+    assert edges_of(gimv.read(tmp_path, header=True)) == [(2, 1), (4, 3)]
+    write(tmp_path, {"2": b"u,v\n3,4\n"})
     with pytest.raises(gimv.InputError, match="2, line 1: the header differs"):
         gimv.read(tmp_path)
 

@@ -59,6 +59,8 @@ def test_version_1_opens_whole():
 
 
 def test_options_make_another_graph_of_it():
+    with pytest.warns(UserWarning, match="--duplicates cannot undo"):
+        gimv.read(KEPT / "v1-text.gimv", duplicates="max")
     graph = gimv.read(KEPT / "v1-text.gimv", undirected=True, unweighted=True, vertices=["new"])
     assert graph.vertices == 6
     assert edges_of(graph) == sorted({pair for u, v, _ in ARCS for pair in ((u, v), (v, u))})

@@ -37,7 +37,7 @@ _WARNINGS = {
     "header": "skipped, because it repeats the header",
     "like header": "read as an edge, though it repeats the header; if files were joined, give "
     "them as a glob instead",
-    "text": "an id is no plain integer, though those above are, so every id is text",
+    "text": "an id is no plain integer of 64 bits, so every id is text",
 }
 
 
@@ -61,9 +61,13 @@ def read_edge_list(heads: Sequence[Head], request: Request) -> Source:
             raise InputError(f"{first.name} has no edges{hint * tagged}")
         return Source([], lambda _: Shape(Reading("edgelist", ASSUMED), directed=True), 0, [])
     earliest = next(head for head in heads if head.rows)
-    if earliest is not first and not layout.header:  # the header has a file to itself
+    repeated = layout.header and (
+        is_known_header(layout.header, [layout.first])
+        or layout.header.line.text.casefold() == earliest.rows[-1].text.casefold()
+    )
+    if earliest is not first and not repeated:  # the header has a file to itself
         joined = replace(first, lines=earliest.rows + first.lines)
-        layout = replace(_find_layout(joined, request) or layout, start=layout.start)
+        layout = replace(_find_layout(joined, request) or layout, start=first.start)
 
     heads = [first, *(head for head in heads if head is not first and head.lines)]
     starts = [layout.start, *(_later_start(head, first, layout) for head in heads[1:])]
