@@ -163,6 +163,8 @@ def test_a_file_of_many_pieces(read, monkeypatch, end):
         ("from,to\nto,be\nfrom,to\n", "line 3: read as an edge, though it repeats", 2),
         ("1,2\n2,3\nTotal,5\n", "line 3: the id 'Total' is no plain integer", 3),
         ("1,2.0\n2,3.0\n", "line 1: the id '2.0' is no plain integer", 2),
+        ("1E+11,2E+11\n", "line 1: the id '1E.11' is no plain integer", 1),
+        ("from,to\n-,-\n1,2\n2,3\n", "line 2: the id '-' is no plain integer", 3),
         ("3 3 2\n1 2 .5\n2 3 4\n", "line 1: read as an edge.*--format mtx", 3),
         ("3 3\n2 3\n1 3\n1 2\n", "line 1: read as an edge.*--format metis", 4),
         ("u|1 a likes\nu|2 a likes\n", "divided at spaces|column 3", 2),

@@ -32,6 +32,7 @@ _UNDIRECTED = re.compile(r"\s*(# *Undirected graph|% *sym\b)", re.I)
 _DIRECTED = re.compile(r"\s*(# *Directed graph|% *asym\b)", re.I)
 _PROMISE = re.compile(r"\s*#\s*Nodes: \d+ Edges: (\d{1,18})\s*")
 _TAG = re.compile(r"[ \t]*[#%]+[^\s#%]")
+_REWRITTEN = re.compile(r"\d+\.0+|[\d.]+[eE]\+\d+")  # an integer that has been a float
 _WARNINGS = {
     "doubtful": "skipped as a comment, though it could be an edge",
     "header": "skipped, because it repeats the header",
@@ -158,8 +159,8 @@ def _below_commented_header(head: Head, delimiter: str | None) -> Line:
 def _warn_of_stray_text(head: Head, rows: list[Row], chosen: Roles) -> None:
     """A total, a unit, or integers that were saved as 1.0."""
     ids = [(row.line.number, row.fields[end]) for row in rows for end in (chosen.src, chosen.dst)]
-    odd = [(line, text) for line, text in ids if not re.fullmatch(r"-?[0-9]*", text)]
-    if odd and (2 * len(odd) < len(ids) or all(re.fullmatch(r"\d+\.0+", text) for _, text in odd)):
+    odd = [(line, text) for line, text in ids if not re.fullmatch(r"(-?[0-9]+)?", text)]
+    if odd and (2 * len(odd) < len(ids) or all(_REWRITTEN.fullmatch(text) for _, text in odd)):
         warnings.warn(
             f"{head.name}, line {odd[0][0]}: the id {odd[0][1][:40]!r} is no plain integer, so "
             "every id is text",
