@@ -6,7 +6,7 @@ import sys
 import uuid
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
 
@@ -66,9 +66,17 @@ def replacing(path: str) -> Iterator[IO[bytes]]:
 @contextmanager
 def writing(path: str) -> Iterator[IO[bytes]]:
     """Like `replacing`, but ``-`` is standard output."""
-    with nullcontext(sys.stdout.buffer) if path == "-" else replacing(path) as file:
-        yield file
-        file.flush()
+    if path != "-":
+        with replacing(path) as file:
+            yield file
+        return
+    try:
+        yield sys.stdout.buffer
+        sys.stdout.flush()
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        raise RunError(f"cannot write to standard output: {error.strerror or error}") from None
 
 
 def write_table(table: pa.Table, path: str, *, raw_ids: bool) -> None:

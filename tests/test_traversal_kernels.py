@@ -100,9 +100,9 @@ def test_a_skewed_graph(skewed, device, streamed):
 def test_only_the_active_rows_cross_the_link(skewed):
     from gimv.tasks.cuda.device import CudaDevice
 
-    graph, hub = skewed
-    job = check_bfs(graph, [hub], CudaDevice(), 1, limit=1, balance="local")
-    assert 0 < job.holding.moved_bytes <= 4 * np.diff(as_matrix(graph).indptr).max() + 20
+    graph, _ = skewed
+    job = check_bfs(graph, [0], CudaDevice(), 1, limit=1, balance="local")
+    assert job.holding.moved_bytes == 4 * as_matrix(graph).indptr[1] + 20
 
 
 def test_thin_and_thick_phases_take_turns(device):
@@ -149,6 +149,7 @@ def test_any_graph(device, edges, fold, dtype, directed, sources, method, limit,
     with pytest.MonkeyPatch.context() as patch:
         if eager:  # to pull, to leave Dijkstra's method, and to give up colouring
             patch.setattr(search, "HOST_LOAD", 0)
+            patch.setattr(search, "ONE_CORE_LOAD", 0)
             patch.setattr(search, "DEVICE_LOAD", 0)
             patch.setattr(sssp, "MOST_IN_HEAP", 0)
             patch.setattr(sssp, "FIRST_PATIENCE", 2)

@@ -19,6 +19,7 @@ from support import (
 )
 
 import gimv
+from gimv.tasks.traversal.bfs import BfsSpec
 
 METHODS = [{}, {"method": "legacy"}, *({"balance": each} for each in ("local", "even", "strided"))]
 MATRIX = random_matrix(100_000, 600_000, weighted=True)
@@ -90,9 +91,12 @@ class TestEveryTeam:
 @pytest.mark.gpu
 @pytest.mark.parametrize(("cpus", "share"), [(0, None), (1, None), (1, 0.3)])
 def test_past_gpu_memory(cpus, share):
-    budget = 11_000_000
+    graph = gimv.read(MATRIX)
+    budget = (
+        BfsSpec(None).needs(graph._manifest).vector_bytes + 4_600_000
+    )  # enough for SSSP's vectors
     with start_team(cpus, 1, share, gpu_memory=budget):
-        reports = check_all(gimv.read(MATRIX))
+        reports = check_all(graph)
     assert max(worker.gpu_bytes for report in reports for worker in report.workers) <= budget
     if not cpus:
         frontier, legacy = (report.epochs[0].streamed_bytes for report in reports[:2])

@@ -9,14 +9,26 @@ import pyarrow as pa
 from gimv._formats.text import LineError
 from gimv._formats.values import BadValueError, first_failure, parse_numbers
 from gimv.tasks.arrays import HostArray
-from gimv.tasks.cpu.jit import int64, kernel, pointer
+from gimv.tasks.cpu.jit import inlined, int64, kernel, lowest_bit, pointer
 
 NOT_PLAIN = -(2**63)
 MAX_DIGITS = 19
-_FEED, _RETURN, _MINUS, _ZERO = b"\n\r-0"
+_FEED, _RETURN, _SPACE, _MINUS, _ZERO = b"\n\r -0"
 _SKIPPED, _ENDS, _UNUSUAL = 1, 2, 4  # what a byte does
 _u64: Any = np.uint64
 Index = slice | HostArray  # of tokens
+
+
+@inlined
+def _eight_digits(word: int) -> tuple[int, int]:
+    """How many digits these eight bytes start with, and their number, all in one register."""
+    values = _u64(word) ^ _u64(0x3030303030303030)
+    others = ((values + _u64(0x7676767676767676)) | values) & _u64(0x8080808080808080)
+    digits = lowest_bit(int64(others)) >> 3
+    values <<= _u64(64 - 8 * digits) & _u64(63)  # what followed them goes, and zeros lead
+    values = (values * _u64(10 << 8 | 1)) >> _u64(8) & _u64(0x00FF00FF00FF00FF)
+    values = (values * _u64(100 << 16 | 1)) >> _u64(16) & _u64(0x0000FFFF0000FFFF)
+    return digits, int64((values * _u64(10_000 << 32 | 1)) >> _u64(32))
 
 
 @kernel
@@ -36,6 +48,20 @@ def _tokenize(
     tokens = lines = seen = place = 0
     expected = False  # a delimiter is followed by a field, even an empty one
     while place < len(data):
+        if place + 9 <= len(data):  # most fields are short integers, which take no loop
+            digits, short = _eight_digits(pointer(int64(data.ctypes.data) + place, np.int64)[0])
+            after = text[place + digits]
+            ended = (
+                (after == _FEED) | (after == delimiter) | (role[int64(after)] == _SKIPPED | _ENDS)
+            )
+            if (digits > 0) & ended & ((text[place] != _ZERO) | (digits == 1)):
+                values[tokens], starts[tokens] = short, place
+                tokens += 1
+                line_ends[lines] = tokens
+                lines += after == _FEED
+                expected = after == delimiter
+                place += digits + 1
+                continue
         byte = text[place]
         if role[int64(byte)] & _SKIPPED:
             place += 1
@@ -68,6 +94,15 @@ def _tokenize(
 
 
 @kernel
+def _count_ends(data: HostArray, delimiter: int) -> int:
+    """A bound on the fields and on the lines. Arrays no larger are reused, and not mapped anew."""
+    count = 0
+    for place in range(len(data)):
+        count += (data[place] <= _SPACE) | (data[place] == delimiter)
+    return count
+
+
+@kernel
 def _copy_text(
     data: HostArray, roles: HostArray, starts: HostArray, offsets: HostArray, text: HostArray
 ) -> None:
@@ -95,10 +130,10 @@ class Tokens:
         roles[list(delimiter.encode() if delimiter else b" \t")] = (
             _ENDS | (not delimiter) * _SKIPPED
         )
-        most = len(self._data) // (1 if delimiter else 2) + 1
-        values, starts = np.empty(most, np.int64), np.empty(most, np.uint32)
-        line_ends = np.empty(len(self._data), np.int32)
         code = ord(delimiter) if delimiter else -1
+        most = _count_ends(self._data, code)
+        values, starts = np.empty(most, np.int64), np.empty(most, np.uint32)
+        line_ends = np.empty(most, np.int32)
         count, self.lines, self.unusual = _tokenize(
             self._data, roles, code, values, starts, line_ends
         )

@@ -3,7 +3,6 @@
 import bz2
 import gzip
 import lzma
-import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
@@ -16,7 +15,7 @@ import pyarrow as pa
 from gimv import _output
 from gimv._formats import OUTPUT_FORMATS
 from gimv._formats.locations import COMPRESSED
-from gimv.tasks.errors import InputError, RunError
+from gimv.tasks.errors import InputError
 
 _SUFFIXES = {
     **{f".{name}": name for name in ("gimv", "parquet", "mtx", "rodinia")},
@@ -38,16 +37,6 @@ _COMPRESSORS: dict[str, Any] = {
     "xz": partial(lzma.open, mode="wb", preset=1),
     **dict.fromkeys(("zst", "zstd"), lambda file: nullcontext(_Zstd(file))),
 }
-
-
-@contextmanager
-def _standard_output() -> Iterator[Any]:
-    try:
-        yield sys.stdout.buffer
-    except BrokenPipeError:
-        raise
-    except OSError as error:
-        raise RunError(f"cannot write to standard output: {error.strerror or error}") from None
 
 
 @dataclass(frozen=True)
@@ -79,8 +68,5 @@ class Target:
 
     @contextmanager
     def open(self) -> Iterator[Any]:
-        opened = _standard_output() if self.path == "-" else _output.replacing(self.path)
-        with opened as file:
-            with _COMPRESSORS[self.compression](file) as packed:
-                yield packed
-            file.flush()
+        with _output.writing(self.path) as file, _COMPRESSORS[self.compression](file) as packed:
+            yield packed

@@ -13,6 +13,7 @@ from gimv.tasks.arrays import HostArray
 from gimv.tasks.building.bench import Bench
 from gimv.tasks.building.recipe import Recipe
 from gimv.tasks.building.shards import Shard
+from gimv.tasks.cpu.jit import kernel
 from gimv.tasks.edges import IdKind, Listed
 from gimv.tasks.folder import Folder
 from gimv.tasks.store import MAX_VERTICES, check_vertex_count
@@ -92,6 +93,21 @@ def _rank_integers(
     return pa.array(ids), ((shard, lookup) for shard in shards)
 
 
+@kernel
+def _mark(ends: HostArray, low: int, present: HostArray) -> None:
+    for end in ends:
+        if not present[end - low]:  # a write would take the line from every other core's cache
+            present[end - low] = True
+
+
+@kernel
+def _look_up(ends: HostArray, low: int, table: HostArray) -> HostArray:
+    ranks = np.empty(len(ends), np.uint32)
+    for index in range(len(ends)):
+        ranks[index] = table[ends[index] - low]
+    return ranks
+
+
 def _by_table(
     bench: Bench, folder: Folder, shards: Sequence[Shard], low: int, slots: int
 ) -> tuple[HostArray, Lookup]:
@@ -99,14 +115,14 @@ def _by_table(
 
     def mark(shard: Shard) -> None:
         bench.check()
-        present[np.subtract(shard.read(folder), low, dtype=np.int64)] = True
+        _mark(shard.read(folder), low, present)
 
     bench.pool.each(mark, shards)
     ids, table = np.flatnonzero(present), present.astype(np.uint32)
     ids += low
     table.cumsum(out=table)
     table -= 1
-    return ids, lambda ends: table.take(np.subtract(ends, low, dtype=np.int64))
+    return ids, lambda ends: _look_up(ends, low, table)
 
 
 def _by_search(bench: Bench, folder: Folder, shards: Sequence[Shard]) -> tuple[HostArray, Lookup]:

@@ -77,7 +77,7 @@ class Intake:
             for file, data in id_table.flatten(encoded.dictionary).items():
                 self.folder.write(f"{name}-{file}", [data])
             columns = [encoded.indices]
-        ends = [np.asarray(each) for each in columns]
+        ends = list(map(np.ascontiguousarray, columns))  # then finding the extremes is vectorized
         low, high = min(int(each.min()) for each in ends), max(int(each.max()) for each in ends)
         dtype = "uint32" if low >= 0 and high < 2**32 else "int64"
         self.folder.write(name, (np.ascontiguousarray(each, dtype) for each in ends))

@@ -71,10 +71,10 @@ fetch_add, fetch_or, fetch_min = map(_atomic, ("add", "or", "min"))
 
 @intrinsic
 def lowest_bit(_: Any, word: Any) -> Any:
-    """The number of zeros below the lowest one. ``word`` is not 0."""
+    """The number of zeros below the lowest one: 64 if there is none."""
 
     def generate(_: Any, builder: Any, __: Any, arguments: Any) -> Any:
-        return builder.cttz(arguments[0], ir.IntType(1)(1))
+        return builder.cttz(arguments[0], ir.IntType(1)(0))
 
     return types.int64(types.int64), generate
 

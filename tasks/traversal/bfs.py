@@ -53,7 +53,8 @@ class _Bfs(Traversal):
         self.device.fill(self._tree.view(np.int64), -1)
         deepest = self._search()
         self.team.fold(self._tree, "minimum")  # only the worker that found a vertex has its parent
-        arcs = self.kernels.finish(self._tree, self.rank, self._degrees, self._spec.limit)
+        tree = self._tree[: self.manifest.connected]
+        arcs = self.kernels.finish(tree, self.rank, self._degrees, self._spec.limit)
         return Done(deepest + 1, self.edges_of(arcs))
 
     def _search(self) -> int:

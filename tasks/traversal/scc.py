@@ -35,7 +35,7 @@ GIANT_SHARE = 16  # of the arcs: no component is giant among fewer
 TRIMMED_SHARE = 50  # trimming goes on while a pass takes this fraction of what is left
 COLOURED_SHARE = 8  # and so does colouring
 COLOURING_SWEEPS = 64
-SERIAL_LOAD = 1 << 22  # a CPU's threads finish less than this no sooner than one core
+SERIAL_LOAD = 1 << 23  # over a CPU's threads: they finish less no sooner than one core
 
 
 @dataclass(frozen=True)
@@ -73,9 +73,10 @@ class _Strong(Traversal):
     def traverse(self) -> Done:
         self.device.fill(self._labels, NO_VERTEX)
         self._list_active()
-        few = SERIAL_LOAD if self.team.alone and self.device.kind == "cpu" else 0
-        for attempt in range(PIVOTS):
-            if self._active.load <= (max(few, self.manifest.arcs // GIANT_SHARE) if attempt else 0):
+        on_cores = self.team.alone and self.device.kind == "cpu"
+        few = on_cores * SERIAL_LOAD // self.device.pool.threads
+        for _ in range(PIVOTS):
+            if self._active.load <= max(few, self.manifest.arcs // GIANT_SHARE):
                 break
             self._forward_backward()
             self._trim(few)

@@ -22,11 +22,13 @@ from gimv.tasks.traversal.kernels import HEAVY_ROW, Balance, Front, Walked, Wave
 from gimv.tasks.traversal.team import PIECE_ITEMS
 
 PULL_ADVANTAGE = 15  # pull once the frontier has more than this fraction of the unexplored arcs
+POOR_ADVANTAGE = 3  # and after a pull that found little: in such a graph, pulling reads every arc
 FIRST_PULLED = 8  # of a row that must cross the link: the rest goes only if these hold no parent
 HOST_LOAD = 1 << 15  # one core does this much in the time that a level takes to start
+ONE_CORE_LOAD = 1 << 19  # over the threads: a few do not repay their atomics on less
 DEVICE_LOAD = 1 << 18
 DEVICE_LEVELS = 1 << 16  # between looks at whether the run has been stopped
-THIN_SHARE = 16  # no level of a small graph is thin if it has over this fraction of the arcs
+THIN_SHARE = 8  # no level of a small graph is thin if it has over this fraction of the arcs
 BALANCED_LEVELS = 16  # a balance that was asked for is used for this many, however thin
 TELLING_LEVELS = 64  # fewer are too short to time
 
@@ -72,7 +74,7 @@ class Search:
         front.known[...] = front.visited
         self._visit(sources, np.full(len(sources), NO_VERTEX, np.uint64))
         wave, depth, unexplored = job.kernels.advance(front), 0, arcs or job.manifest.arcs
-        narrow = False
+        narrow, advantage = False, PULL_ADVANTAGE
         while wave.vertices and depth < limit:
             job.check()
             if walked := self._thin_levels(wave, range(depth, limit), narrow):
@@ -84,14 +86,16 @@ class Search:
                 narrow = not narrow and wave.load < self._pace.even_load
                 continue
             depth, unexplored, narrow = depth + 1, unexplored - wave.arcs, False
-            worth_pulling = PULL_ADVANTAGE * wave.arcs > unexplored + job.manifest.connected // 4
-            if worth_pulling and (job.holding.has(self._back) or not job.team.alone):
+            pulling = advantage * wave.arcs > unexplored + job.manifest.connected // 4
+            if pulling := pulling and (job.holding.has(self._back) or not job.team.alone):
                 self._pull(depth)
             else:
                 self._push(depth, wave)
             if not job.team.alone:
                 self._exchange()
             wave = job.kernels.advance(front)
+            if pulling and POOR_ADVANTAGE * wave.arcs < unexplored:
+                advantage = POOR_ADVANTAGE
         return depth - (not wave.vertices)
 
     def _push(self, depth: int, wave: Wave) -> None:
@@ -126,7 +130,10 @@ class Search:
         if self._balance and depths.start < BALANCED_LEVELS:
             return None
         if job.device.kind == "cpu" or not job.team.alone or not job.holding.is_whole:
-            most = min(max(HOST_LOAD, job.manifest.vertices // 128), share)
+            most = max(HOST_LOAD, job.manifest.vertices // 128)
+            if job.device.kind == "cpu" and job.team.alone:
+                most = max(most, ONE_CORE_LOAD // job.device.pool.threads)
+            most = min(most, share)
             return self._on_host(wave, depths, most) if wave.load <= most else None
         if narrow:
             return self._on_host(wave, depths, 4 * self._pace.even_load)
