@@ -42,7 +42,9 @@ class RowShelf:
         self.notes: dict[str, Any] = {}  # what runs have measured
         self._homes = Homes()
         self._resident: dict[Side, Rows] = {}
-        self._arrays: dict[str, DeviceArray] = {}  # by vertex: the rank and the degrees
+        self._arrays: dict[
+            str, DeviceArray
+        ] = {}  # by vertex: the rank, degrees and first neighbours
         self._user, self._scratch = "", dict[str, DeviceArray]()
         self._staging: Allocation | None = None
 
@@ -89,6 +91,22 @@ class RowShelf:
             )
             self._arrays[side] = self._device.upload(degrees)
         return self._arrays[side]
+
+    def firsts(self, side: Side) -> DeviceArray:
+        """Each vertex's neighbour of highest degree, or itself. Most pulls read nothing else."""
+        if (name := f"{self._side(side)}-firsts") not in self._arrays:
+            firsts, (offsets, columns, _) = (
+                np.arange(len(self._graph.rank), dtype=np.uint32),
+                self.csr(side),
+            )
+
+            def fill(rows: Span) -> None:
+                filled = rows.start + np.flatnonzero(np.diff(offsets[rows.start : rows.stop + 1]))
+                firsts[filled] = columns[offsets[filled]]
+
+            self._device.pool.over(fill, Span(0, len(offsets) - 1), GATHERED_CELLS)
+            self._arrays[name] = self._device.upload(firsts)
+        return self._arrays[name]
 
     def csr(self, side: Side) -> Csr:
         """On the host, and whole."""

@@ -35,7 +35,7 @@ def run(spec, graph, device, streamed=0.0):
     )
     job, cut = spec.open(site, blocks), int(streamed * len(blocks)) * (device.kind == "gpu")
     job.arrange(Homes(0, 0, cut, len(blocks)), 0, 0, lambda: None)
-    done = job.run(Team(device, None, [], True, 0), lambda: None)
+    done = job.run(Team(device, None, [], True, 0), lambda: None), job.conclude()
     values = np.empty(job.values.shape, np.uint32)
     device.gather(job.values, stored.position, values)
     site.close()
@@ -69,7 +69,7 @@ def check_sssp(graph, sources, device, streamed=0.0):
 def check_scc(graph, device, streamed=0.0, **options):
     values, done, _ = run(scc.SccSpec(**options), graph, device, streamed)
     np.testing.assert_array_equal(values[:, 0], scipy_strong_labels(as_matrix(graph)))
-    return done.steps
+    return done[0]
 
 
 @pytest.fixture(autouse=True)

@@ -5,6 +5,8 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeVar
 
+import numpy as np
+
 from gimv.tasks import dask_internals
 from gimv.tasks.arrays import HostArray
 from gimv.tasks.cpu.device import CpuDevice
@@ -16,6 +18,7 @@ from gimv.tasks.node import Node
 from gimv.tasks.visit import DASK_USABLE, keep_folder
 
 T = TypeVar("T")
+HEAP_BYTES = 31 << 20
 LEAST_MEMORY = 4 << 20  # smaller pieces would only be slower
 
 
@@ -35,6 +38,10 @@ class Bench(ExitStack):
         self.check = check
         self.memory = max(budget or available_memory() // 2, LEAST_MEMORY)  # on the host
         self._frugal = budget is not None
+        if self.memory > HEAP_BYTES * 4 * self.pool.threads:
+            # Once glibc has freed a block this large, it stops giving smaller ones back to the
+            # system. Faulting them in again for every piece takes longer than parsing it.
+            np.empty(HEAP_BYTES, np.uint8)
 
     def folder(self, name: str) -> Folder:
         """Open until the step ends: a traceback must not keep gigabytes of scratch alive."""

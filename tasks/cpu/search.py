@@ -30,7 +30,9 @@ def push(tickets: int, size: int, rows: Record, visited: int, tree: int, depth: 
 
 
 @kernel
-def pull(tickets: int, rows: Record, visited: int, frontier: int, tree: int, depth: int) -> None:
+def pull(
+    tickets: int, rows: Record, visited: int, frontier: int, firsts: int, tree: int, depth: int
+) -> None:
     """Over whole words of ``visited``, which therefore no other thread writes."""
     bits, parents, entries = words_at(visited), words_at(frontier), longs_at(tree)
     offsets, columns, base = longs_at(rows[2]), words_at(rows[3]), rows[5] & ~31
@@ -38,7 +40,18 @@ def pull(tickets: int, rows: Record, visited: int, frontier: int, tree: int, dep
         first, last = take(tickets, ROWS, rows[1])
         if first >= last:
             return
-        for index in range((base + first) >> 5, (base + last + 31) >> 5):
+        words = range((base + first) >> 5, (base + last + 31) >> 5)
+        for index in words:
+            unvisited, found = int64(bits[index]) ^ NO_VERTEX, 0
+            while unvisited:
+                vertex = 32 * index + lowest_bit(unvisited)
+                unvisited &= unvisited - 1
+                if rows[5] <= vertex < rows[6] and has(parents, int64(words_at(firsts)[vertex])):
+                    found |= 1 << (vertex & 31)
+                    if tree:
+                        entries[vertex] = depth << 32 | int64(words_at(firsts)[vertex])
+            bits[index] |= found
+        for index in words:
             ahead = int64(bits[index + 1]) ^ NO_VERTEX if 32 * index + 64 <= rows[6] else 0
             while ahead:
                 prefetch(columns, offsets[32 * index + 32 + lowest_bit(ahead)])

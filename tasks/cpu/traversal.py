@@ -11,6 +11,7 @@ from gimv.tasks.cpu import paths as shortest
 from gimv.tasks.cpu.bitmap import address
 from gimv.tasks.cpu.jit import make_ready
 from gimv.tasks.device import Rows
+from gimv.tasks.edges import NO_VERTEX
 from gimv.tasks.threads import Pool
 from gimv.tasks.traversal.kernels import Balance, Front, Masks, Paths, Sweep, Wave, record
 
@@ -45,6 +46,11 @@ class CpuTraversal:
     def mark(self, bits: HostArray, vertices: HostArray) -> None:
         bitmap.mark(address(bits), address(vertices), len(vertices))
 
+    def visit(self, front: Front, vertices: HostArray, entries: HostArray | None) -> None:
+        self.mark(front.visited, vertices)
+        if front.tree is not None:
+            front.tree[vertices] = NO_VERTEX if entries is None else entries
+
     def match(self, bits: HostArray, values: HostArray, value: int, *, equal: bool) -> None:
         arguments = address(bits), len(bits), address(values), len(values), value, int(equal)
         self._run(bitmap.match, 4 * len(bits), *arguments)
@@ -68,7 +74,7 @@ class CpuTraversal:
 
     def pull(self, front: Front, rows: Rows, depth: int) -> None:
         assert rows.vertices is None, "a CPU has all its rows"
-        arrays = map(address, (front.visited, front.frontier, front.tree))
+        arrays = map(address, (front.visited, front.frontier, front.firsts, front.tree))
         self._run(search.pull, rows.rows.size, record(rows, address), *arrays, depth)
 
     def stay(self, front: Front, rows: Rows, wave: Wave, depths: range, loads: range) -> NoReturn:

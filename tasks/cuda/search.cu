@@ -14,15 +14,25 @@ struct Push {
 
 EXPANSIONS(push, Push)
 
+// Without `entries`, the vertices are roots.
+extern "C" __global__ void visit_listed(const u32* vertices, const u64* entries, i64 count,
+                                        u32* visited, u64* tree) {
+  const i64 item = thread_number();
+  if (item >= count) return;
+  claim(visited, vertices[item]);
+  if (tree) tree[vertices[item]] = entries ? entries[item] : NO_VERTEX;
+}
+
 // A thread for each row. Without a list, a warp's rows are one word of `visited`.
 extern "C" __global__ void pull(Rows rows, u32* visited, const u32* __restrict__ frontier,
-                                u64* tree, u64 depth) {
+                                const u32* firsts, u64* tree, u64 depth) {
   u32 vertex = rows.vertex(thread_number());
   if (vertex != NO_VERTEX && has(visited, vertex)) vertex = NO_VERTEX;
   if (__all_sync(WHOLE_WARP, vertex == NO_VERTEX)) return;
-  const u32 parent =
-      least_offer(rows, rows.row(thread_number(), vertex), 0, true,
-                  [&](u32, u32, u32 other) { return has(frontier, other) ? other : NO_VERTEX; });
+  auto offer = [&](u32, u32, u32 other) { return has(frontier, other) ? other : NO_VERTEX; };
+  u32 parent = vertex == NO_VERTEX ? NO_VERTEX : offer(0, vertex, firsts[vertex]);
+  const Row row = rows.row(thread_number(), parent == NO_VERTEX ? vertex : NO_VERTEX);
+  parent = min(parent, least_offer(rows, row, 0, true, offer));
   const u32 found = __ballot_sync(WHOLE_WARP, parent != NO_VERTEX);
   if (parent == NO_VERTEX) return;
   if (tree) tree[vertex] = depth << 32 | parent;

@@ -62,6 +62,12 @@ class CudaTraversal:
     def mark(self, bits: DeviceArray, vertices: DeviceArray) -> None:
         self._module.launch("mark", len(vertices), bits, vertices, len(vertices))
 
+    def visit(self, front: Front, vertices: DeviceArray, entries: DeviceArray | None) -> None:
+        count = len(vertices)
+        self._module.launch(
+            "visit_listed", count, vertices, entries, count, front.visited, front.tree
+        )
+
     def match(self, bits: DeviceArray, values: DeviceArray, value: int, *, equal: bool) -> None:
         self._module.launch(
             "match", 32 * len(bits), bits, len(bits), values, len(values), value, int(equal)
@@ -81,7 +87,9 @@ class CudaTraversal:
 
     def pull(self, front: Front, rows: Rows, depth: int) -> None:
         given, count = _rows(rows)
-        self._module.launch("pull", count, given, front.visited, front.frontier, front.tree, depth)
+        self._module.launch(
+            "pull", count, given, front.visited, front.frontier, front.firsts, front.tree, depth
+        )
 
     def stay(self, front: Front, rows: Rows, wave: Wave, depths: range, loads: range) -> Walked:
         """The launch is cooperative, which assures that every block is resident at the barrier."""

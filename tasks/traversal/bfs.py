@@ -12,7 +12,7 @@ from gimv.tasks.layout import Block
 from gimv.tasks.rows import RowShelf
 from gimv.tasks.site import Site
 from gimv.tasks.store import MAX_VERTICES, Manifest
-from gimv.tasks.traversal.job import Done, Traversal, needs
+from gimv.tasks.traversal.job import Traversal, needs
 from gimv.tasks.traversal.kernels import Balance, Masks
 from gimv.tasks.traversal.search import Search
 
@@ -49,13 +49,16 @@ class _Bfs(Traversal):
         self._tree = self.array("tree", "uint64")
         self.values = self._tree.view(np.uint32).reshape(-1, 2)
 
-    def traverse(self) -> Done:
+    def traverse(self) -> int:
         self.device.fill(self._tree.view(np.int64), -1)
         deepest = self._search()
         self.team.fold(self._tree, "minimum")  # only the worker that found a vertex has its parent
+        return deepest + 1
+
+    def conclude(self) -> int:
         tree = self._tree[: self.manifest.connected]
         arcs = self.kernels.finish(tree, self.rank, self._degrees, self._spec.limit)
-        return Done(deepest + 1, self.edges_of(arcs))
+        return self.edges_of(arcs)
 
     def _search(self) -> int:
         raise NotImplementedError

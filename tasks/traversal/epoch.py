@@ -27,13 +27,14 @@ class TraversalEpoch(Epoch):
             team.share(np.empty(0, np.uint8))
         ready_seconds, start = time.perf_counter() - started, device.mark()
         with device.phase(self._plan.spec.name):
-            done = job.run(team, self._check)
+            steps = job.run(team, self._check)
         seconds = device.seconds(start, device.mark())
+        edges = job.conclude() if self._leads else None
         snapshot = self._publish() if self._leads else None
         timing = Timing(
-            cursor=Cursor(done.steps),
+            cursor=Cursor(steps),
             outcome="limit",
-            typical=Lap(seconds / max(done.steps, 1)),
+            typical=Lap(seconds / max(steps, 1)),
             kernel_seconds=seconds,
             prepare_seconds=prepare_seconds,
             ready_seconds=ready_seconds,
@@ -42,7 +43,7 @@ class TraversalEpoch(Epoch):
             device_bytes=device.held_bytes(),
             snapshot=snapshot,
             streamed_bytes=job.holding.moved_bytes,
-            traversed_edges=done.traversed_edges if self._leads else None,
+            traversed_edges=edges,
         )
         self._state.job = None  # the next run, which may be another thread's, takes over its arrays
         return timing

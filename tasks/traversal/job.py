@@ -1,7 +1,5 @@
 """What the three traversals have in common on a worker."""
 
-from typing import NamedTuple
-
 import numpy as np
 
 from gimv.tasks.arrays import DeviceArray, HostArray
@@ -17,15 +15,10 @@ PASSING_BYTES = 32  # for each item of a piece: a message, its places, or runnin
 ROUNDING_BYTES = 32 << 10  # a GPU gives each of many small arrays 512 bytes
 
 
-class Done(NamedTuple):
-    steps: int  # levels, rounds or phases
-    traversed_edges: int | None = None
-
-
 def needs(manifest: Manifest, width: int, vertex_bytes: int, weight_bytes: int = 0) -> Needs:
-    """For results of ``width`` words. The rank and the degrees are on top of ``vertex_bytes``."""
+    """For results of ``width`` words. ``vertex_bytes`` leaves out what the shelf keeps."""
     vertices = manifest.vertices
-    kept = 4 * vertices * (2 + manifest.directed)
+    kept = 4 * vertices * (3 + 2 * manifest.directed)
     passing = PASSING_BYTES * min(vertices, PIECE_ITEMS) + reordering_bytes(vertices, 4 * width)
     total = vertex_bytes * vertices + kept + passing + manifest.arcs // 64 + ROUNDING_BYTES
     return Needs("uint32", width, total, kept, weight_bytes, packed=False, by_range=False)
@@ -52,13 +45,17 @@ class Traversal:
         for side in self.sides:
             self.holding.resident(side)
 
-    def run(self, team: Team, check: Check) -> Done:
+    def run(self, team: Team, check: Check) -> int:
+        """Return the number of levels, rounds or phases."""
         self.team, self.check = team, check
         return self.traverse()
 
-    def traverse(self) -> Done:
-        """Leave the answer in the leader's ``values``."""
+    def traverse(self) -> int:
         raise NotImplementedError
+
+    def conclude(self) -> int | None:
+        """Put the leader's answer in ``values``. Return the edges that a search has traversed."""
+        return None
 
     def array(self, name: str, dtype: str) -> DeviceArray:
         return self.holding.scratch(name, self.manifest.vertices, dtype)

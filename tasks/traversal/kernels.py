@@ -52,6 +52,7 @@ class Front(NamedTuple):
     frontier: DeviceArray
     queue: DeviceArray  # lists the frontier
     degrees: DeviceArray
+    firsts: DeviceArray  # the first vertex that each would ask in a pull, or itself
     tree: DeviceArray | None  # uint64: depth << 32 | parent, or all ones
 
 
@@ -90,6 +91,9 @@ class TraversalKernels(Protocol):
         """Compile now, so that no timing includes it."""
 
     def mark(self, bits: DeviceArray, vertices: DeviceArray) -> None: ...
+
+    def visit(self, front: Front, vertices: DeviceArray, entries: DeviceArray | None) -> None:
+        """Without ``entries`` for the tree, they are its roots."""
 
     def match(self, bits: DeviceArray, values: DeviceArray, value: int, *, equal: bool) -> None:
         """Write every word: whether each uint32 is ``value``, or whether it is not."""

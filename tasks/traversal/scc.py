@@ -23,7 +23,7 @@ from gimv.tasks.layout import Block
 from gimv.tasks.rows import RowShelf, Side
 from gimv.tasks.site import Site
 from gimv.tasks.store import Manifest
-from gimv.tasks.traversal.job import Done, Traversal, needs
+from gimv.tasks.traversal.job import Traversal, needs
 from gimv.tasks.traversal.kernels import Sweep
 from gimv.tasks.traversal.search import Search
 from gimv.tasks.traversal.team import PIECE_ITEMS
@@ -70,7 +70,7 @@ class _Strong(Traversal):
         self.values = self._colours.reshape(-1, 1)
         self._steps = 0
 
-    def traverse(self) -> Done:
+    def traverse(self) -> int:
         self.device.fill(self._labels, NO_VERTEX)
         self._list_active()
         on_cores = self.team.alone and self.device.kind == "cpu"
@@ -89,7 +89,7 @@ class _Strong(Traversal):
             self._trim(few)
         if self.team.leads:
             self._finish()
-        return Done(max(self._steps, 1))
+        return max(self._steps, 1)
 
     def _list_active(self) -> None:
         """The vertices that have no label."""

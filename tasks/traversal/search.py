@@ -14,7 +14,6 @@ import numpy as np
 
 from gimv.tasks.arrays import DeviceArray, HostArray, Span, chunks
 from gimv.tasks.cpu.search import walk
-from gimv.tasks.edges import NO_VERTEX
 from gimv.tasks.rows import Side
 from gimv.tasks.store import MAX_VERTICES
 from gimv.tasks.traversal.job import Traversal
@@ -25,7 +24,7 @@ PULL_ADVANTAGE = 15  # pull once the frontier has more than this fraction of the
 POOR_ADVANTAGE = 3  # and after a pull that found little: in such a graph, pulling reads every arc
 FIRST_PULLED = 8  # of a row that must cross the link: the rest goes only if these hold no parent
 HOST_LOAD = 1 << 15  # one core does this much in the time that a level takes to start
-ONE_CORE_LOAD = 1 << 19  # over the threads: a few do not repay their atomics on less
+ONE_CORE_LOAD = 1 << 20  # over the threads: a few do not repay their atomics on less
 DEVICE_LOAD = 1 << 18
 DEVICE_LEVELS = 1 << 16  # between looks at whether the run has been stopped
 THIN_SHARE = 8  # no level of a small graph is thin if it has over this fraction of the arcs
@@ -60,6 +59,7 @@ class Search:
             frontier,
             job.array(f"{side}-queue", "uint32"),
             job.holding.degrees(side),
+            job.holding.firsts(self._back),
             tree,
         )
         self._pace = job.holding.notes.setdefault("pace", Pace())
@@ -71,20 +71,25 @@ class Search:
         It keeps out of what is visited at the start. ``arcs`` are those of the other vertices.
         """
         job, front = self._job, self.front
-        front.known[...] = front.visited
-        self._visit(sources, np.full(len(sources), NO_VERTEX, np.uint64))
-        wave, depth, unexplored = job.kernels.advance(front), 0, arcs or job.manifest.arcs
-        narrow, advantage = False, PULL_ADVANTAGE
+        offsets = job.holding.csr(self._side).offsets
+        degrees = offsets.take(sources + 1, mode="clip") - offsets.take(sources, mode="clip")
+        wave = Wave(len(sources), int(degrees.sum()), int(degrees.max()))
+        job.device.write(sources, listed := front.queue[: len(sources)])
+        job.kernels.visit(front, listed, None)
+        depth, unexplored, advantage = 0, arcs or job.manifest.arcs, PULL_ADVANTAGE
+        narrow = False
         while wave.vertices and depth < limit:
             job.check()
             if walked := self._thin_levels(wave, range(depth, limit), narrow):
                 depth, unexplored, wave = (
                     walked.depth,
                     unexplored - walked.arcs,
-                    self._resume(walked),
+                    self._resume(walked.frontier),
                 )
                 narrow = not narrow and wave.load < self._pace.even_load
                 continue
+            if not depth:
+                self._resume(listed)
             depth, unexplored, narrow = depth + 1, unexplored - wave.arcs, False
             pulling = advantage * wave.arcs > unexplored + job.manifest.connected // 4
             if pulling := pulling and (job.holding.has(self._back) or not job.team.alone):
@@ -171,24 +176,18 @@ class Search:
             self._pace.host_item = (time.perf_counter() - started) / (arcs + last.stop)
         if visited is not front.visited:
             found = queue[wave.vertices : last.stop]
-            self._visit(found, None if tree is None else tree[found])
+            for part in chunks(len(found), PIECE_ITEMS):
+                entries = None if tree is None else job.device.upload(tree[found[part.slice]])
+                job.kernels.visit(front, job.device.upload(found[part.slice]), entries)
         job.device.write(queue[last.slice].copy(), front.queue[: last.size])
         return Walked(depth, front.queue[: last.size], arcs)
 
-    def _visit(self, vertices: HostArray, entries: HostArray | None) -> None:
+    def _resume(self, frontier: DeviceArray) -> Wave:
+        """Bring the bitmaps up to date with a frontier that is only listed."""
         job, front = self._job, self.front
-        for part in chunks(len(vertices), PIECE_ITEMS):
-            listed = job.device.upload(vertices[part.slice])
-            job.kernels.mark(front.visited, listed)
-            if front.tree is not None and entries is not None:
-                front.tree[listed] = job.device.upload(entries[part.slice])
-
-    def _resume(self, walked: Walked) -> Wave:
-        """Bring the bitmaps up to date."""
-        job, front = self._job, self.front
-        if not len(walked.frontier):
+        if not len(frontier):
             return Wave(0, 0, 0)
         front.known[...] = front.visited
         front.frontier.fill(0)
-        job.kernels.mark(front.frontier, walked.frontier)
+        job.kernels.mark(front.frontier, frontier)
         return job.kernels.collect(front.frontier, front.degrees, front.queue)

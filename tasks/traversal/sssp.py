@@ -12,7 +12,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gimv.tasks.arrays import DeviceArray, HostArray
+from gimv.tasks.arrays import HostArray
 from gimv.tasks.blocks import weighted_row_blocks
 from gimv.tasks.cpu.paths import settle_in_order
 from gimv.tasks.edges import NO_VERTEX
@@ -21,7 +21,7 @@ from gimv.tasks.layout import Block
 from gimv.tasks.rows import RowShelf
 from gimv.tasks.site import Site
 from gimv.tasks.store import Manifest
-from gimv.tasks.traversal.job import Done, Traversal, needs
+from gimv.tasks.traversal.job import Traversal, needs
 from gimv.tasks.traversal.kernels import UNREACHED, Paths, Wave, Weights
 
 VERTEX_BYTES = 37  # two distances, a stamp, a queue, three bitmaps and the result
@@ -67,9 +67,10 @@ class _NearFar(Traversal):
             weights=Weights[f"{self.manifest.weight_dtype}_weights".upper()],
         )
         self.values = shelf.scratch("values", 3 * self.manifest.vertices, np.uint32).reshape(-1, 3)
+        self._parents = self._paths.frozen.view(np.uint32)[: self.manifest.vertices]  # free by then
         self._stamp = self._rounds = 0
 
-    def traverse(self) -> Done:
+    def traverse(self) -> int:
         paths, sources = self._paths, self.device.upload(self._sources)
         self.device.fill(paths.distances, UNREACHED)
         for array in (paths.stamps, paths.improved, paths.pending):
@@ -80,8 +81,14 @@ class _NearFar(Traversal):
         self._step = self._first_step()
         while self._relax_in_rounds(patience) and self._settle_on_host():
             patience = max(2 * patience, FIRST_PATIENCE)
-        reached = self._find_parents()
-        return Done(max(self._rounds, 1), self.edges_of(reached.arcs))
+        self._reached = self._find_parents()
+        return max(self._rounds, 1)
+
+    def conclude(self) -> int:
+        halves = self._paths.distances.view(np.uint32)
+        for index, column in enumerate((halves[::2], halves[1::2], self._parents)):
+            self.values[:, index] = column
+        return self.edges_of(self._reached.arcs)
 
     def _relax_in_rounds(self, patience: int) -> bool:
         """Return whether work is left, which is when ``patience`` rounds have been thin."""
@@ -147,8 +154,7 @@ class _NearFar(Traversal):
         return bool(pending.any())
 
     def _find_parents(self) -> Wave:
-        paths = self._paths
-        parents: DeviceArray = paths.frozen.view(np.uint32)[: self.manifest.vertices]
+        paths, parents = self._paths, self._parents
         self.device.fill(parents, NO_VERTEX)
         self.kernels.match(paths.frontier, paths.stamps, 0, equal=False)
         wave = self.kernels.collect(paths.frontier, self._degrees, self._queue)
@@ -158,7 +164,4 @@ class _NearFar(Traversal):
             ):
                 self.kernels.adopt(paths, rows, wave, self.rank, parents)
         self.team.fold(parents, "minimum")
-        halves = paths.distances.view(np.uint32)
-        for index, column in enumerate((halves[::2], halves[1::2], parents)):
-            self.values[:, index] = column
         return wave
