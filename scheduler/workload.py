@@ -47,7 +47,7 @@ class Workload:
     def exchanged_bytes(self, blocks: range) -> int:
         """At most this much of the vectors goes to and from a worker with these blocks."""
         if not self.needs.by_range:
-            return 2 * self.connected * self.value_bytes
+            return 2 * self.needs.exchanges * self.connected * self.value_bytes
         if not blocks:
             return 0
         extents = self._corners[:, blocks.start : blocks.stop].max(axis=1).sum()

@@ -27,6 +27,7 @@ class Needs:
     weight_bytes: int = 0  # for each cell of a block
     packed: bool = True  # False: blocks are read from the stored graph, and cost no host memory
     by_range: bool = True  # False: any block may change any vertex, so there is one owner
+    exchanges: int = 1  # what a team sends, in whole vectors, if it is not divided by range
 
 
 class Holding(Protocol):

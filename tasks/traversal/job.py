@@ -12,6 +12,7 @@ from gimv.tasks.store import Manifest
 from gimv.tasks.traversal.team import PIECE_ITEMS, Team
 
 PASSING_BYTES = 32  # for each item of a piece: a message, its places, or running totals of degrees
+EXCHANGES = 20  # a team's many messages take as long as this many of a sweep's exchanges
 ROUNDING_BYTES = 32 << 10  # a GPU gives each of many small arrays 512 bytes
 
 
@@ -21,7 +22,16 @@ def needs(manifest: Manifest, width: int, vertex_bytes: int, weight_bytes: int =
     kept = 4 * vertices * (3 + 2 * manifest.directed)
     passing = PASSING_BYTES * min(vertices, PIECE_ITEMS) + reordering_bytes(vertices, 4 * width)
     total = vertex_bytes * vertices + kept + passing + manifest.arcs // 64 + ROUNDING_BYTES
-    return Needs("uint32", width, total, kept, weight_bytes, packed=False, by_range=False)
+    return Needs(
+        "uint32",
+        width,
+        total,
+        kept,
+        weight_bytes,
+        packed=False,
+        by_range=False,
+        exchanges=EXCHANGES,
+    )
 
 
 class Traversal:

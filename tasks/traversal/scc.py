@@ -8,12 +8,11 @@ Long chains would make those steps quadratic, so each must keep paying its way. 
 goes to Tarjan's method on one core of the host, which is linear.
 """
 
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 import numpy as np
 
-from gimv.tasks.arrays import DeviceArray, chunks
+from gimv.tasks.arrays import DeviceArray, Span, chunks
 from gimv.tasks.blocks import row_blocks
 from gimv.tasks.cpu.bitmap import set_bits
 from gimv.tasks.cpu.strong import label_depth_first
@@ -119,10 +118,7 @@ class _Strong(Traversal):
             and self.holding.is_whole
             and self.device.pool.threads > 1
         ):
-            with ThreadPoolExecutor(1) as beside:
-                backward = beside.submit(search, 1)
-                search(0)
-                backward.result()
+            self.device.pool.over(lambda lanes: search(lanes.start), Span(0, 2), 1)
         else:
             self.holding.resident("in")
             search(0)
