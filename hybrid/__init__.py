@@ -15,9 +15,16 @@ from gimv.tasks import VERSION
 from gimv.tasks.errors import GimvError, InputError, RunError
 
 if TYPE_CHECKING:
+    from gimv._algorithms.communities import communities
     from gimv._algorithms.components import components
+    from gimv._algorithms.degrees import degrees
+    from gimv._algorithms.hits import hits
+    from gimv._algorithms.iterate import iterate
     from gimv._algorithms.pagerank import pagerank
     from gimv._algorithms.paths import bfs, sssp
+    from gimv._algorithms.radius import radius
+    from gimv._algorithms.rwr import rwr
+    from gimv._algorithms.triangles import triangles
     from gimv._cluster import Cluster
     from gimv._convert import convert
     from gimv._graph import Graph
@@ -37,12 +44,19 @@ __all__ = [
     "Result",
     "RunError",
     "bfs",
+    "communities",
     "components",
     "convert",
+    "degrees",
+    "hits",
     "info",
+    "iterate",
     "pagerank",
+    "radius",
     "read",
+    "rwr",
     "sssp",
+    "triangles",
 ]
 
 # Imported on first use: Dask and Numba take a second to load, and `gimv --help` needs neither.
@@ -58,6 +72,13 @@ _MODULES = {
     "info": "_info",
     "pagerank": "_algorithms.pagerank",
     "read": "_read",
+    "communities": "_algorithms.communities",
+    "degrees": "_algorithms.degrees",
+    "hits": "_algorithms.hits",
+    "iterate": "_algorithms.iterate",
+    "radius": "_algorithms.radius",
+    "rwr": "_algorithms.rwr",
+    "triangles": "_algorithms.triangles",
     "sssp": "_algorithms.paths",
 }
 

@@ -4,96 +4,17 @@ import json
 import os
 import sys
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, NoReturn
 
 import click
 
 import gimv
-from gimv._formats import FORMATS, OUTPUT_FORMATS
+from gimv._formats import OUTPUT_FORMATS
+from gimv._options import INPUT, OUTPUT, PEGASUS, RUNNING, SEARCH, STOPPING, WALK, with_options
 
-Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
-COLUMN = "NAME|POSITION"
 TOOLS = ("cusparse", "scipy", "networkit")
-
-INPUT: dict[str, Decorator] = {
-    "format": click.option("--format", type=click.Choice(FORMATS), help="Skip detection."),
-    "directed": click.option(
-        "--directed/--undirected", default=None, help="Override what the input says."
-    ),
-    "src": click.option("--src", metavar=COLUMN, help="The source column. Positions start at 1."),
-    "dst": click.option("--dst", metavar=COLUMN, help="The destination column."),
-    "weight": click.option("--weight", metavar=COLUMN, help="The weight column."),
-    "unweighted": click.option("--unweighted", is_flag=True, help="Ignore any weights."),
-    "header": click.option(
-        "--header/--no-header", default=None, help="Whether the first row names the columns."
-    ),
-    "delimiter": click.option("--delimiter", metavar="CHARACTER", help="What divides the fields."),
-    "encoding": click.option(
-        "--encoding", metavar="NAME", help="If it is not UTF-8, marked UTF-16 or Windows-1252."
-    ),
-    "skip_rows": click.option(
-        "--skip-rows", default=0, metavar="N", help="Ignore the first N lines."
-    ),
-    "vertices": click.option("--vertices", metavar="FILE", help="More vertices, an id to a line."),
-    "duplicates": click.option(
-        "--duplicates",
-        type=click.Choice(["min", "max", "sum"]),
-        help="The weight that a repeated edge keeps.  [default: min]",
-    ),
-    "seed": click.option("--seed", default=0, show_default=True, help="For a generated graph."),
-}
-RUNNING: dict[str, Decorator] = {
-    "devices": click.option(
-        "--devices",
-        type=click.Choice(["auto", "cpu", "gpu", "hybrid"]),
-        default="auto",
-        show_default=True,
-        help="The kinds of worker to use.",
-    ),
-    "scheduler": click.option(
-        "--scheduler", metavar="ADDRESS", help="Use this Dask cluster, not an embedded one."
-    ),
-    "gpu_memory": click.option(
-        "--gpu-memory", metavar="SIZE", help="Budget for each GPU.  [default: what is free]"
-    ),
-    "host_memory": click.option(
-        "--host-memory", metavar="SIZE", help="Budget for each host.  [default: what is free]"
-    ),
-    "cpu_share": click.option(
-        "--cpu-share", type=float, metavar="FRACTION", help="Fix the CPU's share of the arcs."
-    ),
-}
-OUTPUT: dict[str, Decorator] = {
-    "output": click.option(
-        "-o", "--output", metavar="FILE", help="A .csv, .tsv or .parquet file, or - for CSV."
-    ),
-    "raw_ids": click.option(
-        "--raw-ids", is_flag=True, help="Leave ids that look like formulas as they are."
-    ),
-    "report": click.option("--report", metavar="FILE", help="Write the run's report as JSON."),
-}
-SEARCH: dict[str, Decorator] = {
-    "source": click.option(
-        "--source",
-        metavar="VERTEX",
-        multiple=True,
-        help="Start here. Repeatable.  [default: a Rodinia file's]",
-    ),
-    "output_format": click.option(
-        "--output-format", type=click.Choice(["rodinia"]), help="Write the result as Rodinia does."
-    ),
-}
-
-
-def _with(*groups: dict[str, Decorator]) -> Decorator:
-    def decorate(command: Callable[..., Any]) -> Callable[..., Any]:
-        for option in reversed([option for group in groups for option in group.values()]):
-            command = option(command)
-        return command
-
-    return decorate
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
@@ -108,14 +29,19 @@ def cli() -> None:
 
 @cli.command()
 @click.argument("graph")
-@click.option("--alpha", default=0.85, show_default=True, help="The chance of following an edge.")
-@click.option("--tol", default=1e-6, show_default=True, help="Stop at a total change below this.")
-@click.option("--max-iter", default=1000, show_default=True, help="Fail after this many.")
+@with_options(WALK, STOPPING)
 @click.option("--iterations", type=int, help="Run exactly this many.")
 @click.option("--personalization", metavar="FILE", help="Rows of vertex and restart weight.")
 @click.option("--restart-at", metavar="VERTEX", multiple=True, help="Restart here. Repeatable.")
 @click.option("--dtype", type=click.Choice(["float32", "float64"]), help="Fix the precision.")
-@_with(INPUT, RUNNING, OUTPUT)
+@click.option(
+    "--method",
+    type=click.Choice(["pull", "push"]),
+    default="pull",
+    show_default=True,
+    help="push follows the residual.",
+)
+@with_options(INPUT, RUNNING, OUTPUT, PEGASUS)
 def pagerank(graph: str, restart_at: tuple[str, ...], **options: Any) -> None:
     """Rank the vertices of GRAPH."""
     _run("pagerank", graph, {**options, "restart_at": restart_at or None})
@@ -124,7 +50,7 @@ def pagerank(graph: str, restart_at: tuple[str, ...], **options: Any) -> None:
 @cli.command()
 @click.argument("graph")
 @click.option("--strong", is_flag=True, help="Follow the edges' direction.")
-@_with(INPUT, RUNNING, OUTPUT)
+@with_options(INPUT, RUNNING, OUTPUT, PEGASUS)
 def components(graph: str, **options: Any) -> None:
     """Label the components of GRAPH."""
     _run("components", graph, options)
@@ -132,7 +58,7 @@ def components(graph: str, **options: Any) -> None:
 
 @cli.command()
 @click.argument("graph")
-@_with(SEARCH)
+@with_options(SEARCH)
 @click.option("--depth-limit", type=int, metavar="N", help="Go no further than this.")
 @click.option(
     "--method",
@@ -146,7 +72,7 @@ def components(graph: str, **options: Any) -> None:
     type=click.Choice(["local", "even", "strided"]),
     help="How a GPU divides the edges.  [default: for each level]",
 )
-@_with(INPUT, RUNNING, OUTPUT)
+@with_options(INPUT, RUNNING, OUTPUT)
 def bfs(graph: str, source: tuple[str, ...], **options: Any) -> None:
     """Count the edges from a source to each vertex of GRAPH."""
     _run("bfs", graph, {**options, "source": source or None})
@@ -154,7 +80,7 @@ def bfs(graph: str, source: tuple[str, ...], **options: Any) -> None:
 
 @cli.command()
 @click.argument("graph")
-@_with(SEARCH, INPUT, RUNNING, OUTPUT)
+@with_options(SEARCH, INPUT, RUNNING, OUTPUT)
 def sssp(graph: str, source: tuple[str, ...], **options: Any) -> None:
     """Find the shortest paths from a source in GRAPH, by weight."""
     _run("sssp", graph, {**options, "source": source or None})
@@ -162,9 +88,62 @@ def sssp(graph: str, source: tuple[str, ...], **options: Any) -> None:
 
 @cli.command()
 @click.argument("graph")
+@click.option("--distribution", is_flag=True, help="Write how many vertices have each degree.")
+@with_options(INPUT, RUNNING, OUTPUT)
+def degrees(graph: str, **options: Any) -> None:
+    """Count the edges at each vertex of GRAPH."""
+    _run("degrees", graph, options)
+
+
+@cli.command()
+@click.argument("graph")
+@with_options({"source": SEARCH["source"]})
+@click.option("--top", default=10, show_default=True, metavar="K", help="Rows for each source.")
+@with_options(WALK, STOPPING, INPUT, RUNNING, OUTPUT)
+def rwr(graph: str, source: tuple[str, ...], **options: Any) -> None:
+    """Find the vertices of GRAPH nearest to each source, by a random walk with restart."""
+    _run("rwr", graph, {**options, "source": source or None})
+
+
+@cli.command()
+@click.argument("graph")
+@click.option("--exact", is_flag=True, help="Search from every vertex, instead of estimating.")
+@with_options(INPUT, RUNNING, OUTPUT, PEGASUS)
+def radius(graph: str, **options: Any) -> None:
+    """Estimate each vertex's radius, and the diameter of GRAPH."""
+    _run("radius", graph, options)
+
+
+@cli.command()
+@click.argument("graph")
+@with_options(STOPPING, INPUT, RUNNING, OUTPUT)
+def hits(graph: str, **options: Any) -> None:
+    """Score the hubs and authorities of GRAPH."""
+    _run("hits", graph, options)
+
+
+@cli.command()
+@click.argument("graph")
+@with_options(INPUT, RUNNING, OUTPUT)
+def triangles(graph: str, **options: Any) -> None:
+    """Count the triangles at each vertex of GRAPH, and its clustering coefficient."""
+    _run("triangles", graph, options)
+
+
+@cli.command()
+@click.argument("graph")
+@click.option("--iterations", default=10, show_default=True, help="The most to run.")
+@with_options(INPUT, RUNNING, OUTPUT)
+def communities(graph: str, **options: Any) -> None:
+    """Find communities in GRAPH by label propagation."""
+    _run("communities", graph, options)
+
+
+@cli.command()
+@click.argument("graph")
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 @click.option("--verify", is_flag=True, help="Check every block of a stored graph.")
-@_with(INPUT, RUNNING)
+@with_options(INPUT, RUNNING)
 def info(graph: str, as_json: bool, verify: bool, **options: Any) -> None:
     """Say what GRAPH holds, and what was assumed in reading it."""
     from gimv import _summary
@@ -180,7 +159,7 @@ def info(graph: str, as_json: bool, verify: bool, **options: Any) -> None:
 @click.option(
     "--output-format", type=click.Choice(OUTPUT_FORMATS), help="By default, from the name of OUT."
 )
-@_with(INPUT, RUNNING, {"raw_ids": OUTPUT["raw_ids"]})
+@with_options(INPUT, RUNNING, {"raw_ids": OUTPUT["raw_ids"]})
 def convert(graph: str, out: str, output_format: str | None, raw_ids: bool, **options: Any) -> None:
     """Write GRAPH to OUT: .gimv (the stored form), .parquet, .mtx, .rodinia, .csv, .tsv or .txt.
 
@@ -208,7 +187,7 @@ def convert(graph: str, out: str, output_format: str | None, raw_ids: bool, **op
     help="A tool to time as well. Repeatable.  [default: all]",
 )
 @click.option("--json", "json_path", metavar="FILE", help="Also write every timing here.")
-@_with(RUNNING)
+@with_options(RUNNING)
 def bench(graphs: tuple[str, ...], json_path: str | None, **options: Any) -> None:
     """Time PageRank and components on GRAPHS (by default rmat:18), beside other tools."""
     from gimv import _output

@@ -2,7 +2,7 @@
 
 import os
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import cached_property
 from typing import Any
 
@@ -14,6 +14,7 @@ from gimv.scheduler.origin import Origin
 from gimv.scheduler.residence import Residence
 from gimv.scheduler.session import Session
 from gimv.tasks import id_table
+from gimv.tasks.arrays import HostArray
 from gimv.tasks.errors import InputError
 from gimv.tasks.store import StoredGraph
 
@@ -38,6 +39,7 @@ class Graph:
         self._load_seconds = seconds
         self._unverified = verify
         self._residences: dict[Session, Residence] = {}
+        self._derived: dict[str, Graph] = {}  # other graphs that algorithms have made of it
         self._lock = threading.RLock()
 
     @property
@@ -68,6 +70,8 @@ class Graph:
         while self._residences:
             self._residences.popitem()[1].release()
         self._origin.release()
+        while self._derived:
+            self._derived.popitem()[1].release()
 
     def __repr__(self) -> str:
         manifest = self._manifest
@@ -123,6 +127,15 @@ class Graph:
                     self._origin = self._origin.renewed(session)
                 self._residences[session] = Residence(self._origin, session)
             return self._residences[session]
+
+    def _source_ranks(self, source: Any) -> HostArray:
+        """Ascending and distinct."""
+        if source is None and (source := self._reading.start) is None:
+            raise InputError("this needs a source; name a vertex with --source")
+        several = isinstance(source, Iterable) and not isinstance(source, str)
+        if not (ids := list(source) if several else [source]):
+            raise InputError("source must name at least one vertex")
+        return np.unique(self._ids.ranks(ids, "source"))
 
     def _require_nonnegative_weights(self, algorithm: str) -> None:
         least, _, greatest = self._weight_extremes

@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv
@@ -18,6 +19,7 @@ from gimv._formats.values import is_text
 from gimv.tasks.errors import InputError, RunError
 
 DELIMITERS = {".csv": ",", ".tsv": "\t"}
+PEGASUS = {"pagerank": "v", "component": "msf", "radius": "bsf"}
 FORMULA = r"(?s)^(=|[-+@].*[(|!])"
 
 
@@ -105,6 +107,25 @@ def write_rodinia(table: pa.Table, path: str) -> None:
             vertex, cost = batch["vertex"].cast(pa.string()), batch["distance"].fill_null(-1)
             lines = pc.binary_join_element_wise(vertex, cost.cast(pa.string()), ") cost:")
             write_rows(pa.table([lines], ["line"]), file, ",")
+
+
+def write_pegasus(table: pa.Table, path: str) -> None:
+    """A line for each vertex: its id, a tab, and its tagged value."""
+    if is_text(table["vertex"]):
+        raise InputError("PEGASUS's format needs integer ids, and these are text")
+    if path != "-":
+        check_writable(path)
+    with writing(path) as file:
+        for batch in table.to_batches(1 << 20):
+            first, *others = batch.columns[1:]
+            texts = [
+                first.cast(pa.string()),
+                *(np.char.mod("%.2f", each.to_numpy()) for each in others),
+            ]
+            tagged = pc.binary_join_element_wise(
+                PEGASUS[table.column_names[1]], pc.binary_join_element_wise(*texts, ":"), ""
+            )
+            write_rows(pa.table([batch["vertex"], tagged], ["id", "value"]), file, "\t")
 
 
 def defuse(table: pa.Table) -> pa.Table:

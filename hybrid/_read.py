@@ -128,7 +128,7 @@ def read(
             if found.lazy
             else _cluster.for_building(cluster, 2 * found.edges)
         )
-        origin, reading = _build(found, request, session, progress)
+        origin, reading = build(found, request, session, progress)
     if origin.manifest.weights_differed and duplicates is None:
         warnings.warn(
             "some repeated edges had different weights, and each kept its least; "
@@ -146,7 +146,7 @@ def as_graph(graph: Any, cluster: "_cluster.Cluster | None") -> Graph:
     return graph if isinstance(graph, Graph) else read(graph, cluster=cluster)
 
 
-def _build(
+def build(
     source: Source, request: Request, session: Session | None, progress: Progress
 ) -> tuple[Origin, Reading]:
     readings: list[Reading] = []
@@ -180,7 +180,7 @@ def _build_again(source: Source, request: Request, session: Session | None) -> O
     if source.lazy:
         session = session or _cluster.for_running(None)
     with Progress("Reading again") as progress, warnings.catch_warnings(action="ignore"):
-        return _build(source, request, session, progress)[0]
+        return build(source, request, session, progress)[0]
 
 
 def _delimiter(given: Any) -> str | None:

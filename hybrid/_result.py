@@ -37,7 +37,7 @@ class Result:
 
     def top(self, k: int = 10) -> pd.DataFrame:
         """The ``k`` highest scores, furthest vertices, or largest groups with their ``size``."""
-        ranks = _largest(self._values, k)
+        ranks = largest(self._values, k)
         return pa.table(
             {"vertex": self._ids.take(ranks), self._column: self._values[ranks]}
         ).to_pandas()
@@ -52,13 +52,15 @@ class Result:
         """Write a ``.csv``, ``.tsv`` or ``.parquet`` file, whole or not at all.
 
         In CSV and TSV, a text id that a spreadsheet would run as a formula gets a leading
-        apostrophe, unless ``raw_ids`` is set. ``output_format="rodinia"`` writes distances as
-        Rodinia does, whatever the name.
+        apostrophe, unless ``raw_ids`` is set. Whatever the name, ``output_format="rodinia"`` writes
+        distances as Rodinia does, and ``"pegasus"`` writes PageRank, components and radii.
         """
         if output_format is None:
             _output.write_table(self.to_arrow(), os.fspath(path), raw_ids=raw_ids)
         elif output_format == "rodinia" and self._column == "distance":
             _output.write_rodinia(self.to_arrow(), os.fspath(path))
+        elif output_format == "pegasus" and self._column in _output.PEGASUS:
+            _output.write_pegasus(self.to_arrow(), os.fspath(path))
         else:
             raise InputError(f"a result of {self._column} has no output format {output_format!r}")
 
@@ -75,18 +77,64 @@ class Result:
         return values
 
 
+class Columns(Result):
+    """Several values for each vertex. `top` goes by the column ``key``."""
+
+    def __init__(
+        self,
+        ids: Ids,
+        columns: dict[str, HostArray],
+        key: str,
+        report: Report,
+        summary: str | None = None,
+    ) -> None:
+        super().__init__(ids, key, columns[key], report)
+        self._columns = columns
+        self._summary = summary
+
+    def to_arrow(self) -> pa.Table:
+        return pa.table({"vertex": self._ids.all(), **self._columns})
+
+    def top(self, k: int = 10) -> pd.DataFrame:
+        ranks = largest(self._values, k)
+        chosen = {name: values[ranks] for name, values in self._columns.items()}
+        return pa.table({"vertex": self._ids.take(ranks), **chosen}).to_pandas()
+
+    def _describe(self) -> str:
+        return self._summary or super()._describe()
+
+
+class Listing(Result):
+    """Rows that are not one for each vertex. `top` goes by the column ``key``."""
+
+    def __init__(self, table: pa.Table, key: str, report: Report, summary: str) -> None:
+        super().__init__(Ids(range(len(table))), key, table[key].to_numpy(), report)
+        self._table = table
+        self._summary = summary
+
+    def to_arrow(self) -> pa.Table:
+        return self._table
+
+    def top(self, k: int = 10) -> pd.DataFrame:
+        return self._table.take(largest(self._values, k)).to_pandas()
+
+    def _describe(self) -> str:
+        return self._summary
+
+
 class Labels(Result):
     """The values are ranks of ids, and name groups."""
 
     def top(self, k: int = 10) -> pd.DataFrame:
         sizes = np.bincount(self._values)
-        ranks = _largest(sizes, k)
+        ranks = largest(sizes, k)
         ranks = ranks[sizes[ranks] > 0]
         return pa.table({self._column: self._ids.take(ranks), "size": sizes[ranks]}).to_pandas()
 
     def _describe(self) -> str:
-        groups = np.count_nonzero(self._values == np.arange(len(self), dtype=np.uint32))
-        return f"{groups:,} {self._column}{'s' * int(groups != 1)} among {len(self):,} vertices"
+        groups = np.count_nonzero(np.bincount(self._values))
+        several = f"{self._column}s".replace("ys", "ies")
+        return f"{groups:,} {self._column if groups == 1 else several} among {len(self):,} vertices"
 
     def _shown(self, values: HostArray) -> Any:
         return self._ids.take(values)
@@ -121,7 +169,7 @@ class Distances(Result):
 
     def top(self, k: int = 10) -> pd.DataFrame:
         reached = np.flatnonzero(~self._unreached)
-        ranks = reached[_largest(self._values[reached].astype(self.report.dtype), k)]
+        ranks = reached[largest(self._values[reached].astype(self.report.dtype), k)]
         return _with_nullable_integers(self._rows(self._ids.take(ranks), ranks))
 
     def _rows(self, ids: pa.Array, ranks: slice | HostArray) -> pa.Table:
@@ -169,7 +217,7 @@ class ConvergenceError(RunError):
         )
 
 
-def _largest(values: HostArray, k: int) -> HostArray:
+def largest(values: HostArray, k: int) -> HostArray:
     """The indices of the ``k`` largest, largest first, with ties in ascending order."""
     _checks.count("k", k, 0)
     if not (k := min(k, len(values))):
@@ -178,4 +226,7 @@ def _largest(values: HostArray, k: int) -> HostArray:
     chosen = np.concatenate([np.flatnonzero(values > least), np.flatnonzero(values == least)[:k]])[
         :k
     ]
-    return chosen[np.argsort(-values[chosen], kind="stable")]
+    chosen = np.sort(chosen)[
+        ::-1
+    ]  # a stable sort that is then reversed: unsigned values have no negative
+    return chosen[np.argsort(values[chosen], kind="stable")][::-1]

@@ -12,7 +12,7 @@ from gimv._result import Result
 def summarize(name: str, graph: Graph, result: Result) -> str:
     report, top = result.report, result.top()
     seconds = report.seconds
-    shares = report.epochs[-1].shares
+    shares = report.epochs[-1].shares if report.epochs else {}
     working = ", ".join(f"{worker} {share:.0%}" for worker, share in shares.items() if share)
     cells = [[str(column), *map(_cell, top[column].tolist())] for column in top.columns]
     widths = [max(map(len, column)) for column in cells]

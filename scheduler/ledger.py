@@ -21,6 +21,7 @@ class Ledger:
         self._load = load_seconds
         self._prepare: float | None = None
         self._kernel = 0.0
+        self._findings: tuple[float, ...] = ()
         self._traversed: int | None = None
         self._workers: dict[str, WorkerReport] = {}
         self._epochs: list[EpochReport] = []
@@ -66,6 +67,7 @@ class Ledger:
             (each.traversed_edges for each in timings.values() if each.traversed_edges is not None),
             None,
         )
+        self._findings = tuple(each for timing in timings.values() for each in timing.findings)
         self._epochs.append(
             EpochReport(
                 iterations=iterations,
@@ -95,6 +97,7 @@ class Ledger:
             epochs=tuple(self._epochs),
             recoveries=self.recoveries,
             _notes=tuple(self.notes),
+            _findings=self._findings,
             traversed_edges=self._traversed,
             teps=None if self._traversed is None else self._traversed / self._kernel,
         )

@@ -1,7 +1,8 @@
 """The account of a run: who did what in each epoch, and how long it took."""
 
 import math
-from dataclasses import asdict, dataclass
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from dask.utils import format_bytes, format_time
@@ -63,13 +64,16 @@ class Report(_Record):
     levels: int | None = None
     traversed_edges: int | None = None
     teps: float | None = None
+    _findings: tuple[float, ...] = ()
 
     def to_dict(self) -> dict[str, Any]:
         """The report as plain values, ready for `json.dump`."""
-        return {name: value for name, value in asdict(self).items() if name != "_notes"}
+        return {name: value for name, value in asdict(self).items() if name[0] != "_"}
 
     def explain(self) -> str:
         """A few sentences on how the work was divided, and why."""
+        if not self.epochs:
+            return "The graph already held the answer, so no epoch ran."
         last = self.epochs[-1]
         shares = ", ".join(f"{name} {share:.0%}" for name, share in last.shares.items() if share)
         epochs = f"{len(self.epochs)} epoch{'s' * (len(self.epochs) > 1)}"
@@ -95,6 +99,21 @@ class Report(_Record):
         if retries := reasons.count("retry"):
             sentences.append(f"An idle worker was tried again {_times(retries)}.")
         return " ".join([*sentences, *self._notes])
+
+
+def joined(reports: Sequence[Report]) -> Report:
+    """Of runs on one graph that came one after another."""
+    load = reports[0].seconds.load
+    prepare, compute, kernel = (
+        sum(each.seconds[name] for each in reports) for name in ("prepare", "compute", "kernel")
+    )
+    return replace(
+        max(reports, key=lambda each: math.inf if each.residual is None else each.residual),
+        iterations=sum(each.iterations for each in reports),
+        seconds=Seconds(load, prepare, compute, kernel, load + prepare + compute),
+        epochs=tuple(epoch for each in reports for epoch in each.epochs),
+        recoveries=sum(each.recoveries for each in reports),
+    )
 
 
 def _times(count: int) -> str:

@@ -26,6 +26,7 @@ from gimv.tasks.errors import (
 )
 from gimv.tasks.job import Spec
 from gimv.tasks.plan import FINAL, Cursor, EpochPlan, Outcome, Pace, Snapshot, Stopping
+from gimv.tasks.sweep_job import SweepSpec
 
 SNAPSHOT_SECONDS = 2.0  # of work, at least, between snapshots
 MAX_FRUITLESS_RECOVERIES = 12  # in a row, with no epoch finished between them
@@ -175,7 +176,7 @@ class Run:
             run=self._id,
             generation=self._generation,
             number=self._number,
-            spec=spec,
+            spec=spec.for_later_epochs() if isinstance(spec, SweepSpec) and not fresh else spec,
             blocks=None if informed <= residence.has_blocks else workload.blocks,
             shares=shares,
             cursor=self.cursor,

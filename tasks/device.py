@@ -17,6 +17,7 @@ from gimv.tasks.threads import Pool
 
 if TYPE_CHECKING:
     from gimv.tasks.traversal.kernels import TraversalKernels
+    from gimv.tasks.traversal.mining_kernels import MiningKernels
 
 Kind = Literal["cpu", "gpu"]
 PIECE_BYTES = 8 << 20  # a GPU merges and reorders vectors this much at a time
@@ -193,6 +194,9 @@ class Device(Protocol):
 
     @property
     def traversal(self) -> "TraversalKernels": ...
+
+    @property
+    def mining(self) -> "MiningKernels": ...
 
     def phase(self, name: str) -> AbstractContextManager[None]:
         """Names a stretch of work for a profiler."""

@@ -4,7 +4,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 
-from gimv.tasks.expression import Node
+from gimv.tasks.expression import FUNCTIONS, Node
 from gimv.tasks.program import Traced
 
 C_TYPES = {
@@ -16,6 +16,7 @@ C_TYPES = {
     "float32": "float",
     "float64": "double",
 }
+_CALLED = {"//": "floor_divide", "%": "floor_remainder", "**": "pow"}  # in CUDA
 
 
 def _merge(program: Traced) -> tuple[Node, ...]:
@@ -102,6 +103,8 @@ class _Cuda(_Writer):
                 return f"{operands[0]} < {zero} ? {zero} - {operands[0]} : {operands[0]}"
             case "select", _:
                 return "{} ? {} : {}".format(*operands)
+            case name, _ if name in FUNCTIONS or name in _CALLED:
+                return f"{_CALLED.get(name, name)}({', '.join(operands)})"
         return f" {node.op} ".join(operands)
 
     def definition(
@@ -144,6 +147,8 @@ class _Numba(_Writer):
                 return f"abs({operands[0]})"
             case "select", _:
                 return "{1} if {0} else {2}".format(*operands)
+            case name, _ if name in FUNCTIONS:
+                return f"np.{name}({operands[0]})"
         return f" {node.op} ".join(operands)
 
     def definition(

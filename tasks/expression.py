@@ -1,10 +1,11 @@
 """Tracing: call a plain Python function on symbols, and get the expression that it computes."""
 
+import math
 import operator
 from collections.abc import Callable
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -13,6 +14,8 @@ from gimv.tasks.errors import InputError
 MAX_PATHS = 256
 MAX_BRANCHES = 64  # on one path: a loop whose end depends on a value would branch for ever
 COMPARISONS = ("<", "<=", ">", ">=", "==", "!=")
+FUNCTIONS = ("sqrt", "exp", "log", "log2", "log1p", "tanh", "floor", "ceil")
+MAX_EXPONENT = 16  # a whole power up to this is multiplied out
 BITWISE = ("&", "|", "^", "<<", ">>")
 
 
@@ -49,9 +52,9 @@ def _binary(op: str, *, swapped: bool = False) -> Callable[["Symbol", Any], Any]
         dtype = _common_type(self, other)
         if op in BITWISE and dtype.startswith("float"):
             raise TypeError(f"{op} needs integers")
-        if op == "/" and not dtype.startswith("float"):
+        if op in ("/", "**") and not dtype.startswith("float"):
             dtype = "float64"
-        elif op in ("+", "-", "*", "<<", ">>") and dtype == "bool":
+        elif op in ("+", "-", "*", "//", "%", "<<", ">>") and dtype == "bool":
             dtype = "int64"
         operands = (cast(self, dtype), cast(other, dtype))
         result = "bool" if op in COMPARISONS else dtype
@@ -89,6 +92,9 @@ class Symbol:
     __sub__, __rsub__ = _binary("-"), _binary("-", swapped=True)
     __mul__, __rmul__ = _binary("*"), _binary("*", swapped=True)
     __truediv__, __rtruediv__ = _binary("/"), _binary("/", swapped=True)
+    __floordiv__, __rfloordiv__ = _binary("//"), _binary("//", swapped=True)
+    __mod__, __rmod__ = _binary("%"), _binary("%", swapped=True)
+    __rpow__ = _binary("**", swapped=True)
     __and__, __rand__ = _binary("&"), _binary("&", swapped=True)
     __or__, __ror__ = _binary("|"), _binary("|", swapped=True)
     __xor__, __rxor__ = _binary("^"), _binary("^", swapped=True)
@@ -100,11 +106,66 @@ class Symbol:
     def __neg__(self) -> Any:
         return operator.sub(0, self)
 
+    def __pos__(self) -> "Symbol":
+        return self
+
+    def __invert__(self) -> Any:
+        dtype = np.dtype(self.node.dtype)
+        if dtype.kind == "f":
+            raise TypeError("~ needs integers")
+        return self ^ ~np.zeros((), dtype)[()]
+
+    def __pow__(self, exponent: Any) -> Any:
+        if type(exponent) is int and 0 <= exponent <= MAX_EXPONENT:
+            return math.prod([self] * exponent)
+        return _binary("**")(self, exponent)
+
+    def __getattr__(self, name: str) -> Callable[[], "Symbol"]:
+        """NumPy's functions call an object's method of their own name."""
+        if name not in FUNCTIONS:
+            raise AttributeError(f"{name} is not among the functions: {', '.join(FUNCTIONS)}")
+        dtype = "float32" if self.node.dtype == "float32" else "float64"
+        return lambda: Symbol(Node(name, dtype, (cast(self, dtype),)))
+
+    def __float__(self) -> NoReturn:
+        raise TypeError("float() and the math module need a known number; use NumPy's functions")
+
+    def __index__(self) -> NoReturn:
+        raise TypeError("int(), range() and indexing need a known number")
+
     def __abs__(self) -> "Symbol":
         return Symbol(Node("abs", self.node.dtype, (self.node,)))
 
     def __bool__(self) -> bool:
         return _path.get().answer(cast(self, "bool"))
+
+
+def select(condition: Any, yes: Any, no: Any) -> Any:
+    """``yes if condition else no``, without a branch to explore."""
+    if not isinstance(condition, Symbol):
+        return yes if condition else no
+    dtype = _common_type(yes, no)
+    return Symbol(
+        Node("select", dtype, (cast(condition, "bool"), cast(yes, dtype), cast(no, dtype)))
+    )
+
+
+_BRANCHLESS: dict[Any, Any] = {
+    np.minimum: np.frompyfunc(lambda a, b: select(a < b, a, b), 2, 1),
+    np.maximum: np.frompyfunc(lambda a, b: select(a > b, a, b), 2, 1),
+}
+
+
+class Lanes(np.ndarray[Any, Any]):
+    """A vector of symbols. A branch in each lane's minimum would multiply the ways to explore."""
+
+    def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
+        def plain(items: Any) -> tuple[Any, ...]:
+            return tuple(np.asarray(each) if isinstance(each, Lanes) else each for each in items)
+
+        options |= {"out": plain(options["out"])} if "out" in options else {}
+        result = getattr(_BRANCHLESS.get(ufunc, ufunc), method)(*plain(inputs), **options)
+        return result.view(Lanes) if isinstance(result, np.ndarray) else result
 
 
 def trace(name: str, call: Callable[[], Any], dtype: str, width: int) -> tuple[Node, ...]:
@@ -122,6 +183,8 @@ def trace(name: str, call: Callable[[], Any], dtype: str, width: int) -> tuple[N
         path = _Path(preset)
         _path.set(path)
         returned = call()
+        if isinstance(returned, np.ndarray) and not returned.ndim:
+            returned = returned.item()
         values = list(returned) if isinstance(returned, np.ndarray | tuple | list) else [returned]
         if len(values) not in (1, width):
             raise TypeError(f"it returns {len(values)} values, not {width}")
@@ -136,5 +199,5 @@ def trace(name: str, call: Callable[[], Any], dtype: str, width: int) -> tuple[N
 
     try:
         return explore(())
-    except (TypeError, AttributeError, OverflowError) as error:
+    except Exception as error:  # the function is the user's
         raise InputError(f"cannot compile {name}: {error}") from error

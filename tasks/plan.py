@@ -169,3 +169,4 @@ class Timing:
     snapshot: str | None
     streamed_bytes: int | None = None  # in all, by a traversal: it moves only what it needs
     traversed_edges: int | None = None
+    findings: tuple[float, ...] = ()  # of the whole graph, beside the values

@@ -9,7 +9,7 @@ from typing import Any, Literal
 import numpy as np
 
 from gimv.tasks.arrays import HostArray
-from gimv.tasks.expression import Node, Symbol, trace
+from gimv.tasks.expression import Lanes, Node, Symbol, trace
 
 Reduction = Literal["sum", "min", "max", "or", "and"]
 Function = Callable[..., Any]
@@ -19,6 +19,8 @@ class GraphArray(Enum):
     """Per-vertex arrays that a worker derives from its own copy of the graph."""
 
     OUT_WEIGHT = "out_weight"  # the out-degree, when the program uses no weights
+    OUT_DEGREE = "out_degree"
+    IN_DEGREE = "in_degree"
     RANK = "rank"
 
 
@@ -26,7 +28,7 @@ class GraphArray(Enum):
 class SparseArray:
     """A per-vertex array that is zero except at some ranks."""
 
-    ranks: HostArray
+    ranks: HostArray | slice
     values: HostArray
 
 
@@ -50,6 +52,16 @@ class Traced:
     @property
     def value_bytes(self) -> int:
         return self.width * np.dtype(self.dtype).itemsize
+
+    def inputs(self) -> set[tuple[str, int]]:
+        """The kind and the index of each one that the functions read."""
+        waiting = [*self.initial, *self.send, *self.combine2, *self.assign, *self.terms]
+        seen: dict[int, Node] = {}
+        while waiting:
+            if id(node := waiting.pop()) not in seen:
+                seen[id(node)] = node
+                waiting += node.operands
+        return {node.value for node in seen.values() if node.op == "input"}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -103,7 +115,7 @@ class SweepProgram:
 
         def value(kind: str) -> Any:
             lanes = [symbol(kind, lane, dtype, dtype) for lane in range(width)]
-            return lanes[0] if width == 1 else np.array(lanes, dtype=object)
+            return lanes[0] if width == 1 else np.array(lanes, dtype=object).view(Lanes)
 
         def scope(*scalars: str) -> SimpleNamespace:
             return SimpleNamespace(

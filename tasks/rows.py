@@ -155,10 +155,27 @@ class RowShelf:
         for index in self._homes.streamed:
             for side in sides:
                 check()
-                rows = self._upload(side, self._blocks[index].rows)
-                self.moved_bytes += rows.offsets.nbytes + rows.columns.nbytes
-                yield rows
-                del rows
+                yield self._stream(side, index)
+
+    def side_by_side(self, check: Check) -> Iterator[list[Rows]]:
+        """The same rows of every side."""
+        if self._homes.resident:
+            yield list(filter(None, map(self.resident, self.sides)))
+        for index in self._homes.streamed:
+            check()
+            yield [self._stream(side, index) for side in self.sides]
+
+    def up_to(self, side: Side, stop: int, check: Check) -> Iterator[Rows]:
+        """Every row of the graph before ``stop``, whoever it belongs to, and perhaps more."""
+        if self._device.kind == "cpu":
+            yield self._upload(side, Span(0, stop))
+            return
+        if (rows := self.resident(side)) and rows.rows.start < stop:
+            yield rows
+        for index, block in enumerate(self._blocks):
+            if index not in self._homes.resident and block.rows.start < stop:
+                check()
+                yield self._stream(side, index)
 
     def active(
         self, side: Side, bits: DeviceArray, listed: DeviceArray, check: Check
@@ -209,6 +226,11 @@ class RowShelf:
     def _span(self, blocks: range) -> Span | None:
         """A worker's blocks are consecutive, and so are their rows."""
         return next(iter(union(self._blocks[index].rows for index in blocks)), None)
+
+    def _stream(self, side: Side, block: int) -> Rows:
+        rows = self._upload(side, self._blocks[block].rows)
+        self.moved_bytes += sum(each.nbytes for each in rows[1:4] if each is not None)
+        return rows
 
     def _upload(self, side: Side, rows: Span) -> Rows:
         csr, upload = self.csr(side), self._device.upload

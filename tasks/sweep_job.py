@@ -1,7 +1,7 @@
 """Runs a sweep program on one worker."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from types import SimpleNamespace
 from typing import Any
@@ -41,6 +41,12 @@ class SweepSpec:
             tuple(program.arrays.values()),
             tuple(program.sums),
             program.residual,
+        )
+
+    def for_later_epochs(self) -> "SweepSpec":
+        """Only an owner that starts afresh reads the user's arrays, which may be large."""
+        return replace(
+            self, arrays=tuple(each for each in self.arrays if isinstance(each, GraphArray))
         )
 
     @property
@@ -137,6 +143,9 @@ class SweepJob:
             return self._device.upload(array)
         if source is GraphArray.RANK:
             array[:] = graph.rank
+        elif source is GraphArray.IN_DEGREE:
+            array[: graph.manifest.connected] = np.diff(graph.incoming.offsets)
         else:
-            array[: graph.manifest.connected] = graph.out_weight(weighted=traced.weighted)
+            weighted = traced.weighted and source is GraphArray.OUT_WEIGHT
+            array[: graph.manifest.connected] = graph.out_weight(weighted=weighted)
         return self.holding.arrays.setdefault((source, traced.dtype), self._device.upload(array))

@@ -13,6 +13,10 @@ from scipy.sparse import csgraph
 
 import gimv
 from gimv.scheduler.embedded import count_gpus, has_gpu
+from gimv.tasks.plan import Homes
+from gimv.tasks.site import Site
+from gimv.tasks.store import StoredGraph
+from gimv.tasks.traversal.team import Team
 
 HAS_GPU = has_gpu()
 REAL = [
@@ -130,6 +134,42 @@ def awkward_shapes(size):
 
 def distance(result, expected):
     return np.abs(column(result) - expected).sum()
+
+
+def run_alone(spec, graph, device, streamed=0.0):
+    """Without a cluster. On a GPU, the fraction ``streamed`` of the blocks is not resident."""
+    stored = graph._stored
+    blocks, site = (
+        spec.cut(stored, device.pool),
+        Site(StoredGraph.find(stored.folder.name), device, ""),
+    )
+    job, cut = spec.open(site, blocks), int(streamed * len(blocks)) * (device.kind == "gpu")
+    job.arrange(Homes(0, 0, cut, len(blocks)), 0, 0, lambda: None)
+    done = job.run(Team(device, None, [], True, 0), lambda: None), job.conclude()
+    values = np.empty(job.values.shape, np.uint32)
+    device.gather(job.values, stored.position, values)
+    site.close()
+    return values, done, job
+
+
+def oracle_communities(matrix, iterations):
+    arcs, labels = sparse.coo_array(matrix), np.arange(matrix.shape[0])
+    ends = np.column_stack([np.r_[arcs.row, arcs.col], np.r_[arcs.col, arcs.row]])
+    ends = ends[ends[:, 0] != ends[:, 1]]
+    for _ in range(iterations):
+        votes = sparse.csr_array(
+            (np.ones(len(ends)), (ends[:, 0], labels[ends[:, 1]])), matrix.shape
+        )
+        labels = np.where(np.diff(votes.indptr) > 0, votes.argmax(axis=1), labels)
+    return labels
+
+
+def oracle_triangles(matrix):
+    """At each vertex, its triangles and the arcs between its neighbours."""
+    arcs = sparse.csr_array(matrix != 0, dtype=np.int64)
+    arcs = arcs - sparse.diags_array(arcs.diagonal(), dtype=np.int64)
+    edges = sparse.csr_array((arcs + arcs.T) != 0, dtype=np.int64)
+    return ((edges @ edges) * edges).sum(axis=1) // 2, ((edges @ arcs) * edges).sum(axis=1)
 
 
 def until(condition, seconds=30):

@@ -32,11 +32,13 @@ PROGRAMS = [
     LABELS,
     replace(LABELS, dtype="float32", combine_all="max", width=3),
     replace(LABELS, dtype="uint64", combine_all="and", width=4),
+    replace(LABELS, assign=lambda a, b, v: np.log1p(a // b) % 3 + a**0.5 // 2 + a % b),
     replace(LABELS, dtype="int32", combine_all="sum"),
 ]
 SOURCES = [
     sources.graph_source(),
     sources.traversal_source(),
+    sources.mining_source(),
     *map(sources.build_source, ["int64", "float32", "float64"]),
     *(sources.program_source(program.trace(), 227 << 10) for program in PROGRAMS),
     sources.program_source(PROGRAMS[0].trace(), 64 << 10),
@@ -69,8 +71,10 @@ def halve(a, b, v):
 @pytest.mark.parametrize(
     ("assign", "message"),
     [
-        (lambda a, b, v: a % b, "%"),
-        (lambda a, b, v: math.sqrt(a), "real number"),
+        (lambda a, b, v: a @ b, "@"),
+        (lambda a, b, v: math.sqrt(a), "the math module"),
+        (lambda a, b, v: np.sin(a), "sin"),
+        (lambda a, b, v: [1, 2][a], "indexing"),
         (lambda a, b, v: v.missing, "missing"),
         (lambda a, b, v: (a, b), "returns 2 values"),
         (halve, "a loop"),

@@ -10,40 +10,21 @@ from support import (
     check_paths,
     from_arcs,
     random_matrix,
+    run_alone,
     scipy_strong_labels,
 )
 
 import gimv
 from gimv.tasks.edges import NO_VERTEX
-from gimv.tasks.plan import Homes
-from gimv.tasks.site import Site
-from gimv.tasks.store import StoredGraph
 from gimv.tasks.traversal import scc, search, sssp
 from gimv.tasks.traversal.bfs import BfsSpec
 from gimv.tasks.traversal.kernels import UNREACHED
-from gimv.tasks.traversal.team import Team
 
 METHODS = [{}, {"legacy": True}, *({"balance": each} for each in ("local", "even", "strided"))]
 
 
-def run(spec, graph, device, streamed=0.0):
-    """On a GPU, the fraction ``streamed`` of the blocks is not resident."""
-    stored = graph._stored
-    blocks, site = (
-        spec.cut(stored, device.pool),
-        Site(StoredGraph.find(stored.folder.name), device, ""),
-    )
-    job, cut = spec.open(site, blocks), int(streamed * len(blocks)) * (device.kind == "gpu")
-    job.arrange(Homes(0, 0, cut, len(blocks)), 0, 0, lambda: None)
-    done = job.run(Team(device, None, [], True, 0), lambda: None), job.conclude()
-    values = np.empty(job.values.shape, np.uint32)
-    device.gather(job.values, stored.position, values)
-    site.close()
-    return values, done, job
-
-
 def check_bfs(graph, sources, device, streamed=0.0, **options):
-    values, done, job = run(BfsSpec(np.unique(sources), **options), graph, device, streamed)
+    values, done, job = run_alone(BfsSpec(np.unique(sources), **options), graph, device, streamed)
     parents, depths = np.where(values == NO_VERTEX, [-1, np.inf], values).T
     matrix, limit = as_matrix(graph), options.get("limit", np.inf)
     check_paths(matrix, sources, depths, parents.astype(int), weighted=False, limit=limit)
@@ -53,7 +34,7 @@ def check_bfs(graph, sources, device, streamed=0.0, **options):
 
 
 def check_sssp(graph, sources, device, streamed=0.0):
-    values, _, _ = run(sssp.SsspSpec(np.unique(sources)), graph, device, streamed)
+    values, _, _ = run_alone(sssp.SsspSpec(np.unique(sources)), graph, device, streamed)
     bits = values[:, :2].copy().view(np.int64)[:, 0]
     distances = bits if graph._manifest.weight_dtype == "int64" else bits.view(np.float64)
     parents = values[:, 2].view(np.int32)
@@ -67,7 +48,7 @@ def check_sssp(graph, sources, device, streamed=0.0):
 
 
 def check_scc(graph, device, streamed=0.0, **options):
-    values, done, _ = run(scc.SccSpec(**options), graph, device, streamed)
+    values, done, _ = run_alone(scc.SccSpec(**options), graph, device, streamed)
     np.testing.assert_array_equal(values[:, 0], scipy_strong_labels(as_matrix(graph)))
     return done[0]
 

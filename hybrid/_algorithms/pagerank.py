@@ -2,7 +2,10 @@
 
 import os
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from typing import Any
+
+import numpy as np
 
 from gimv import _checks, _engine
 from gimv._cluster import Cluster
@@ -11,7 +14,9 @@ from gimv._personalization import restart_distribution
 from gimv._read import as_graph
 from gimv._result import ConvergenceError, Result
 from gimv.tasks.errors import InputError
+from gimv.tasks.plan import Stopping
 from gimv.tasks.program import GraphArray, SparseArray, SweepProgram
+from gimv.tasks.traversal.push import PushSpec
 
 FLOAT32_TOL = 1e-6  # the least tolerance that float32's rounding usually lets a run reach
 # Beyond these and their inverses, a score over a total weight can leave the range of the type.
@@ -27,6 +32,7 @@ def pagerank(
     iterations: int | None = None,
     personalization: Mapping[Any, float] | str | os.PathLike[str] | None = None,
     restart_at: int | str | Iterable[Any] | None = None,
+    method: str = "pull",
     dtype: Any = None,
     unweighted: bool = False,
     cluster: Cluster | None = None,
@@ -48,6 +54,9 @@ def pagerank(
         Series from id to weight, or a file of such pairs. By default, anywhere.
     restart_at
         An id, or several, to restart at with equal chance.
+    method
+        ``"pull"`` sweeps every edge in each iteration. ``"push"`` passes on what is left,
+        from only the vertices that have much of it, until the scores are within ``tol`` in total.
     dtype
         ``"float32"`` or ``"float64"``. By default float32, unless ``tol``, the range of the
         weights or a stalled residual needs float64.
@@ -69,29 +78,32 @@ def pagerank(
     _checks.fraction("alpha", alpha)
     _checks.stopping(tol, max_iter, iterations)
     chosen = _checks.float_type(dtype)
+    _checks.choice("method", method, ("pull", "push"))
+    if method == "push" and (iterations is not None or alpha == 1):
+        raise InputError("the push method needs an alpha under 1, and takes no fixed iterations")
     graph = as_graph(graph, cluster)
     weighted = graph.weighted and not unweighted
-    if weighted:
-        graph._require_nonnegative_weights("PageRank")
-    if weighted and not _weights_within(graph, FLOAT64_WEIGHTS):
-        raise InputError("PageRank needs weights that are 0 or from 1e-290 to 1e290; rescale them")
-    extreme = weighted and not _weights_within(graph, FLOAT32_WEIGHTS)
+    extreme = weighted and needs_float64(graph, "PageRank")
     if extreme and chosen == "float32":
         raise InputError("the weights are too large or too small for float32; use --dtype float64")
     precise = extreme or tol < FLOAT32_TOL
     restart = restart_distribution(graph, personalization, restart_at)
-    program = _program(
-        graph.vertices, alpha, restart, chosen or ("float64" if precise else "float32"), weighted
-    )
-    scores, report = _engine.iterate(
-        graph,
-        program,
-        tol=tol,
-        max_iter=max_iter,
-        iterations=iterations,
-        may_widen=not chosen,
-        cluster=cluster,
-    )
+    if method == "push":
+        spec = PushSpec(alpha, tol, max_iter, restart, weighted)
+        words, report = _engine.run(graph, spec, Stopping(1), cluster)
+        scores, [bound] = words.view(np.float64).astype(chosen or "float64"), report._findings
+        report = replace(report, dtype=scores.dtype.name, converged=bound < tol, residual=bound)
+    else:
+        dtype = chosen or ("float64" if precise else "float32")
+        scores, report = _engine.iterate(
+            graph,
+            _program(graph.vertices, alpha, restart, dtype, weighted),
+            tol=tol,
+            max_iter=max_iter,
+            iterations=iterations,
+            may_widen=not chosen,
+            cluster=cluster,
+        )
     result = Result(graph._ids, "pagerank", scores[:, 0], report)
     if iterations is None and not report.converged:
         raise ConvergenceError(result, tol)
@@ -126,6 +138,16 @@ def _program(
         # each iteration, and keeps a float32 run from settling on a biased answer.
         residual=lambda sums: max(sums.change, (1 - alpha) * abs(sums.total - 1)),
     )
+
+
+def needs_float64(graph: Graph, algorithm: str) -> bool:
+    """For the range of its weights. Raises an error if a walk cannot use them at all."""
+    graph._require_nonnegative_weights(algorithm)
+    if not _weights_within(graph, FLOAT64_WEIGHTS):
+        raise InputError(
+            f"{algorithm} needs weights that are 0 or from 1e-290 to 1e290; rescale them"
+        )
+    return not _weights_within(graph, FLOAT32_WEIGHTS)
 
 
 def _weights_within(graph: Graph, limit: float) -> bool:

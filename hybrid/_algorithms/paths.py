@@ -11,7 +11,6 @@ from gimv._cluster import Cluster
 from gimv._graph import Graph
 from gimv._read import as_graph
 from gimv._result import Distances, Result
-from gimv.tasks.arrays import HostArray
 from gimv.tasks.errors import InputError
 from gimv.tasks.plan import Stopping
 from gimv.tasks.store import MAX_VERTICES
@@ -63,7 +62,7 @@ def bfs(
     graph = as_graph(graph, cluster)
     limit = MAX_VERTICES if depth_limit is None else min(int(depth_limit), MAX_VERTICES)
     return _search(
-        graph, BfsSpec(_sources(graph, source), limit, method == "legacy", balance), cluster
+        graph, BfsSpec(graph._source_ranks(source), limit, method == "legacy", balance), cluster
     )
 
 
@@ -93,7 +92,7 @@ def sssp(
     [0, 4, 6]
     """
     graph = as_graph(graph, cluster)
-    sources = _sources(graph, source)
+    sources = graph._source_ranks(source)
     if unweighted or not graph.weighted:
         return _search(graph, BfsSpec(sources, name="sssp"), cluster)
     graph._require_nonnegative_weights("SSSP")
@@ -116,12 +115,3 @@ def _search(graph: Graph, spec: BfsSpec, cluster: Cluster | None) -> Result:
     parents, depths = values.T
     report = replace(report, dtype="int64", levels=report.iterations)
     return Distances(graph._ids, depths, parents, report)
-
-
-def _sources(graph: Graph, source: Any) -> HostArray:
-    if source is None and (source := graph._reading.start) is None:
-        raise InputError("the search needs a source; name a vertex with --source")
-    several = isinstance(source, Iterable) and not isinstance(source, str)
-    if not (ids := list(source) if several else [source]):
-        raise InputError("source must name at least one vertex")
-    return np.unique(graph._ids.ranks(ids, "source"))

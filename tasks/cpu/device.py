@@ -12,6 +12,7 @@ from dask.system import CPU_COUNT
 from gimv.tasks.arrays import DType, HostArray, Span
 from gimv.tasks.cpu.build import CpuBuild
 from gimv.tasks.cpu.forest import CpuForest
+from gimv.tasks.cpu.mining import CpuMining
 from gimv.tasks.cpu.pack import pack
 from gimv.tasks.cpu.sweep import CpuSweep
 from gimv.tasks.cpu.traversal import CpuTraversal
@@ -52,6 +53,7 @@ class CpuDevice:
         self.pool = Pool()
         self.build = CpuBuild(self.pool)
         self.forest = CpuForest(self.pool)
+        self.mining = CpuMining(self.pool)
         self.traversal = CpuTraversal(self.pool)
         self._compiled: dict[Traced, CpuSweep] = {}
 

@@ -1,7 +1,6 @@
 """Runs the CPU's traversal kernels on its threads."""
 
-from collections.abc import Callable
-from typing import Any, NoReturn
+from typing import NoReturn
 
 import numpy as np
 
@@ -10,13 +9,11 @@ from gimv.tasks.cpu import bitmap, search, strong
 from gimv.tasks.cpu import paths as shortest
 from gimv.tasks.cpu.bitmap import address
 from gimv.tasks.cpu.jit import make_ready
+from gimv.tasks.cpu.launcher import CpuLauncher
 from gimv.tasks.device import Rows
 from gimv.tasks.edges import NO_VERTEX
-from gimv.tasks.threads import Pool
 from gimv.tasks.traversal.kernels import Balance, Front, Masks, Paths, Sweep, Wave, record
 
-THREAD_LOAD = 1 << 15  # vertices and arcs: less is done before another thread has woken
-TICKET_LOAD = 1 << 11
 _COMMON = bitmap.mark, bitmap.collect
 _SEARCH = search.push, search.pull, search.walk_levels
 _KERNELS = {
@@ -30,18 +27,17 @@ _KERNELS = {
         shortest.adopt,
         shortest.dijkstra,
     ),
+    "push": (*_COMMON, bitmap.match),
+    "radius": (*_COMMON, bitmap.match),
     "strong": (*_COMMON, *_SEARCH, bitmap.match, strong.settle, strong.sweep, strong.tarjan),
 }
 
 
-class CpuTraversal:
+class CpuTraversal(CpuLauncher):
     """Threads take a few vertices at a time, so there is one balance, whichever is asked for."""
 
-    def __init__(self, pool: Pool) -> None:
-        self._pool = pool
-
     def prepare(self, algorithm: str) -> None:
-        make_ready(*_KERNELS[algorithm])
+        make_ready(*_KERNELS.get(algorithm, ()))
 
     def mark(self, bits: HostArray, vertices: HostArray) -> None:
         bitmap.mark(address(bits), address(vertices), len(vertices))
@@ -121,16 +117,6 @@ class CpuTraversal:
         wave = Wave(count, 4 * count, 0)  # at a guess
         self._expand(strong.sweep, rows, wave, int(how), *map(address, (labels, colours, changed)))
 
-    def _expand(self, kernel: Callable[..., Any], rows: Rows, wave: Wave, *arguments: int) -> None:
-        size = max(TICKET_LOAD * wave.vertices // max(wave.load, 1), 1)
-        size = min(size, max(8 * TICKET_LOAD // (wave.widest + 1), 16))  # hubs are listed together
-        self._run(kernel, wave.load, size, record(rows, address), *arguments)
-
     def _collect(self, load: int, *arguments: int) -> Wave:
         vertices, arcs, widest = zip(*self._run(bitmap.collect, load, *arguments), strict=True)
         return Wave(sum(vertices), sum(arcs), max(widest))
-
-    def _run(self, kernel: Callable[..., Any], load: int, *arguments: Any) -> list[Any]:
-        counters = np.zeros(2, np.int64)  # the tickets, and the length of a list that is being made
-        tickets = address(counters)
-        return self._pool.spread(lambda: kernel(tickets, *arguments), load // THREAD_LOAD + 1)

@@ -13,6 +13,7 @@ from gimv.tasks.cpu.pack import pack as pack_on_host
 from gimv.tasks.cuda.build import CudaBuild
 from gimv.tasks.cuda.forest import CudaForest
 from gimv.tasks.cuda.link import CudaLink
+from gimv.tasks.cuda.mining import CudaMining
 from gimv.tasks.cuda.module import Module, copy
 from gimv.tasks.cuda.sources import graph_source
 from gimv.tasks.cuda.sweep import CudaSweep
@@ -41,6 +42,7 @@ class CudaDevice:
         self._module = Module(graph_source())
         self.build = CudaBuild()
         self.forest = CudaForest(self._module)
+        self.mining = CudaMining()
         self.traversal = CudaTraversal()
         self._lanes = [cupy.cuda.Stream(non_blocking=True) for _ in range(2)]
         self._compiled: dict[Traced, CudaSweep] = {}

@@ -6,6 +6,7 @@ from gimv.tasks import edges, layout
 from gimv.tasks.emit import C_TYPES, cuda_source
 from gimv.tasks.program import Traced
 from gimv.tasks.traversal import kernels
+from gimv.tasks.traversal.mining_kernels import LIGHT_ROW
 
 OPTIONS = ("--std=c++17",)
 THREADS = 256
@@ -14,15 +15,17 @@ ROUNDS_IN_FLIGHT = 2  # 1 KB of loads for each warp hide the latency of device m
 RESERVED_SHARED_BYTES = 1024  # for the sweep kernel's own variables
 
 
+def _read(name: str) -> str:
+    return f'#line 1 "{name}"\n' + (resources.files("gimv.tasks.cuda") / name).read_text()
+
+
 def _assemble(files: list[str], before: str = "", **constants: int) -> str:
     constants |= {name: getattr(layout, name) for name in ("LANES", "SEGMENT", "SPARSE")}
     constants |= {name: getattr(edges, name) for name in ("RMAT_A", "RMAT_AB", "RMAT_ABC")}
     constants |= {name.upper(): index for index, name in enumerate(edges.GENERATORS)}
     lines = [f"constexpr int {name} = {value};" for name, value in constants.items()]
     lines += [f"constexpr unsigned int NO_VERTEX = {edges.NO_VERTEX}u;", before]
-    for name in ["common.cu", *files]:
-        lines += [f'#line 1 "{name}"', (resources.files("gimv.tasks.cuda") / name).read_text()]
-    return "\n".join(lines)
+    return "\n".join([*lines, *map(_read, ["common.cu", *files])])
 
 
 def cached_columns(program: Traced, shared_bytes: int) -> int:
@@ -33,7 +36,7 @@ def cached_columns(program: Traced, shared_bytes: int) -> int:
 def program_source(program: Traced, shared_bytes: int) -> str:
     return _assemble(
         ["sweep.cu", "update.cu"],
-        cuda_source(program),
+        _read("arithmetic.cu") + cuda_source(program),
         CACHED=cached_columns(program, shared_bytes),
         SWEEP_THREADS=SWEEP_THREADS,
         ROUNDS_IN_FLIGHT=ROUNDS_IN_FLIGHT,
@@ -49,6 +52,14 @@ def traversal_source() -> str:
     files = ["rows.cu", "bitmap.cu", "expand.cu", "search.cu", "thin.cu", "paths.cu", "strong.cu"]
     named = {each.name: int(each) for each in (*kernels.Weights, *kernels.Sweep)}
     return _assemble(files, "", THREADS=THREADS, HEAVY_ROW=kernels.HEAVY_ROW, **named)
+
+
+def mining_source() -> str:
+    files = ["rows.cu", "expand.cu", "residuals.cu", "sketches.cu", "triangles.cu", "votes.cu"]
+    named = {each.name: int(each) for each in kernels.Weights}
+    return _assemble(
+        files, "", THREADS=THREADS, HEAVY_ROW=kernels.HEAVY_ROW, LIGHT_ROW=LIGHT_ROW, **named
+    )
 
 
 def graph_source() -> str:

@@ -1,17 +1,15 @@
 """Launches the traversal kernels."""
 
-import functools
 from typing import Any
 
 import cupy
 import numpy as np
 
-from gimv.tasks.arrays import DeviceArray, chunks
-from gimv.tasks.cuda.module import Module
+from gimv.tasks.arrays import DeviceArray
+from gimv.tasks.cuda.launcher import CudaLauncher, address, as_argument, struct
 from gimv.tasks.cuda.sources import THREADS, traversal_source
 from gimv.tasks.device import Rows
 from gimv.tasks.traversal.kernels import (
-    HEAVY_ROW,
     Balance,
     Front,
     Masks,
@@ -19,42 +17,15 @@ from gimv.tasks.traversal.kernels import (
     Sweep,
     Walked,
     Wave,
-    record,
 )
-from gimv.tasks.traversal.team import PIECE_ITEMS
 
 LEGACY_THREADS = 512  # as in Rodinia
-BLOCKS_EACH = 8  # that fill a multiprocessor
 STAYING_BLOCKS = 64  # more would make the barrier slower
-FEW_ROWS = 64  # for each multiprocessor: with fewer, whole rows cannot keep them all busy
 
 
-def _address(array: DeviceArray | None) -> int:
-    return 0 if array is None else int(array.data.ptr)
-
-
-def _struct(*fields: int) -> Any:
-    """A kernel's argument that is a struct of 8-byte fields."""
-    return np.array(fields, np.int64).view(f"V{8 * len(fields)}")
-
-
-def _rows(rows: Rows) -> tuple[Any, int]:
-    fields = record(rows, _address)
-    return _struct(*fields), fields[1]
-
-
-class CudaTraversal:
-    @functools.cached_property
-    def _module(self) -> Module:
-        return Module(traversal_source())
-
-    @functools.cached_property
-    def _processors(self) -> int:
-        return int(cupy.cuda.Device().attributes["MultiProcessorCount"])
-
-    @property
-    def _filling_threads(self) -> int:
-        return self._processors * BLOCKS_EACH * THREADS
+class CudaTraversal(CudaLauncher):
+    def __init__(self) -> None:
+        super().__init__(traversal_source)
 
     def prepare(self, algorithm: str) -> None:
         self._module["collect"]
@@ -82,11 +53,11 @@ class CudaTraversal:
     def push(
         self, front: Front, rows: Rows, depth: int, wave: Wave, balance: Balance | None
     ) -> None:
-        visit = _struct(_address(front.visited), _address(front.tree), depth)
+        visit = struct(address(front.visited), address(front.tree), depth)
         self._expand("push", rows, wave, visit, balance)
 
     def pull(self, front: Front, rows: Rows, depth: int) -> None:
-        given, count = _rows(rows)
+        given, count = as_argument(rows)
         self._module.launch(
             "pull", count, given, front.visited, front.frontier, front.firsts, front.tree, depth
         )
@@ -94,9 +65,9 @@ class CudaTraversal:
     def stay(self, front: Front, rows: Rows, wave: Wave, depths: range, loads: range) -> Walked:
         """The launch is cooperative, which assures that every block is resident at the barrier."""
         state, blocks = cupy.zeros(8, np.uint64), min(STAYING_BLOCKS, max(self._processors // 2, 1))
-        arrays = front.visited, front.queue, front.degrees, np.uint64(_address(front.tree))
+        arrays = front.visited, front.queue, front.degrees, np.uint64(address(front.tree))
         bounds = wave.vertices, depths.start, depths.stop, loads.start, loads.stop
-        arguments = _rows(rows)[0], *arrays, *bounds, state
+        arguments = as_argument(rows)[0], *arrays, *bounds, state
         self._module["stay"].kernel(
             (blocks,), (THREADS,), arguments, enable_cooperative_groups=True
         )
@@ -109,7 +80,7 @@ class CudaTraversal:
         return int(total.get()[0])
 
     def legacy_expand(self, masks: Masks, tree: DeviceArray, rows: Rows, depth: int) -> None:
-        given, count = _rows(rows)
+        given, count = as_argument(rows)
         self._legacy("legacy_expand", count, given, *masks[:3], tree, depth)
 
     def legacy_update(self, masks: Masks) -> None:
@@ -120,14 +91,14 @@ class CudaTraversal:
         self._module.launch("select_near", words, *paths[:7], words, stamp, bound)
 
     def relax(self, paths: Paths, rows: Rows, wave: Wave) -> None:
-        arrays = map(_address, (paths.distances, paths.frozen, paths.improved))
-        self._expand("relax", rows, wave, _struct(paths.weights, *arrays))
+        arrays = map(address, (paths.distances, paths.frozen, paths.improved))
+        self._expand("relax", rows, wave, struct(paths.weights, *arrays))
 
     def adopt(
         self, paths: Paths, rows: Rows, wave: Wave, rank: DeviceArray, parents: DeviceArray
     ) -> None:
-        arrays = map(_address, (paths.distances, paths.stamps, rank, parents))
-        self._expand("adopt", rows, wave, _struct(paths.weights, *arrays))
+        arrays = map(address, (paths.distances, paths.stamps, rank, parents))
+        self._expand("adopt", rows, wave, struct(paths.weights, *arrays))
 
     def settle(
         self, labels: DeviceArray, first: DeviceArray, second: DeviceArray, label: int
@@ -142,7 +113,7 @@ class CudaTraversal:
         colours: DeviceArray,
         changed: DeviceArray,
     ) -> None:
-        given, count = _rows(rows)
+        given, count = as_argument(rows)
         self._module.launch("sweep_active", count, given, int(how), labels, colours, changed)
 
     def _collect(self, *arguments: Any) -> Wave:
@@ -152,42 +123,3 @@ class CudaTraversal:
 
     def _legacy(self, name: str, threads: int, *arguments: Any) -> None:
         self._module[name]((-(-threads // LEGACY_THREADS),), (LEGACY_THREADS,), arguments)
-
-    def _expand(
-        self, name: str, rows: Rows, wave: Wave, visit: Any, balance: Balance | None = None
-    ) -> None:
-        launch, (given, count) = self._module.launch, _rows(rows)
-        balance = balance or self._balance(wave)
-        if balance == "even":
-            self._expand_evenly(name, rows, visit)
-        elif balance == "local":
-            launch(f"{name}_blocks", count, given, None, None, visit)
-        else:
-            most = 2 * min(wave.arcs, len(rows.columns)) // HEAVY_ROW + 1
-            tiles, listed = cupy.empty(most, np.uint64), cupy.zeros(1, np.uint64)
-            launch(f"{name}_blocks", count, given, tiles, listed, visit)
-            launch(
-                f"{name}_tiles",
-                min(most * THREADS, self._filling_threads),
-                given,
-                tiles,
-                listed,
-                visit,
-            )
-
-    def _balance(self, wave: Wave) -> Balance:
-        """`local` has the fewest launches, and `even` the most."""
-        if wave.vertices < FEW_ROWS * self._processors and wave.arcs > self._filling_threads:
-            return "even"
-        return "strided" if wave.widest > HEAVY_ROW else "local"
-
-    def _expand_evenly(self, name: str, rows: Rows, visit: Any) -> None:
-        assert rows.vertices is not None
-        for part in chunks(len(rows.vertices), PIECE_ITEMS):
-            offsets = rows.offsets[part.start :] if rows.packed else rows.offsets
-            given, count = _rows(rows._replace(vertices=rows.vertices[part.slice], offsets=offsets))
-            ends = cupy.empty(count, np.int64)
-            self._module.launch("list_degrees", count, given, ends)
-            self._module.launch(
-                f"{name}_evenly", self._filling_threads, given, ends.cumsum(), visit
-            )

@@ -1,4 +1,4 @@
-"""Searches, shortest paths and strong components: algorithms whose work follows a frontier.
+"""Algorithms that read CSR rows: searches, strong components, triangles and the like.
 
 Every worker of a run executes the same code on its own copy of the per-vertex state. It reads only
 its own rows, and after each step the workers tell each other what changed. So every decision that

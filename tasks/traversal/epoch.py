@@ -44,6 +44,7 @@ class TraversalEpoch(Epoch):
             snapshot=snapshot,
             streamed_bytes=job.holding.moved_bytes,
             traversed_edges=edges,
+            findings=job.findings if self._leads else (),
         )
         self._state.job = None  # the next run, which may be another thread's, takes over its arrays
         return timing

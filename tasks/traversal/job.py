@@ -1,4 +1,4 @@
-"""What the three traversals have in common on a worker."""
+"""What the algorithms that read CSR rows have in common on a worker."""
 
 import numpy as np
 
@@ -37,6 +37,7 @@ def needs(manifest: Manifest, width: int, vertex_bytes: int, weight_bytes: int =
 class Traversal:
     values: DeviceArray
     sides: tuple[Side, ...] = ("in", "out")  # that are placed before the run
+    findings: tuple[float, ...] = ()  # of the whole graph
     team: Team
     check: Check
 
@@ -48,6 +49,8 @@ class Traversal:
         self.holding = shelf
         shelf.begin(name)
         self.kernels.prepare(name)
+        self.mining = site.device.mining
+        self.mining.prepare(name)
         self.rank = shelf.rank
 
     def arrange(self, homes: Homes, spare_device: int, spare_host: int, check: Check) -> None:

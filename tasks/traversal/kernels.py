@@ -23,6 +23,10 @@ class Weights(IntEnum):
     FLOAT32_WEIGHTS = 1
     FLOAT64_WEIGHTS = 2
 
+    @classmethod
+    def of(cls, dtype: str | None) -> "Weights":
+        return cls[f"{dtype or 'int64'}_weights".upper()]
+
 
 class Sweep(IntEnum):
     """What a vertex that has no label yet takes from its neighbours."""

@@ -64,7 +64,7 @@ class _NearFar(Traversal):
             pending=self.bitmap("pending"),
             frontier=self.bitmap("frontier"),
             least=self.device.empty(1, np.int64),
-            weights=Weights[f"{self.manifest.weight_dtype}_weights".upper()],
+            weights=Weights.of(self.manifest.weight_dtype),
         )
         self.values = shelf.scratch("values", 3 * self.manifest.vertices, np.uint32).reshape(-1, 3)
         self._parents = self._paths.frozen.view(np.uint32)[: self.manifest.vertices]  # free by then

@@ -1,0 +1,34 @@
+"""Communities. `gimv.tasks.traversal.communities` explains the method."""
+
+from dataclasses import replace
+from typing import Any
+
+from gimv import _checks, _engine
+from gimv._cluster import Cluster
+from gimv._read import as_graph
+from gimv._result import Labels, Result
+from gimv.tasks.plan import Stopping
+from gimv.tasks.traversal.communities import CommunitySpec
+
+
+def communities(graph: Any, *, iterations: int = 10, cluster: Cluster | None = None) -> Result:
+    """Label propagation as LDBC Graphalytics defines it, which always gives the same answer.
+
+    Each vertex starts with its id. In each of ``iterations``, all take the commonest label among
+    their neighbours in either direction, and the least of those that tie. Weights and loops are
+    ignored. Labels may swap for ever, so not converging is no error. The result has the columns
+    ``vertex`` and ``community``.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> cycle = pd.DataFrame({"src": [4, 5, 6], "dst": [5, 6, 4]})
+    >>> communities(cycle).to_pandas()["community"].tolist()
+    [4, 4, 4]
+    """
+    _checks.count("iterations", iterations, 0)
+    graph = as_graph(graph, cluster)
+    ranks, report = _engine.run(graph, CommunitySpec(int(iterations)), Stopping(1), cluster)
+    return Labels(
+        graph._ids, "community", ranks[:, 0], replace(report, converged=bool(report._findings[0]))
+    )

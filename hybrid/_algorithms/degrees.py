@@ -1,0 +1,56 @@
+"""Degrees, which the stored graph's offsets already hold."""
+
+import time
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from gimv._cluster import Cluster
+from gimv._graph import Graph
+from gimv._read import as_graph
+from gimv._result import Columns, Listing, Result
+from gimv.scheduler.report import Report, Seconds
+from gimv.tasks.arrays import HostArray
+from gimv.tasks.degrees import count_ends
+
+
+def degrees(graph: Any, *, distribution: bool = False, cluster: Cluster | None = None) -> Result:
+    """The result has the columns ``vertex``, ``in_degree``, ``out_degree`` and ``degree``.
+
+    Weights are ignored. A loop adds two to the degree, and in an undirected graph all three are the
+    same. With ``distribution``, there is instead a row for each ``degree`` that occurs, with how
+    many vertices have it as their ``in_degree``, their ``out_degree`` and in all: the columns
+    ``in_vertices``, ``out_vertices`` and ``vertices``.
+
+    Examples
+    --------
+    >>> degrees("grid:3", distribution=True).to_pandas()["vertices"].tolist()
+    [4, 4, 1]
+    """
+    graph, started = as_graph(graph, cluster), time.perf_counter()
+    entering, leaving, loops = ends_of(graph)
+    if not graph.directed:
+        entering = leaving = leaving + loops
+    total = entering + leaving if graph.directed else leaving
+    load, compute = graph._load_seconds, time.perf_counter() - started
+    report = Report(
+        "degrees", "int64", 0, True, None, Seconds(load, 0, compute, 0, load + compute), (), (), 0
+    )
+    summary = f"degrees from {total.min():,} to {total.max():,}, with a mean of {total.mean():.4g}"
+    if not distribution:
+        columns = {"in_degree": entering, "out_degree": leaving, "degree": total}
+        return Columns(graph._ids, columns, "degree", report, summary)
+    counts = np.array(
+        [np.bincount(each, minlength=total.max() + 1) for each in (entering, leaving, total)]
+    )
+    found = np.flatnonzero(counts.any(axis=0))
+    table = pa.table(
+        [found, *counts[:, found]], ["degree", "in_vertices", "out_vertices", "vertices"]
+    )
+    return Listing(table, "vertices", report, summary)
+
+
+def ends_of(graph: Graph) -> tuple[HostArray, HostArray, HostArray]:
+    """By rank: the arcs that enter, those that leave, and the loops."""
+    return graph._verify().ask(count_ends)

@@ -1,0 +1,248 @@
+"""`gimv.iterate`: a user's own sweep program."""
+
+import inspect
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import Any, get_args
+
+import numpy as np
+
+from gimv import _checks, _engine
+from gimv._cluster import Cluster
+from gimv._graph import Graph
+from gimv._read import as_graph
+from gimv._result import Columns, ConvergenceError, Result
+from gimv._vertex_arrays import OWN_ARRAYS, id_array, vertex_array
+from gimv.tasks.errors import InputError
+from gimv.tasks.expression import Symbol, cast, select
+from gimv.tasks.program import Function, GraphArray, Reduction, SparseArray, SweepProgram
+
+DTYPES = ("float64", "float32", "int64", "int32", "uint64", "uint32")
+MAX_WIDTH = 32
+_CHANGE = "the change"  # no name of the user's can be this
+
+
+def iterate(
+    graph: Any,
+    *,
+    initial: Any,
+    combine2: Callable[..., Any],
+    combine_all: Reduction,
+    assign: Callable[..., Any],
+    send: Callable[..., Any] | None = None,
+    arrays: Mapping[str, Any] | None = None,
+    parameters: Mapping[str, float] | None = None,
+    sums: Mapping[str, Callable[..., Any]] | None = None,
+    change: Callable[..., Any] | None = None,
+    tol: float = 1e-6,
+    max_iter: int = 1000,
+    iterations: int | None = None,
+    dtype: Any = "float64",
+    width: int = 1,
+    name: str = "value",
+    unweighted: bool = False,
+    cluster: Cluster | None = None,
+) -> Result:
+    """Run a generalized iterated matrix-vector product. Each iteration computes, for every vertex::
+
+        combined = combine_all(combine2(weight, send(value[j])) for each edge j -> i)
+        value[i] = assign(value[i], combined)
+
+    The functions are plain Python on numbers, compiled once for CPU and GPU workers. All but
+    ``combine2`` may take a last argument ``v``. It has the vertex's ``id``, ``in_degree``,
+    ``out_degree`` and ``out_weight``, the number of ``vertices``, and each of ``arrays`` and
+    ``parameters``. In ``assign`` it also has ``sums``. docs/iterate.md says what compiles.
+
+    Parameters
+    ----------
+    graph
+        A `Graph`, or anything that `read` takes.
+    initial
+        A value for all, a function of ``v``, or values given as ``arrays`` are.
+    combine2, assign, send
+        As above. Without weights, ``weight`` is 1.
+    combine_all
+        ``"sum"``, ``"min"`` or ``"max"``; for integers also ``"or"`` or ``"and"``. A vertex that no
+        edge enters gets the reduction's identity.
+    arrays
+        By name: a number for each vertex in ascending order of id, or a mapping or pandas Series
+        from id to number, with 0 for the others. They are held as ``dtype``.
+    parameters
+        Floats by name. Unlike a number that a function closes over, one changes without compiling.
+    sums
+        By name, functions of a value. Each is totalled over the vertices before every iteration.
+    change, tol, max_iter
+        Stop when the total of ``change(old, new)`` is under ``tol``. By default that is the
+        absolute difference, so integers stop when none changes.
+    iterations
+        Run exactly this many instead. Not converging is then no error.
+    dtype, width
+        A value is one float or integer of 32 or 64 bits, or a NumPy vector of up to 32 of them.
+    name
+        Of the result's column, or with a ``width`` of its columns ``NAME_0``, ``NAME_1`` and so on.
+
+    Raises
+    ------
+    InputError
+        Before the run, naming what cannot be compiled.
+    ConvergenceError
+        After ``max_iter`` iterations. Its ``result`` has the last values.
+
+    Examples
+    --------
+    >>> least = iterate(
+    ...     "grid:2", initial=lambda v: v.id, combine2=lambda weight, label: label,
+    ...     combine_all="min", assign=min, dtype="int64",
+    ... )
+    >>> least.to_pandas()["value"].tolist()
+    [0, 0, 0, 0]
+    """
+    _checks.stopping(tol, max_iter, iterations)
+    dtype = _check_types(dtype, width, combine_all, name)
+    arrays, parameters, sums = arrays or {}, parameters or {}, sums or {}
+    _check_names([*arrays, *parameters, *sums], parameters)
+    graph = as_graph(graph, cluster)
+    given = {
+        key: vertex_array(graph, values, dtype, f"the array {key}")
+        for key, values in arrays.items()
+    }
+    start, starting = _initial(graph, initial, dtype, width)
+    terms = {key: _of_new(_with_v(f"the sum {key}", term, 1)) for key, term in sums.items()}
+    program = SweepProgram(
+        name=name,
+        dtype=dtype,
+        width=width,
+        weighted=graph.weighted and not unweighted,
+        initial=start,
+        send=_with_v("send", send or (lambda value: value), 1),
+        combine2=combine2,
+        combine_all=combine_all,
+        assign=_with_v("assign", assign, 2),
+        sums={**terms, _CHANGE: _with_v("change", change or _difference, 2)},
+        residual=_total_change,
+        arrays={**OWN_ARRAYS, **given, **starting},
+        parameters={"vertices": graph.vertices, **parameters},
+    )
+    values, report = _engine.iterate(
+        graph,
+        _pruned(program, graph),
+        tol=tol,
+        max_iter=max_iter,
+        iterations=iterations,
+        cluster=cluster,
+    )
+    names = [name] if width == 1 else [f"{name}_{lane}" for lane in range(width)]
+    result = Columns(graph._ids, dict(zip(names, values.T, strict=True)), names[0], report)
+    if iterations is None and not report.converged:
+        raise ConvergenceError(result, tol)
+    return result
+
+
+def _check_types(dtype: Any, width: Any, combine_all: Any, name: Any) -> str:
+    try:
+        chosen = str(np.dtype(dtype).name)
+    except TypeError:
+        chosen = str(dtype)
+    _checks.choice("dtype", chosen, DTYPES)
+    _checks.count("width", width, 1)
+    if width > MAX_WIDTH:
+        raise InputError(f"width must be at most {MAX_WIDTH}, not {width}")
+    reductions = get_args(Reduction)
+    _checks.choice(
+        f"combine_all of {chosen}", combine_all, reductions[:3] if "float" in chosen else reductions
+    )
+    if not (isinstance(name, str) and name.isidentifier()) or name == "vertex":
+        raise InputError(f"name must be an identifier other than vertex, not {name!r}")
+    return chosen
+
+
+def _check_names(names: list[Any], parameters: Mapping[str, Any]) -> None:
+    taken = {"vertices", *OWN_ARRAYS}
+    for name in names:
+        if not (isinstance(name, str) and name.isidentifier()) or name in taken:
+            raise InputError(f"v.{name} cannot be defined: it is no identifier, or it is taken")
+        taken.add(name)
+    for name, value in parameters.items():
+        if not isinstance(value, int | float | np.integer | np.floating):
+            raise InputError(f"the parameter {name} must be a number, not {value!r}")
+
+
+def _with_v(role: str, function: Any, arguments: int) -> Function:
+    """A function that takes ``v`` last, whether or not the user's does."""
+    if not callable(function):
+        raise InputError(f"{role} must be a function, not {function!r}")
+    try:
+        inspect.signature(function).bind(*range(arguments))
+    except TypeError:
+        return function  # type: ignore[no-any-return]
+    except ValueError:  # min, max and NumPy's functions have no signature
+        pass
+    return lambda *given: function(*given[:arguments])
+
+
+def _of_new(term: Function) -> Function:
+    return lambda old, new, v: term(new, v)
+
+
+def _total_change(totals: Any) -> float:
+    return float(getattr(totals, _CHANGE))
+
+
+def _difference(old: Any, new: Any) -> Any:
+    """Infinity does not differ from itself, and integers too large for a float still differ."""
+    total: Any = 0.0
+    for before, after in zip(np.atleast_1d(old), np.atleast_1d(new), strict=True):
+        if after.node.dtype.startswith("float"):
+            total += select(after == before, 0.0, abs(after - before))
+        else:
+            gap = abs(Symbol(cast(after, "float64")) - Symbol(cast(before, "float64")))
+            total += select(after == before, 0.0, select(gap < 1, 1.0, gap))
+    return total
+
+
+def _initial(
+    graph: Graph, initial: Any, dtype: str, width: int
+) -> tuple[Function, dict[str, SparseArray]]:
+    if callable(initial):
+        return _with_v("initial", initial, 0), {}
+    if not hasattr(initial, "items") and np.shape(initial) in [(), (width,)][: 1 + (width > 1)]:
+        return lambda v: initial, {}
+    if width > 1 and np.shape(initial) != (graph.vertices, width):
+        raise InputError(f"initial must be {width} numbers, or that many for each vertex")
+    lanes = [initial] if width == 1 else np.asarray(initial).T
+    arrays = {
+        f"initial {lane}": vertex_array(graph, each, dtype, "initial")
+        for lane, each in enumerate(lanes)
+    }
+    return lambda v: [getattr(v, name) for name in arrays], arrays
+
+
+def _pruned(program: SweepProgram, graph: Graph) -> SweepProgram:
+    """Without the arrays and the weights that its functions never read."""
+    read = program.trace().inputs()
+    arrays = {
+        name: each
+        for index, (name, each) in enumerate(program.arrays.items())
+        if ("array", index) in read
+    }
+    if "id" in arrays:
+        arrays["id"] = id_array(graph, program.dtype)
+    weighted = program.weighted and (
+        ("weight", 0) in read or GraphArray.OUT_WEIGHT in arrays.values()
+    )
+    if weighted and "int" in program.dtype:
+        least, _, greatest = graph._weight_extremes
+        limits = np.iinfo(program.dtype)
+        if graph._manifest.weight_dtype != "int64" or least < limits.min or greatest > limits.max:
+            raise InputError(
+                f"the weights do not fit in {program.dtype}; use a float type, or unweighted=True"
+            )
+    unread = dict.fromkeys(
+        program.arrays.keys() - arrays.keys(), 0.0
+    )  # a function may still name them
+    return replace(
+        program,
+        weighted=weighted,
+        arrays=arrays,
+        parameters={**program.parameters, **dict(sorted(unread.items()))},
+    )

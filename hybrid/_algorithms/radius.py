@@ -1,0 +1,63 @@
+"""Radii and diameters. `gimv.tasks.traversal.radius` explains the method."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from gimv import _engine
+from gimv._cluster import Cluster
+from gimv._ids import Ids
+from gimv._read import as_graph
+from gimv._result import Columns
+from gimv.scheduler.report import Report
+from gimv.tasks.arrays import HostArray
+from gimv.tasks.plan import Stopping
+from gimv.tasks.traversal.radius import EFFECTIVE, STANDARD_ERROR, RadiusSpec
+
+
+class Radii(Columns):
+    """The result of `radius`."""
+
+    def __init__(self, ids: Ids, values: HostArray, exact: bool, report: Report) -> None:
+        pairs = np.array(report._findings)
+        self.neighbourhood: list[float] = pairs.tolist()
+        self.diameter = len(pairs) - 1
+        self.effective_diameter = float(
+            np.interp(EFFECTIVE * pairs[-1], pairs, np.arange(len(pairs)))
+        )
+        self.error = 0.0 if exact else STANDARD_ERROR
+        summary = f"diameter {self.diameter}, effective diameter {self.effective_diameter:.2f}"
+        if not exact:
+            summary = (
+                f"estimates: {summary}. Radii may be too low, and counts err by about "
+                f"{self.error:.0%}"
+            )
+        columns: dict[str, HostArray] = {
+            "radius": values[:, 0].astype(np.int64),
+            "effective_radius": values.view(np.float32)[:, 1],
+        }
+        super().__init__(ids, columns, "radius", replace(report, dtype="int64"), summary)
+
+
+def radius(graph: Any, *, exact: bool = False, cluster: Cluster | None = None) -> Radii:
+    """How far each vertex is from what it reaches, in edges and following their direction.
+
+    The result has the columns ``vertex``, ``radius`` (the greatest distance) and
+    ``effective_radius`` (within which 90% lie, itself included; interpolated). It also has:
+
+    - ``neighbourhood``: how many ordered pairs are within each distance, from 0.
+    - ``diameter`` and ``effective_diameter``: the same two measures over all pairs.
+    - ``error``: the relative standard error of each count, or 0.
+
+    These are estimates from sketches, and a radius or the diameter can be too low but never too
+    high. With ``exact`` they are not, but the time grows with the vertices times the edges.
+
+    Examples
+    --------
+    >>> radius("grid:3", exact=True).diameter
+    4
+    """
+    graph = as_graph(graph, cluster)
+    values, report = _engine.run(graph, RadiusSpec(bool(exact)), Stopping(1), cluster)
+    return Radii(graph._ids, values, exact, report)

@@ -1,0 +1,109 @@
+"""Random walks with restart, as a sweep program whose value has a lane for each walk."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from gimv import _checks, _engine
+from gimv._algorithms.pagerank import FLOAT32_TOL, needs_float64
+from gimv._cluster import Cluster
+from gimv._read import as_graph
+from gimv._result import ConvergenceError, Listing, Result, largest
+from gimv.scheduler.report import joined
+from gimv.tasks.arrays import HostArray, chunks
+from gimv.tasks.expression import select
+from gimv.tasks.program import Function, GraphArray, SparseArray, SweepProgram
+
+WIDTHS = (1, 4, 16)  # each is compiled apart. Sixteen float32 fill a cache line.
+
+
+def rwr(
+    graph: Any,
+    *,
+    source: int | str | Iterable[Any] | None = None,
+    top: int | None = 10,
+    alpha: float = 0.85,
+    tol: float = 1e-6,
+    max_iter: int = 1000,
+    unweighted: bool = False,
+    cluster: Cluster | None = None,
+) -> Result:
+    """One walk for each source, which is `pagerank` restarting there. Several share each sweep.
+
+    The result has rows of ``source``, ``vertex`` and ``score``: for each source in ascending order,
+    its ``top`` highest scores above 0, or all with ``top=None``. The other options are PageRank's.
+
+    Examples
+    --------
+    >>> rwr("grid:3", source=[0, 8], top=1).to_pandas()["vertex"].tolist()
+    [0, 8]
+    """
+    _checks.fraction("alpha", alpha)
+    _checks.stopping(tol, max_iter, None)
+    _checks.count("top", 1 if top is None else top, 1)
+    graph = as_graph(graph, cluster)
+    sources, weighted = graph._source_ranks(source), graph.weighted and not unweighted
+    precise = (weighted and needs_float64(graph, "a random walk")) or tol < FLOAT32_TOL
+    rows, reports = [], []
+    for part in chunks(len(sources), WIDTHS[-1]):
+        program = _program(
+            sources[part.slice], alpha, "float64" if precise else "float32", weighted
+        )
+        scores, report = _engine.iterate(
+            graph, program, tol=tol, max_iter=max_iter, may_widen=True, cluster=cluster
+        )
+        reports.append(report)
+        for rank, lane in zip(sources[part.slice], scores.T, strict=False):
+            best = largest(np.ascontiguousarray(lane), top or len(lane))
+            best = best[lane[best] > 0]
+            rows.append((np.full(len(best), rank), best, lane[best]))
+    starts, ends, values = map(np.concatenate, zip(*rows, strict=True))
+    table = pa.table(
+        {"source": graph._ids.take(starts), "vertex": graph._ids.take(ends), "score": values}
+    )
+    summary = f"walks from {len(sources):,} source{'s' * (len(sources) > 1)}"
+    result = Listing(table, "score", replace(joined(reports), dtype=values.dtype.name), summary)
+    if not result.report.converged:
+        raise ConvergenceError(result, tol)
+    return result
+
+
+def _program(sources: HostArray, alpha: float, dtype: str, weighted: bool) -> SweepProgram:
+    """``v.walk`` is 1 more than the lane of the walk that restarts at a vertex, or 0."""
+    lanes = range(next(width for width in WIDTHS if width >= len(sources)))
+    count = len(sources)
+
+    def assign(old: Any, arriving: Any, v: Any) -> Any:
+        restarting = [1 - v.alpha + v.alpha * getattr(v, f"dangling{lane}") for lane in lanes]
+        arriving = np.atleast_1d(arriving)
+        return [v.alpha * arriving[i] + select(v.walk == i + 1, restarting[i], 0) for i in lanes]
+
+    def dangling(lane: int) -> Function:
+        return lambda old, new, v: select(v.out_weight == 0, np.atleast_1d(new)[lane], 0)
+
+    def change(lane: int) -> Function:
+        return lambda old, new, v: abs(np.atleast_1d(new - old)[lane])
+
+    return SweepProgram(
+        name="rwr",
+        dtype=dtype,
+        width=len(lanes),
+        weighted=weighted,
+        parameters={"alpha": alpha},
+        arrays={
+            "out_weight": GraphArray.OUT_WEIGHT,
+            "walk": SparseArray(sources, np.arange(count) + 1),
+        },
+        initial=lambda v: [v.walk == lane + 1 for lane in lanes],
+        send=lambda scores, v: scores * (1 / (v.out_weight + (v.out_weight == 0))),
+        combine2=lambda weight, sent: sent * weight,
+        combine_all="sum",
+        assign=assign,
+        sums={
+            f"{term.__name__}{lane}": term(lane) for term in (dangling, change) for lane in lanes
+        },
+        residual=lambda sums: max(getattr(sums, f"change{lane}") for lane in range(count)),
+    )

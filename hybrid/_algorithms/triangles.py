@@ -1,0 +1,45 @@
+"""Triangles and clustering. `gimv.tasks.traversal.triangles` explains the method."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from gimv import _derived, _engine
+from gimv._algorithms.degrees import ends_of
+from gimv._cluster import Cluster
+from gimv._read import as_graph
+from gimv._result import Columns, Result
+from gimv.tasks.plan import Stopping
+from gimv.tasks.traversal.triangles import TriangleSpec
+
+
+def triangles(graph: Any, *, cluster: Cluster | None = None) -> Result:
+    """The result has the columns ``vertex``, ``triangles`` and ``clustering``.
+
+    Triangles ignore direction, weights and loops. Clustering is LDBC Graphalytics': of the edges
+    that could join a vertex's neighbours, the fraction that do. In a directed graph a pair of
+    neighbours could have two.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> cycle = pd.DataFrame({"src": [1, 2, 3], "dst": [2, 3, 1]})
+    >>> triangles(cycle).to_pandas().iloc[0].tolist()
+    [1.0, 1.0, 0.5]
+    """
+    graph = as_graph(graph, cluster)
+    plain = _derived.without_direction(graph, cluster) if graph.directed else graph
+    words, report = _engine.run(plain, TriangleSpec(weighted=graph.directed), Stopping(1), cluster)
+    counts, arcs = words.view(np.int64).T
+    _, ends, loops = ends_of(plain)
+    neighbours = ends - loops
+    clustering = (arcs if graph.directed else 2 * counts) / np.maximum(
+        neighbours * (neighbours - 1), 1
+    )
+    total = int(counts.sum()) // 3
+    summary = (
+        f"{total:,} triangle{'s' * (total != 1)}, with a mean clustering of {clustering.mean():.4f}"
+    )
+    columns = {"triangles": counts, "clustering": clustering}
+    return Columns(graph._ids, columns, "triangles", replace(report, dtype="int64"), summary)

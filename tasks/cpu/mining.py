@@ -1,0 +1,82 @@
+"""Runs the CPU's kernels for push PageRank, sketches, triangles and votes."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from gimv.tasks.arrays import HostArray
+from gimv.tasks.cpu import neighbourhoods, residuals, sketches
+from gimv.tasks.cpu.bitmap import address
+from gimv.tasks.cpu.jit import make_ready
+from gimv.tasks.cpu.launcher import CpuLauncher
+from gimv.tasks.device import Rows
+from gimv.tasks.traversal.kernels import Wave, Weights, record
+from gimv.tasks.traversal.mining_kernels import Mass, Residuals
+
+_KERNELS = {
+    "push": (residuals.take_residuals, residuals.push_residuals),
+    "radius": (sketches.merge_sketches, sketches.measure_sketches),
+    "triangles": (neighbourhoods.count_triangles,),
+    "communities": (neighbourhoods.vote,),
+}
+
+
+class CpuMining(CpuLauncher):
+    def prepare(self, algorithm: str) -> None:
+        make_ready(*_KERNELS.get(algorithm, ()))
+
+    def take_residuals(self, state: Residuals, alpha: float, least: float) -> Mass:
+        words, bits = (
+            len(state.pending),
+            np.array([alpha, least], np.float64).view(np.int64).tolist(),
+        )
+        parts = self._run(
+            residuals.take_residuals, 4 * words, words, tuple(map(address, state)), *bits
+        )
+        return Mass(*map(sum, zip(*parts, strict=True)))
+
+    def push_residuals(self, state: Residuals, rows: Rows, wave: Wave, weights: Weights) -> None:
+        arrays = map(address, (state.arrived, state.shares, state.touched))
+        self._expand(
+            residuals.push_residuals,
+            rows,
+            wave,
+            int(rows.weights is not None),
+            int(weights),
+            *arrays,
+        )
+
+    def merge_sketches(
+        self, rows: Rows, old: HostArray, new: HostArray, changed: HostArray, exact: bool
+    ) -> None:
+        arrays = map(address, (old, new, changed))
+        self._run(
+            sketches.merge_sketches, len(rows.columns), record(rows, address), *arrays, int(exact)
+        )
+
+    def measure_sketches(
+        self, old: HostArray, new: HostArray, sizes: HostArray, grown: HostArray, exact: bool
+    ) -> None:
+        arrays = map(address, (old, new, sizes, grown))
+        self._run(sketches.measure_sketches, 8 * len(grown), len(grown), *arrays, int(exact))
+
+    def count_triangles(self, rows: Rows, others: Rows, counts: HostArray) -> None:
+        records, weighted = (
+            (record(each, address) for each in (rows, others)),
+            int(rows.weights is not None),
+        )
+        self._run(
+            neighbourhoods.count_triangles, len(rows.columns), *records, weighted, address(counts)
+        )
+
+    def vote(
+        self,
+        sides: Sequence[Rows],
+        heavy: int,
+        labels: HostArray,
+        chosen: HostArray,
+        distinct: bool,
+    ) -> None:
+        records = record(sides[0], address), record(sides[-1], address)
+        arguments = *records, len(sides), address(labels), address(chosen), int(distinct)
+        self._run(neighbourhoods.vote, len(sides[0].columns), *arguments)

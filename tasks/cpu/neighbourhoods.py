@@ -1,0 +1,119 @@
+"""Triangles and votes on the CPU: what a vertex's neighbours have in common."""
+
+import numpy as np
+
+from gimv.tasks.cpu.bitmap import longs_at, row_at, take, words_at
+from gimv.tasks.cpu.jit import fetch_add, int64, kernel, prefetch
+from gimv.tasks.edges import NO_VERTEX
+from gimv.tasks.traversal.kernels import Record
+
+ROWS = 32  # for each ticket
+AHEAD = 16  # arcs
+
+
+@kernel
+def count_triangles(tickets: int, rows: Record, others: Record, weighted: int, counts: int) -> None:
+    """A vertex marks its earlier neighbours with their places in its row, and tallies by place."""
+    columns, weights, totals = words_at(rows[3]), longs_at(rows[4]), longs_at(counts)
+    far_offsets, far_columns, far_weights = (
+        longs_at(others[2]),
+        words_at(others[3]),
+        longs_at(others[4]),
+    )
+    places, tallies, hits = (
+        np.zeros(rows[6], np.uint32),
+        np.zeros((1, 2), np.int64),
+        np.empty(1, np.int64),
+    )
+    marks = words_at(int64(places.ctypes.data))
+    while True:
+        first, last = take(tickets, ROWS, rows[1])
+        if first >= last:
+            break
+        for item in range(first, last):
+            vertex, start, stop = row_at(rows, item)
+            count = 0
+            while start + count < stop and columns[start + count] < vertex:
+                marks[int64(columns[start + count])] = count + 1
+                count += 1
+            if count >= len(hits):
+                tallies, hits = np.zeros((2 * count, 2), np.int64), np.empty(2 * count, np.int64)
+            found, own, own_weight = longs_at(int64(hits.ctypes.data)), 0, 0
+            for place in range(1, count):
+                middle = int64(columns[start + place])
+                if not others[5] <= middle < others[6]:
+                    continue
+                following = min(int64(columns[start + min(place + 1, count - 1)]), others[6] - 1)
+                prefetch(far_columns, far_offsets[following])
+                closed, bound = 0, columns[start + place - 1]
+                for arc in range(far_offsets[middle], far_offsets[middle + 1]):
+                    if far_columns[arc] > bound:
+                        break
+                    found[closed] = arc  # kept only on a hit, which no branch could predict
+                    closed += marks[int64(far_columns[arc])] != 0
+                own += closed
+                tallies[place, 0] += closed
+                for hit in range(closed):
+                    corner = np.uint32(marks[int64(far_columns[found[hit]])] - 1)
+                    tallies[corner, 0] += 1
+                    if weighted:
+                        own_weight += far_weights[found[hit]]
+                        tallies[place, 1] += weights[start + int64(corner)]
+                        tallies[corner, 1] += weights[start + place]
+            for place in range(count):
+                other = int64(columns[start + place])
+                marks[other] = 0
+                for half in range(1 + weighted if own else 0):
+                    if tallies[place, half]:
+                        fetch_add(totals, 2 * other + half, tallies[place, half])
+                        tallies[place, half] = 0
+            if own:
+                fetch_add(totals, 2 * vertex, own)
+                fetch_add(totals, 2 * vertex + 1, own_weight)
+    places[:1] = 0  # or it would be freed while `marks` is in use
+
+
+@kernel
+def vote(
+    tickets: int,
+    first_side: Record,
+    second_side: Record,
+    sides: int,
+    labels: int,
+    chosen: int,
+    distinct: int,
+) -> None:
+    """A table twice as long as the row holds ``label << 32 | votes``, or 0."""
+    label, table = words_at(labels), np.zeros(64, np.int64)
+    while True:
+        first, last = take(tickets, ROWS, first_side[1])
+        if first >= last:
+            return
+        for item in range(first, last):
+            vertex, start, stop = row_at(first_side, item)
+            if vertex < 0:
+                continue
+            _, low, high = row_at(second_side, item)
+            size = 4
+            while size < 2 * (stop - start + (high - low) * (sides - 1)) and not distinct:
+                size *= 2
+            if size > len(table):
+                table = np.zeros(size, np.int64)
+            slots, best = longs_at(int64(table.ctypes.data)), NO_VERTEX - int64(label[vertex])
+            for side in range(sides):
+                rows = second_side if side else first_side
+                columns, end = words_at(rows[3]), longs_at(rows[2])[rows[6]]
+                for arc in range(low if side else start, high if side else stop):
+                    prefetch(label, int64(columns[min(arc + AHEAD, end - 1)]))
+                    if columns[arc] == vertex:
+                        continue
+                    offered, votes = int64(label[int64(columns[arc])]), 1
+                    if not distinct:
+                        slot = (offered * 0x9E3779B1 >> 15) & (size - 1)
+                        while slots[slot] != 0 and slots[slot] >> 32 != offered:
+                            slot = (slot + 1) & (size - 1)
+                        votes += slots[slot] & NO_VERTEX
+                        slots[slot] = offered << 32 | votes
+                    best = max(best, votes << 32 | (NO_VERTEX - offered))
+            table[:size] = 0
+            words_at(chosen)[vertex] = NO_VERTEX - (best & NO_VERTEX)

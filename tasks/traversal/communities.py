@@ -1,0 +1,66 @@
+"""Label propagation as LDBC Graphalytics defines it.
+
+All vertices at once take the commonest label among their neighbours, and the least of those that
+tie. A neighbour in both directions votes twice. Labels are ranks.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from gimv.tasks.blocks import row_blocks
+from gimv.tasks.edges import NO_VERTEX
+from gimv.tasks.job import Needs
+from gimv.tasks.layout import Block
+from gimv.tasks.rows import RowShelf
+from gimv.tasks.site import Site
+from gimv.tasks.store import Manifest
+from gimv.tasks.traversal.job import Traversal, needs
+from gimv.tasks.traversal.mining_kernels import LIGHT_ROW
+
+VERTEX_BYTES = 9  # two labels, and whether they differ
+
+
+@dataclass(frozen=True)
+class CommunitySpec:
+    iterations: int
+
+    name = "communities"
+    layout = "rows"
+    iterates = False
+    cut = staticmethod(row_blocks)
+
+    def needs(self, manifest: Manifest) -> Needs:
+        return needs(manifest, 1, VERTEX_BYTES)
+
+    def open(self, site: Site, blocks: tuple[Block, ...]) -> Traversal:
+        return _Propagation(self.iterations, site, RowShelf.at(site, self.layout, blocks))
+
+
+class _Propagation(Traversal):
+    """Its one finding is whether the last iteration changed nothing."""
+
+    def __init__(self, iterations: int, site: Site, shelf: RowShelf) -> None:
+        super().__init__(site, shelf, "communities")
+        self._iterations = iterations
+        self._labels, self._chosen = (self.array(name, "uint32") for name in ("labels", "chosen"))
+        self.values = self._labels.reshape(-1, 1)
+        if "heavy" not in shelf.notes:
+            degrees = sum(np.diff(shelf.csr(side).offsets) for side in shelf.sides)
+            shelf.notes["heavy"] = int(np.flatnonzero(degrees > LIGHT_ROW).max(initial=-1)) + 1
+
+    def traverse(self) -> int:
+        self._labels[...] = self.rank
+        labels, chosen = (each[: self.manifest.connected] for each in (self._labels, self._chosen))
+        done, settled = 0, False
+        while done < self._iterations and not settled:
+            self.check()
+            self.device.fill(chosen, NO_VERTEX)
+            distinct = not done and not self.manifest.directed
+            for sides in self.holding.side_by_side(self.check):
+                self.mining.vote(sides, self.holding.notes["heavy"], labels, chosen, distinct)
+            self.team.fold(chosen, "minimum")
+            done, settled = done + 1, bool((labels == chosen).all())
+            labels[...] = chosen
+        self.findings = (float(settled),)
+        return done

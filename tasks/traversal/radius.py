@@ -1,0 +1,141 @@
+"""How many vertices each vertex reaches in h steps, for every h (HyperANF, Boldi et al. 2011).
+
+What a vertex reaches in h steps is the union of what its neighbours reach in h - 1. A HyperLogLog
+sketch of 128 registers stands for each such set. For exact answers the sketch is instead a bit for
+each of 1,024 targets, so that a pass is 1,024 searches at once, in memory that stays bounded.
+
+A vertex's value is its radius, and then its effective radius as float32. The findings are the
+neighbourhood function: how many pairs are within each distance.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from gimv.tasks.arrays import HostArray, Span, chunks
+from gimv.tasks.blocks import row_blocks
+from gimv.tasks.job import Needs
+from gimv.tasks.layout import Block
+from gimv.tasks.rows import RowShelf
+from gimv.tasks.site import Site
+from gimv.tasks.store import Manifest
+from gimv.tasks.traversal.job import Traversal, needs
+from gimv.tasks.traversal.mining_kernels import SKETCH_BYTES
+from gimv.tasks.traversal.team import PIECE_ITEMS
+
+EFFECTIVE = 0.9
+STANDARD_ERROR = 1.04 / SKETCH_BYTES**0.5  # of a sketch's size, as a fraction of it
+VERTEX_BYTES = 2 * SKETCH_BYTES + 21  # sizes, flags, a queue, a bitmap and the result
+Growth = Iterator[tuple[int, HostArray, HostArray]]  # a distance, some vertices, and their gains
+
+
+@dataclass(frozen=True)
+class RadiusSpec:
+    exact: bool
+
+    name = "radius"
+    layout = "rows"
+    iterates = False
+    cut = staticmethod(row_blocks)
+
+    def needs(self, manifest: Manifest) -> Needs:
+        return needs(manifest, 2, VERTEX_BYTES)
+
+    def open(self, site: Site, blocks: tuple[Block, ...]) -> Traversal:
+        return _Radius(self.exact, site, RowShelf.at(site, self.layout, blocks))
+
+
+class _Radius(Traversal):
+    sides = ("out",)
+
+    def __init__(self, exact: bool, site: Site, shelf: RowShelf) -> None:
+        super().__init__(site, shelf, "radius")
+        self._exact, self._steps = exact, 0
+        count = SKETCH_BYTES * self.manifest.connected
+        self._old, self._new = (shelf.scratch(name, count, np.uint8) for name in ("old", "new"))
+        self._sizes = self.array("sizes", "float32")
+        self._grown = self.array("grown", "uint32")[: self.manifest.connected]
+        self._queue, self._changed = self.array("queue", "uint32"), self.bitmap("changed")
+        self.values = self.array("values", "uint64").view(np.uint32).reshape(-1, 2)
+
+    def traverse(self) -> int:
+        """Finding 90% needs the total first. Growing twice takes less memory than a history."""
+        growth = self._exact_growth() if self._exact else partial(self._grow, self._hash)
+        totals, radii, pairs = (
+            np.ones(self.manifest.vertices),
+            np.zeros(self.manifest.vertices, np.uint32),
+            [0.0],
+        )
+        for distance, vertices, gains in growth():
+            totals[vertices] += gains
+            radii[vertices] = distance
+            pairs.append(float(gains.sum()))
+        lacking, effective = EFFECTIVE * totals - 1, np.zeros(len(totals), np.float32)
+        for distance, vertices, gains in growth():
+            before = lacking[vertices]
+            crossing = (before > 0) & (before <= gains)
+            effective[vertices[crossing]] = distance - 1 + before[crossing] / gains[crossing]
+            lacking[vertices] -= gains
+        self.device.write(np.column_stack([radii, effective.view(np.uint32)]), self.values)
+        self.findings = tuple((self.manifest.vertices + np.cumsum(pairs)).tolist())
+        return max(self._steps, 1)
+
+    def _exact_growth(self) -> Callable[[], Growth]:
+        history: list[HostArray] = []
+        for targets in chunks(self.manifest.connected, 8 * SKETCH_BYTES):
+            for distance, vertices, gains in self._grow(partial(self._number, targets)):
+                if distance > len(history):
+                    history.append(np.zeros(self.manifest.connected, np.uint32))
+                history[distance - 1][vertices] += gains.astype(np.uint32)
+        return lambda: (
+            (h, np.flatnonzero(each), each[each > 0]) for h, each in enumerate(history, 1)
+        )
+
+    def _grow(self, seed: Callable[[], None]) -> Growth:
+        for array in (self._old, self._new):
+            self.device.fill(array, 0)
+        seed()
+        known, distance = np.zeros(self.manifest.connected), 0
+        while True:
+            self.mining.measure_sketches(
+                self._old, self._new, self._sizes, self._grown, self._exact
+            )
+            self.kernels.match(self._changed, self._grown, 0, equal=False)
+            count = self.kernels.collect(
+                self._changed, self.holding.degrees("out"), self._queue
+            ).vertices
+            if not count:
+                return
+            vertices = self.on_host(self._queue[:count]).astype(np.int64)
+            gains = np.maximum(self.on_host(self._sizes)[vertices] - known[vertices], 0)
+            known[vertices] += gains
+            if distance:
+                yield distance, vertices, gains
+            distance, self._steps = distance + 1, self._steps + 1
+            self.check()
+            for rows in self.holding.everything(self.sides, self.check):
+                self.mining.merge_sketches(rows, self._old, self._new, self._changed, self._exact)
+            if self._exact:
+                self.team.fold(self._new.view(np.uint64), "bitwise_or")
+            else:
+                self.team.fold(self._new, "maximum")
+
+    def _hash(self) -> None:
+        """Each vertex enters its own sketch, by a hash of its rank."""
+        for part in chunks(self.manifest.connected, PIECE_ITEMS):
+            bits = self.graph.rank[part.slice].astype(np.uint64) + np.uint64(1)
+            for factor in (0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9, 0x94D049BB133111EB):
+                bits *= np.uint64(factor)
+                bits ^= bits >> np.uint64(31)
+            registers = (bits >> np.uint64(57)).astype(np.int64)
+            runs = np.bitwise_count(bits ^ (bits - np.uint64(1)))  # the trailing zeros, and 1
+            self._set(SKETCH_BYTES * np.arange(*part) + registers, runs)
+
+    def _number(self, targets: Span) -> None:
+        bits = np.arange(targets.size)
+        self._set(SKETCH_BYTES * np.arange(*targets) + bits // 8, (1 << bits % 8).astype(np.uint8))
+
+    def _set(self, places: HostArray, values: HostArray) -> None:
+        self._new[self.device.upload(places)] = self.device.upload(values)
