@@ -124,8 +124,16 @@ class Symbol:
         """NumPy's functions call an object's method of their own name."""
         if name not in FUNCTIONS:
             raise AttributeError(f"{name} is not among the functions: {', '.join(FUNCTIONS)}")
+        if name in ("floor", "ceil") and not self.node.dtype.startswith("float"):
+            return lambda: self
         dtype = "float32" if self.node.dtype == "float32" else "float64"
         return lambda: Symbol(Node(name, dtype, (cast(self, dtype),)))
+
+    def __floor__(self) -> "Symbol":
+        return self.floor()
+
+    def __ceil__(self) -> "Symbol":
+        return self.ceil()
 
     def __float__(self) -> NoReturn:
         raise TypeError("float() and the math module need a known number; use NumPy's functions")

@@ -23,6 +23,7 @@ import gimv
 
 MATRIX = random_matrix(3000, 20_000, weighted=True)
 NETWORK = nx.from_scipy_sparse_array(MATRIX, create_using=nx.DiGraph)
+HUB = int(np.diff(MATRIX.indptr).argmax())
 GRAPHALYTICS = {
     "bfs": lambda graph, source: gimv.bfs(graph, source=source),
     "sssp": lambda graph, source: gimv.sssp(graph, source=source),
@@ -42,15 +43,15 @@ def restarting_at(source):
 
 
 def check_all(graph):
-    pushed = gimv.pagerank(graph, method="push", restart_at=5, tol=1e-4)
-    assert distance(pushed, restarting_at(5)) <= pushed.report.residual < 1e-4
+    pushed = gimv.pagerank(graph, method="push", restart_at=HUB, tol=1e-4)
+    assert distance(pushed, restarting_at(HUB)) <= pushed.report.residual < 1e-4
     np.testing.assert_array_equal(
         column(gimv.communities(graph, iterations=3)), oracle_communities(MATRIX, 3)
     )
     np.testing.assert_array_equal(column(gimv.triangles(graph)), oracle_triangles(MATRIX)[0])
-    reached = nx.single_source_shortest_path_length(NETWORK, 5)
+    reached = nx.single_source_shortest_path_length(NETWORK, HUB)
     exact, sketched = gimv.radius(graph, exact=True), gimv.radius(graph)
-    assert column(sketched)[5] <= column(exact)[5] == max(reached.values())
+    assert column(sketched)[HUB] <= column(exact)[HUB] == max(reached.values())
     assert sketched.neighbourhood[-1] == pytest.approx(
         exact.neighbourhood[-1], rel=3 * sketched.error
     )
@@ -205,6 +206,6 @@ def test_pegasus_files(public, tmp_path):
         np.loadtxt(each.read_text().replace("\tv", " ").splitlines())
         for each in (path, folder / "pagerank.out")
     )
-    np.testing.assert_allclose(ours, theirs, rtol=1e-12)
+    np.testing.assert_allclose(ours, theirs, rtol=1e-7)  # its 0.85 is a float32
     gimv.radius("grid:2", exact=True).write(path, output_format="pegasus")
     assert path.read_text().splitlines()[0] == "0\tbsf2:1.60"
