@@ -169,6 +169,8 @@ def oracle_triangles(matrix):
     arcs = sparse.csr_array(matrix != 0, dtype=np.int64)
     arcs = arcs - sparse.diags_array(arcs.diagonal(), dtype=np.int64)
     edges = sparse.csr_array((arcs + arcs.T) != 0, dtype=np.int64)
+    if arcs.nnz > 50 * arcs.shape[0]:
+        arcs, edges = (each.toarray().astype(float) for each in (arcs, edges))
     return ((edges @ edges) * edges).sum(axis=1) // 2, ((edges @ arcs) * edges).sum(axis=1)
 
 

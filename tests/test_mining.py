@@ -96,6 +96,10 @@ class TestEveryDevice:
 
     def test_many_walks(self):
         found = gimv.rwr(MATRIX, source=range(17), top=None).to_pandas()
+        best = gimv.rwr(MATRIX, source=range(16), top=3).to_pandas()
+        np.testing.assert_allclose(
+            best["score"], found.groupby("source").head(3)["score"][: len(best)], atol=1e-6
+        )
         assert found["source"].unique().tolist() == list(range(17))
         for source in (0, 5, 15, 16):
             rows, scores = found[found["source"] == source], np.zeros(3000)

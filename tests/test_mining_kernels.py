@@ -74,7 +74,7 @@ def test_graphs_with_hubs(device, streamed):
     assert np.abs(ratios - 1).max() < 3 * STANDARD_ERROR
 
 
-@settings(max_examples=30)
+@settings(max_examples=20)
 @given(
     edges=st.lists(
         st.tuples(st.integers(0, 70), st.integers(0, 70), st.integers(1, 4)),

@@ -1,6 +1,6 @@
 """Random walks with restart, as a sweep program whose value has a lane for each walk."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -17,6 +17,7 @@ from gimv.tasks.arrays import HostArray, chunks
 from gimv.tasks.expression import select
 from gimv.tasks.program import Function, GraphArray, SparseArray, SweepProgram
 
+GROUP_ROWS = 128
 WIDTHS = (1, 4, 16)  # each is compiled apart. Sixteen float32 fill a cache line.
 
 
@@ -56,8 +57,9 @@ def rwr(
             graph, program, tol=tol, max_iter=max_iter, may_widen=True, cluster=cluster
         )
         reports.append(report)
-        for rank, lane in zip(sources[part.slice], scores.T, strict=False):
-            best = largest(np.ascontiguousarray(lane), top or len(lane))
+        for rank, lane, best in zip(
+            sources[part.slice], scores.T, _best(scores, top), strict=False
+        ):
             best = best[lane[best] > 0]
             rows.append((np.full(len(best), rank), best, lane[best]))
     starts, ends, values = map(np.concatenate, zip(*rows, strict=True))
@@ -69,6 +71,23 @@ def rwr(
     if not result.report.converged:
         raise ConvergenceError(result, tol)
     return result
+
+
+def _best(scores: HostArray, top: int | None) -> Iterator[HostArray]:
+    """For each lane, the ranks of its highest scores.
+
+    One pass finds each group's maxima for all lanes. A lane's best are in its ``top`` best groups.
+    """
+    count, width = scores.shape
+    groups = count // GROUP_ROWS
+    # Rows a whole number of `groups` apart make up a group, so that the maxima are of long vectors.
+    maxima = scores[: groups * GROUP_ROWS].reshape(GROUP_ROWS, groups, width).max(axis=0)
+    for lane in range(width):
+        least = -1 if top is None or top >= groups else np.partition(maxima[:, lane], -top)[-top]
+        chosen = np.flatnonzero((maxima[:, lane] >= least) & (maxima[:, lane] > 0))
+        members = (groups * np.arange(GROUP_ROWS)[:, None] + chosen).ravel()
+        ranks = np.concatenate([members, np.arange(groups * GROUP_ROWS, count)])
+        yield ranks[largest(scores[ranks, lane], top or count)]
 
 
 def _program(sources: HostArray, alpha: float, dtype: str, weighted: bool) -> SweepProgram:
