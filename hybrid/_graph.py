@@ -66,10 +66,12 @@ class Graph:
         convert(self, path, output_format="gimv")
 
     def release(self) -> None:
-        """Free what the workers hold of this graph. A later call places it again."""
+        """Free what the workers hold of this graph. A later call places it again.
+
+        The host that built it keeps its copy until the last reference has gone.
+        """
         while self._residences:
             self._residences.popitem()[1].release()
-        self._origin.release()
         while self._derived:
             self._derived.popitem()[1].release()
 

@@ -136,7 +136,7 @@ def read(
             stacklevel=2,
         )
     if not origin.local:
-        origin.again = partial(_build_again, found, request)
+        origin.allow_renewal(partial(_build_again, found, request))
     graph = Graph(origin, reading, time.perf_counter() - started)
     graph._ids  # noqa: B018  (fetched now, while the workers have them)
     return graph
@@ -164,7 +164,9 @@ def build(
 
     can_read = None if source.files is None else partial(all_unchanged, source.files)
     origin = load(
-        Input(source.parts, conclude, source.edges, can_read, source.lazy), session, progress.show
+        Input(source.parts, conclude, source.edges, source.scratch_bytes, can_read, source.lazy),
+        session,
+        progress.show,
     )
     return origin, readings[-1]
 

@@ -11,6 +11,7 @@ from typing import Any, Self, TypeVar
 
 import dask
 from dask.system import CPU_COUNT
+from distributed import get_worker
 
 from gimv.scheduler.session import Session, deadline, threads_for
 from gimv.tasks.building.bench import Allowance, Sight, look, make_folder, run_here, run_step
@@ -187,7 +188,7 @@ class Crew:
         return Allowance(self.kind, threads, share, self.session.options.gpu_memory)
 
     def _look(self, name: str, can_read: Callable[[], bool]) -> list[tuple[Introduction, Sight]]:
-        if not (session := self.session):
+        if not (session := self.session) or _in_a_task():  # its worker could not answer
             return []
         arguments, seen = (name, can_read, session.options.gpu_memory), []
         with session.lease():
@@ -199,6 +200,13 @@ class Crew:
                 with suppress(WorkerError):
                     seen.append((worker, session.result(future, [worker.address], deadline())))
         return seen
+
+
+def _in_a_task() -> bool:
+    try:
+        return get_worker().get_current_task() is not None
+    except (ValueError, AttributeError):
+        return False
 
 
 def _task_name(step: Callable[..., Any]) -> str:

@@ -14,7 +14,6 @@ from gimv.tasks.edges import Generated, Listed
 from gimv.tasks.errors import InputError
 from gimv.tasks.store import VECTOR_BYTES, Manifest, StoredGraph
 
-SCANNED_BYTES_PER_EDGE = 24  # in shards and then by rank, at a guess
 SMALL_EDGES = 1 << 18  # the client builds fewer in less time than the steps would spend in Dask
 GPU_VERTEX_BYTES = 48  # degree counts, the order, and the sort that finds it
 GPU_EDGE_BYTES = 8  # with less, it would read the edges over 16 times
@@ -25,6 +24,7 @@ class Input:
     parts: Sequence[shards.Part] | Generated
     conclude: Callable[[Iterator[Any]], Recipe]  # from what each part returned, in order
     edges: int  # at a guess
+    scratch_bytes: int = 0  # for reading, at a generous guess
     can_read: Callable[[], bool] | None = always  # asked of workers; None if only the client can
     lazy: Sequence[Any] = ()  # a delayed argument for each of the first parts
 
@@ -34,9 +34,8 @@ def load(source: Input, session: Session | None, say: Callable[[str], None]) -> 
         generated = isinstance(source.parts, Generated)
         if session and generated:
             session.grow_for(2 * source.edges)
-        guess = 0 if generated else SCANNED_BYTES_PER_EDGE * source.edges
         delegated = bool(source.can_read and source.edges >= SMALL_EDGES) or bool(source.lazy)
-        work = crew.settle(guess, source.can_read if delegated else None)
+        work = crew.settle(source.scratch_bytes, source.can_read if delegated else None)
 
         def start_gpus(edges: int) -> None:
             """They take seconds, which reading can use."""

@@ -1,7 +1,8 @@
 """Where the whole of a graph can be had: on the client's host, or on the one that built it."""
 
+import zlib
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, TypeVar
 
@@ -11,7 +12,7 @@ from gimv.scheduler.session import Session
 from gimv.tasks import visit
 from gimv.tasks.arrays import DType, HostArray, Span, chunks
 from gimv.tasks.errors import RunError, WorkerError
-from gimv.tasks.folder import Folder, new_name
+from gimv.tasks.folder import Folder, new_name, unmap_pages
 from gimv.tasks.mapped import FileLink
 from gimv.tasks.store import VECTOR_BYTES, Manifest, StoredGraph
 
@@ -34,6 +35,20 @@ def array_bytes(name: str, part: Span, graph: StoredGraph) -> HostArray:
     return graph.open(name, np.uint8)[part.slice].copy()
 
 
+def _fingerprint(graph: StoredGraph) -> int:
+    """Floats that were merged are left out: their sums depend on the order."""
+    manifest = graph.manifest
+    merged = manifest.duplicates and manifest.weight_dtype != "int64"
+    total = zlib.crc32(repr(manifest).encode())
+    for name in manifest.arrays:
+        if not (name.startswith("out-") or (merged and name.endswith("weights"))):
+            data = graph.open(name, np.uint8)
+            for part in chunks(len(data), COPY_BYTES):
+                total = zlib.crc32(data[part.slice].data, total)
+                unmap_pages(data[part.slice])
+    return total
+
+
 @dataclass
 class Origin:
     name: str  # of the graph's folder, on every host
@@ -42,6 +57,11 @@ class Origin:
     keeper: Keeper | None = None
     link: FileLink | None = None  # if it lies in a file that other hosts may see as well
     again: Callable[[Session | None], "Origin"] | None = None  # reads the input once more
+    fingerprint: int = 0
+
+    def allow_renewal(self, again: Callable[[Session | None], "Origin"]) -> None:
+        self.fingerprint = self.ask(_fingerprint) if self.local else self._ask_keeper(_fingerprint)
+        self.again = again
 
     def serves(self, session: Session) -> bool:
         return bool(self.local or (self.keeper and self.keeper.session is session))
@@ -50,22 +70,14 @@ class Origin:
         """The same graph, built again."""
         assert self.again is not None
         origin = self.again(session)
-        if (
-            replace(origin.manifest, weights_differed=self.manifest.weights_differed)
-            != self.manifest
-        ):
+        origin.allow_renewal(self.again)
+        if origin.fingerprint != self.fingerprint:
             raise RunError("the workers no longer have the graph, and its input now gives another")
-        origin.again = self.again
         return origin
 
     def renew(self, session: Session | None) -> None:
         fresh = self.renewed(session)
         self.name, self.local, self.keeper = fresh.name, fresh.local, fresh.keeper
-
-    def release(self) -> None:
-        if self.keeper:
-            self.keeper.anchor.release()
-            self.keeper = None
 
     def ask(self, question: Callable[[StoredGraph], T]) -> T:
         """Answer a question about the graph where the graph is."""
@@ -75,14 +87,18 @@ class Origin:
             if self.local:
                 return question(self.local)
             assert self.keeper is not None
-            session, address = self.keeper.session, self.keeper.address
             try:
-                asked = session.submit("gimv-ask", address, visit.ask, self.name, question)
-                return session.result(asked, [address])  # type: ignore[no-any-return]
+                return self._ask_keeper(question)
             except WorkerError as error:
                 lost = error
-                self.renew(session)
+                self.renew(self.keeper.session)
         raise RunError(f"the graph cannot be reached: {lost}")
+
+    def _ask_keeper(self, question: Callable[[StoredGraph], T]) -> T:
+        assert self.keeper is not None
+        session, address = self.keeper.session, self.keeper.address
+        asked = session.submit("gimv-ask", address, visit.ask, self.name, question)
+        return session.result(asked, [address])  # type: ignore[no-any-return]
 
     def holder(self) -> str | None:
         """A worker that has the graph, unless this host does."""

@@ -8,6 +8,7 @@ import warnings
 import weakref
 from collections.abc import Callable, Collection, Iterator
 from concurrent.futures import CancelledError, wait
+from concurrent.futures import Future as Pending
 from contextlib import contextmanager
 from typing import Any, cast
 
@@ -88,14 +89,30 @@ class Session:
     def lease(self) -> Iterator[None]:
         """One epoch at a time in the cluster: two could each hold a worker the other needs."""
         with self._turn:
-            # A blocking request that was interrupted would still be granted, and never released.
-            while not self._lease.acquire(blocking=False):
-                self._require_open()
-                time.sleep(LEASE_POLL_SECONDS)
+            asked: Pending[bool] | None = None
             try:
+                # A blocking request could not be given up when the cluster closes.
+                while not (asked := self._in_loop(self._lease.acquire, blocking=False)).result():
+                    self._require_open()
+                    time.sleep(LEASE_POLL_SECONDS)
                 yield
             finally:
-                self._lease.release()
+                if asked:  # a request that was interrupted may still be granted
+                    self._in_loop(self._give_back, asked).result()
+
+    async def _give_back(self, asked: Pending[bool]) -> None:
+        if await asyncio.wrap_future(asked):
+            await self._lease.release()
+
+    def _in_loop(
+        self, function: Callable[..., Any], *arguments: Any, **options: Any
+    ) -> Pending[Any]:
+        """Once begun there, it ends whatever happens to this thread."""
+
+        async def call() -> Any:
+            return await function(*arguments, **options)
+
+        return asyncio.run_coroutine_threadsafe(call(), self._loop)
 
     def shun(self, address: str) -> None:
         """Leave alone a worker that is listed but does not answer. Meet any successor afresh."""

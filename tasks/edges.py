@@ -32,6 +32,7 @@ class Generated:
     seed: int = 0
     weight_dtype: ClassVar[None] = None
     id_kind: ClassVar[IdKind] = "range"
+    id_bytes: ClassVar[int] = 0
 
     @property
     def vertices(self) -> int:
@@ -53,3 +54,4 @@ class Listed:
     vertices: int
     weight_dtype: str | None
     id_kind: IdKind
+    id_bytes: int

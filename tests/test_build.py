@@ -1,5 +1,7 @@
 """The builder and the generators, on each device, against SciPy."""
 
+from itertools import cycle
+
 import numpy as np
 import pyarrow as pa
 import pytest
@@ -21,9 +23,11 @@ from gimv.tasks.edges import Generated
 def built(parts, recipe, device, workers=1, memory=None):
     """Runs the steps in this process, divided as they would be among ``workers``."""
 
+    sizes = cycle([1, 3])  # workers may differ in memory
+
     def run(allowance, step, *arguments):
         chosen = device if allowance.kind == device.kind else CpuDevice()
-        with bench.Bench(chosen, memory) as mine:
+        with bench.Bench(chosen, memory and memory * next(sizes)) as mine:
             return step(mine, *arguments)
 
     with pytest.MonkeyPatch.context() as patch:

@@ -42,6 +42,8 @@ class TestEveryDevice:
         roads = gimv.read(table(("a", "b", 4), ("a", "c", 5), ("c", "b", -3), ("d", "a", 1)))
         assert column(EXAMPLES["bellman_ford"](roads, "a")).tolist() == [0, 2, 5, math.inf]
         with pytest.raises(gimv.ConvergenceError):
+            EXAMPLES["katz"](graph, 1e30)
+        with pytest.raises(gimv.ConvergenceError):
             EXAMPLES["bellman_ford"](gimv.read(table((1, 2, 1), (2, 1, -2))), 1)
 
     def test_vectors_and_arithmetic_are_pythons(self):

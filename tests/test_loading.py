@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 import tracemalloc
+from unittest.mock import Mock
 
 import numpy as np
 import pandas as pd
@@ -75,16 +76,16 @@ def test_the_workers_of_another_host_build_and_keep_it(client, hire, tmp_path, m
         del stored
 
         graph.release()
-        until(lambda: not list(tmp_path.glob("[ot]*/gimv-*")))
-        assert distance(gimv.pagerank(graph, iterations=5), scores) < 2e-6
+        until(lambda: len(list(tmp_path.glob("[ot]*/gimv-*"))) == 1)
         for name in "ab":
             workers[name].kill()
         until(lambda: len(client.nthreads()) == 1)
         assert distance(gimv.pagerank(graph, iterations=5), scores) < 2e-6
-        graph.release()
-        os.utime(path, (0, 0))
-        with pytest.raises(gimv.InputError, match=r"a\.csv has changed since it was read"):
-            gimv.pagerank(graph)
+    os.utime(path, (0, 0))
+    workers["c"].kill()
+    until(lambda: not client.nthreads())
+    with pytest.raises(gimv.InputError, match=r"a\.csv has changed since it was read"):
+        graph.save(tmp_path / "a.gimv")
 
 
 @pytest.mark.usefixtures("small_parts")
@@ -146,3 +147,21 @@ def test_a_full_disk_at_any_step_is_an_error_that_leaves_nothing(tmp_path):
     assert len(failures) > 5
     for message in failures:
         assert message.endswith(("more room. []", "No space left on device []"))
+
+
+@pytest.mark.usefixtures("small_parts")
+def test_an_interrupt_while_asking_for_the_lease_gives_it_back(cpu, monkeypatch):
+    session = cpu._session
+    ask = session._in_loop
+
+    def interrupted(*arguments, **options):
+        asked = ask(*arguments, **options)
+        monkeypatch.undo()
+        asked.result()
+        asked.result = Mock(side_effect=[KeyboardInterrupt, True])
+        return asked
+
+    monkeypatch.setattr(session, "_in_loop", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        gimv.read("grid:9")
+    assert not session._lease.locked()

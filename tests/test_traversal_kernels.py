@@ -34,7 +34,7 @@ def check_bfs(graph, sources, device, streamed=0.0, **options):
 
 
 def check_sssp(graph, sources, device, streamed=0.0):
-    values, _, _ = run_alone(sssp.SsspSpec(np.unique(sources)), graph, device, streamed)
+    values, (rounds, _), _ = run_alone(sssp.SsspSpec(np.unique(sources)), graph, device, streamed)
     bits = values[:, :2].copy().view(np.int64)[:, 0]
     distances = bits if graph._manifest.weight_dtype == "int64" else bits.view(np.float64)
     parents = values[:, 2].view(np.int32)
@@ -45,6 +45,7 @@ def check_sssp(graph, sources, device, streamed=0.0):
         parents,
         weighted=True,
     )
+    return rounds
 
 
 def check_scc(graph, device, streamed=0.0, **options):
@@ -139,3 +140,13 @@ def test_any_graph(device, edges, fold, dtype, directed, sources, method, limit,
         check_sssp(graph, sources, device, streamed)
         if directed:
             check_scc(graph, device, streamed)
+
+
+def test_a_hub_that_keeps_getting_nearer_is_not_expanded_every_time(device):
+    steps, hub = np.arange(20_000), 20_001
+    src, dst = (
+        np.r_[steps, steps, steps * 0 + hub],
+        np.r_[steps + 1, steps * 0 + hub, hub + 1 + steps],
+    )
+    weights = np.r_[steps * 0 + 1, 2 * (len(steps) - steps), steps * 0 + 10**6]
+    assert check_sssp(gimv.read(from_arcs(src, dst, weights)), [0], device) < 1000

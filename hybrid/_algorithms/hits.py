@@ -10,6 +10,7 @@ from gimv import _checks, _derived, _engine
 from gimv._cluster import Cluster
 from gimv._read import as_graph
 from gimv._result import Columns, ConvergenceError, Result
+from gimv.tasks.errors import InputError
 from gimv.tasks.program import GraphArray, SweepProgram
 
 
@@ -36,6 +37,9 @@ def hits(
     graph = as_graph(graph, cluster)
     if weighted := graph.weighted and not unweighted:
         graph._require_nonnegative_weights("HITS")
+        _, least, greatest = graph._weight_extremes
+        if least < 1e-100 or greatest > 1e100:
+            raise InputError("HITS needs weights that are 0 or from 1e-100 to 1e100; rescale them")
     both, program = _derived.two_sided(graph, weighted, cluster), _program(graph.vertices, weighted)
     scores, report = _engine.iterate(both, program, tol=tol, max_iter=max_iter, cluster=cluster)
     hub, authority = (side / (side.sum() or 1) for side in scores.reshape(2, -1))

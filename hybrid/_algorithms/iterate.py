@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Callable, Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any, get_args
 
 import numpy as np
@@ -118,7 +119,7 @@ def iterate(
         combine2=combine2,
         combine_all=combine_all,
         assign=_with_v("assign", assign, 2),
-        sums={**terms, _CHANGE: _with_v("change", change or _difference, 2)},
+        sums={**terms, _CHANGE: _with_v("change", change or partial(_difference, combine_all), 2)},
         residual=_total_change,
         arrays={**OWN_ARRAYS, **given, **starting},
         parameters={"vertices": graph.vertices, **parameters},
@@ -188,12 +189,15 @@ def _total_change(totals: Any) -> float:
     return float(getattr(totals, _CHANGE))
 
 
-def _difference(old: Any, new: Any) -> Any:
-    """Infinity does not differ from itself, and integers too large for a float still differ."""
+def _difference(combine_all: Reduction, old: Any, new: Any) -> Any:
+    """An infinite sum has diverged, but an infinite minimum may be final.
+
+    Integers too large for a float to tell apart still differ.
+    """
     total: Any = 0.0
     for before, after in zip(np.atleast_1d(old), np.atleast_1d(new), strict=True):
         if after.node.dtype.startswith("float"):
-            total += select(after == before, 0.0, abs(after - before))
+            total += select(combine_all != "sum" and after == before, 0.0, abs(after - before))
         else:
             gap = abs(Symbol(cast(after, "float64")) - Symbol(cast(before, "float64")))
             total += select(after == before, 0.0, select(gap < 1, 1.0, gap))

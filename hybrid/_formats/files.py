@@ -94,7 +94,9 @@ def read_files(heads: Sequence[Head], format: str, request: Request, pipes: Exit
         notes = (*_file_notes(heads, facts), *shape.reading.notes)
         return replace(shape, reading=replace(shape.reading, notes=notes))
 
-    return replace(source, conclude=conclude)
+    return replace(
+        source, conclude=conclude, open_ended=any(head.location.size is None for head in heads)
+    )
 
 
 def with_vertices(source: Source, heads: Sequence[Head]) -> Source:

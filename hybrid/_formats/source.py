@@ -11,6 +11,7 @@ from gimv.tasks.errors import InputError
 
 BATCH_EDGES = 1 << 20
 BATCH_BYTES_PER_EDGE = 64
+SCRATCH_PER_EDGE, SCRATCH_PER_BYTE = 128, 8
 ASSUMED = "assumed"  # why a graph is directed when nothing says
 
 
@@ -93,6 +94,19 @@ class Source:
         None  # that workers must see; None if only the client can read it
     )
     lazy: Sequence[Any] = ()  # a delayed argument for each of the first parts
+    open_ended: bool = False  # a pipe or a URL, which may hold any amount
+
+    @property
+    def scratch_bytes(self) -> int:
+        """Enough for long text ids: this decides whether reading may use shared memory."""
+        if isinstance(self.parts, Generated):
+            return 0
+        sizes = sum(each.size or 0 for each in self.files or ())
+        return (
+            2**62
+            if self.open_ended
+            else max(SCRATCH_PER_EDGE * self.edges, SCRATCH_PER_BYTE * sizes)
+        )
 
 
 @dataclass(frozen=True)

@@ -35,9 +35,10 @@ class Build:
         return not (self.recipe.directed or self.recipe.mirrored)
 
 
-def load_chunks(bench: Bench, edges: Generated | Listed) -> Chunks:
-    device, size = bench.device, bench.device.build.chunk_edges
-    spans = chunks(edges.count, bench.piece(size, CHUNK_BYTES_PER_EDGE))
+def load_chunks(bench: Bench, edges: Generated | Listed, me: int = 0, workers: int = 1) -> Chunks:
+    """Of one worker's share. Shares go by edge number, because each worker sizes its own chunks."""
+    device, first, end = bench.device, *(edges.count * each // workers for each in (me, me + 1))
+    spans = [Span(first + start, first + stop) for start, stop in _spans(bench, end - first)]
     if isinstance(edges, Generated):
 
         def generate(span: Span) -> Chunk:

@@ -30,13 +30,14 @@ def renumber(bench: Bench, name: str, shards: Sequence[Shard], recipe: Recipe) -
     folder = bench.folder(name)
     kind: IdKind = "text" if any(shard.is_text for shard in shards) else "integer"
     if (declared := recipe.ids) is not None:
-        kind, vertices = "range", len(declared)
+        kind, vertices, id_bytes = "range", len(declared), 0
         lookups: Lookups = ((shard, lambda ends: ends - declared.start) for shard in shards)
     else:
         ids, lookups = (_rank_text if kind == "text" else _rank_integers)(bench, folder, shards)
         check_vertex_count(vertices := len(ids))
         for file, data in id_table.flatten(ids).items():
             folder.write(file, [data])
+        id_bytes = ids.nbytes
         del ids
 
     *starts, count = accumulate((shard.edges for shard in shards), initial=0)
@@ -62,7 +63,7 @@ def renumber(bench: Bench, name: str, shards: Sequence[Shard], recipe: Recipe) -
                 bench.done_with(target[place])
 
     bench.pool.each(rewrite, lookups)
-    return Listed(name, count, vertices, weight_dtype, kind)
+    return Listed(name, count, vertices, weight_dtype, kind, id_bytes)
 
 
 def discard(bench: Bench, name: str, shards: Sequence[Shard]) -> None:

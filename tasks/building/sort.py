@@ -44,7 +44,8 @@ def spill_bytes(build: Build) -> int:
 
 def graph_bytes(build: Build) -> int:
     arcs = build.edges.count * (len(build.sides) + build.both_ways)
-    return arcs * (4 + _weight_bytes(build)) + (8 + 16 * len(build.sides)) * build.edges.vertices
+    by_vertex = (8 + 16 * len(build.sides)) * build.edges.vertices
+    return arcs * (4 + _weight_bytes(build)) + by_vertex + build.edges.id_bytes
 
 
 def divide(bench: Bench, side: Side, workers: int) -> list[Span]:
@@ -74,7 +75,7 @@ def fill_buckets(bench: Bench, side: Side, me: int, workers: int) -> None:
     sorting = _sorting(bench, side)
     assert sorting.buckets is not None
     filled = sorting.buckets.keys, sorting.buckets.weights
-    for _ in deal(load_chunks(bench, side.build.edges)[me::workers], sorting, bench.pool):
+    for _ in deal(load_chunks(bench, side.build.edges, me, workers), sorting, bench.pool):
         bench.done_with(*filled)
 
 

@@ -28,6 +28,7 @@ VERTEX_BYTES = 37  # two distances, a stamp, a queue, three bitmaps and the resu
 SAMPLED_WEIGHTS = 4096
 THIN_LOAD = 1 << 12  # one core does this much in the time that a round takes to start
 FULL_LOAD = 1 << 17  # the step grows until the rounds under one bound have this much
+REPEATS = 2  # of the whole graph's work under one bound: then the step was far too long
 FIRST_PATIENCE = 64  # thin rounds before the host takes over. Doing so copies every distance.
 MOST_IN_HEAP = 1 << 15
 
@@ -78,7 +79,7 @@ class _NearFar(Traversal):
         paths.distances[sources] = 0
         self.kernels.mark(paths.improved, sources)
         patience = 0 if self.team.alone and self.device.kind == "cpu" else FIRST_PATIENCE
-        self._step = self._first_step()
+        self._step, self._longest_step = self._first_step(), 1e300
         while self._relax_in_rounds(patience) and self._settle_on_host():
             patience = max(2 * patience, FIRST_PATIENCE)
         self._reached = self._find_parents()
@@ -92,7 +93,7 @@ class _NearFar(Traversal):
 
     def _relax_in_rounds(self, patience: int) -> bool:
         """Return whether work is left, which is when ``patience`` rounds have been thin."""
-        paths, bound, under_bound, thin = self._paths, 0, FULL_LOAD, 0
+        paths, bound, under_bound, thin = self._paths, 0, 0, 0
         while True:
             self.check()
             wave = self._select(bound if thin < patience else 0)
@@ -112,6 +113,9 @@ class _NearFar(Traversal):
                 self.team.lower(paths.distances, paths.improved, self._queue[: mine.vertices])
             self._rounds += 1
             under_bound += wave.load
+            if under_bound > REPEATS * (self.manifest.arcs + self.manifest.vertices):
+                self._step = self._longest_step = self._step / 8
+                bound, under_bound = 0, 0
             thin = thin + 1 if wave.load < THIN_LOAD else max(thin - wave.load // THIN_LOAD, 0)
 
     def _select(self, bound: int) -> Wave:
@@ -131,7 +135,7 @@ class _NearFar(Traversal):
     def _next_bound(self, least: int, load: int) -> int:
         """``load`` was under the last bound. Too short a step starves; too long repeats work."""
         if load < FULL_LOAD:
-            self._step = min(2 * self._step, 1e300)
+            self._step = min(2 * self._step, self._longest_step)
         elif load > max(self.manifest.arcs // 8, 4 * FULL_LOAD):
             self._step /= 2
         if self._paths.weights is Weights.INT64_WEIGHTS:
