@@ -1,0 +1,116 @@
+"""NetworkX's PageRank, HITS and Katz centrality, in float64 as it computes them."""
+
+import math
+from collections.abc import Hashable, Mapping
+from typing import Any
+
+import networkx as nx
+import numpy as np
+
+import gimv
+from gimv._networkx.errors import converging, handing_back
+from gimv._networkx.numbered import Array, Numbered, column
+
+Scores = dict[Hashable, float]
+
+# NetworkX's HITS counts ARPACK's restarts, each of which takes up to this many products.
+STEPS_PER_RESTART = 20
+
+
+def pagerank(
+    G: Numbered,
+    alpha: float = 0.85,
+    personalization: Mapping[Hashable, float] | None = None,
+    max_iter: int = 100,
+    tol: float = 1e-6,
+    nstart: None = None,
+    weight: Any = "weight",
+    dangling: None = None,
+) -> Scores:
+    if not G:
+        return {}
+    restart = None
+    if personalization is not None:
+        restart = {G.vertex[node]: share for node, share in personalization.items() if node in G}
+        if sum(restart.values()) == 0:
+            raise ZeroDivisionError("the personalization sums to 0")
+    with converging(max_iter), handing_back():
+        ranks = gimv.pagerank(
+            G.graph(weight, "sum"),
+            alpha=float(alpha),
+            personalization=restart,
+            tol=len(G) * float(tol),
+            max_iter=max_iter,
+            dtype="float64",
+        )
+    return G.by_node(column(ranks, "pagerank"))
+
+
+def hits(
+    G: Numbered,
+    max_iter: int = 100,
+    tol: float = 1e-8,
+    nstart: None = None,
+    normalized: bool = True,
+) -> tuple[Scores, Scores]:
+    if not G:
+        return {}, {}
+    with converging(max_iter), handing_back():
+        scores = gimv.hits(
+            G.graph("weight", "sum"), tol=float(tol), max_iter=STEPS_PER_RESTART * max_iter
+        )
+    hubs, authorities = (column(scores, name).astype(np.float64) for name in ("hub", "authority"))
+    if not normalized:
+        # NetworkX's authorities are then a unit vector a, and its hubs are A a.
+        authorities /= np.linalg.norm(authorities)
+        hubs *= _total_over_arcs(G, authorities)
+    return G.by_node(hubs), G.by_node(authorities)
+
+
+def katz_centrality(
+    G: Numbered,
+    alpha: float = 0.1,
+    beta: Any = 1.0,
+    max_iter: int = 1000,
+    tol: float = 1e-6,
+    nstart: Mapping[Hashable, float] | None = None,
+    normalized: bool = True,
+    weight: Any = None,
+) -> Scores:
+    if not G:
+        return {}
+    try:
+        betas = np.full(len(G), float(beta))
+    except (TypeError, ValueError, AttributeError) as error:
+        if set(beta) != set(G.nodes):
+            raise nx.NetworkXError("beta dictionary must have a value for every node") from error
+        betas = _in_order(G, beta)
+    with converging(max_iter), handing_back():
+        result = gimv.iterate(
+            G.graph(weight),
+            initial=np.zeros(len(G)) if nstart is None else _in_order(G, nstart),
+            combine2=lambda weight, value: weight * value,
+            combine_all="sum",
+            assign=lambda old, total, v: v.alpha * total + v.beta,
+            parameters={"alpha": float(alpha)},
+            arrays={"beta": betas},
+            tol=len(G) * float(tol),
+            max_iter=max_iter,
+            dtype="float64",
+        )
+    scores = column(result, "value")
+    if normalized:
+        scores = scores / (math.hypot(*scores.tolist()) or 1)
+    return G.by_node(scores)
+
+
+def _in_order(G: Numbered, values: Mapping[Hashable, float]) -> Array:
+    return np.array([values[node] for node in G.nodes], np.float64)
+
+
+def _total_over_arcs(G: Numbered, values: Array) -> float:
+    """The sum of A x: each arc's weight times the value at its head."""
+    heads = values[G.dst]
+    if not G.directed:
+        heads += values[G.src] * (G.src != G.dst)
+    return float(G.weights["weight"] @ heads)
