@@ -83,6 +83,16 @@ def test_pagerank_stops_at_the_same_iterate(kind):
         assert_scores(*both("pagerank", graph, **options))
 
 
+def test_pagerank_takes_a_start_and_a_way_out_of_dangling_nodes():
+    graph = messy(nx.MultiDiGraph)
+    for options in (
+        {"nstart": {"a": 2, 7: 1}, "tol": 1e-3},
+        {"nstart": {"a": 1}, "personalization": {101: 1}},
+        {"dangling": {"a": 2, 7: 1, "absent": 1}, "personalization": {101: 1}},
+    ):
+        assert_scores(*both("pagerank", graph, **options))
+
+
 @pytest.mark.parametrize("kind", KINDS)
 def test_hits(kind):
     graph = messy(kind)
@@ -113,7 +123,8 @@ def test_components(kind):
     assert ours == theirs
     if graph.is_directed():
         ours, theirs = both("strongly_connected_components", graph)
-        assert ours == sorted(theirs, key=lambda nodes: min(map(NODES.index, nodes)))
+        assert sorted(ours, key=theirs.index) == theirs
+        assert all(u > v for u, v in nx.condensation(graph, ours).edges)
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -199,8 +210,6 @@ def test_errors(name, kind, options, error, backend):
 @pytest.mark.parametrize(
     ("name", "graph", "options", "reason"),
     [
-        ("pagerank", nx.Graph(), {"nstart": {}}, "nstart"),
-        ("pagerank", nx.Graph(), {"dangling": {}}, "dangling"),
         ("pagerank", nx.Graph(), {"alpha": 2}, "alpha"),
         ("pagerank", nx.Graph(), {"tol": 0}, "tol"),
         ("hits", nx.Graph(), {"nstart": {}}, "nstart"),

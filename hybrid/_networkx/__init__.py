@@ -10,10 +10,10 @@ _NOTES = {
     "connected_components": None,
     "hits": f"`nstart` is not supported. {_WEIGHTS}",
     "katz_centrality": "Weights must be finite integers or floats.",
-    "pagerank": f"`nstart` and `dangling` are not supported. {_WEIGHTS}",
+    "pagerank": _WEIGHTS,
     "single_source_dijkstra_path_length": f"`weight` cannot be a function. {_WEIGHTS} {_TIES}",
     "single_source_shortest_path_length": _TIES,
-    "strongly_connected_components": "Components come in the order of their first nodes.",
+    "strongly_connected_components": None,
     "triangles": None,
     "weakly_connected_components": None,
 }

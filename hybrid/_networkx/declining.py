@@ -37,10 +37,8 @@ def unsupported(name: str, given: Mapping[str, Any]) -> str | None:
     if (cutoff := given.get("cutoff")) is not None and not isinstance(cutoff, Real):
         return "cutoff is not a real number"
     match name:
-        case "pagerank" | "hits" if given["nstart"] is not None:
+        case "hits" if given["nstart"] is not None:
             return "nstart is not supported"
-        case "pagerank" if given["dangling"] is not None:
-            return "dangling is not supported"
         case "pagerank" if not 0 <= given["alpha"] <= 1:
             return "alpha is not from 0 to 1"
         case "hits" if len(graph) and not any(near for _, near in graph.adjacency()):

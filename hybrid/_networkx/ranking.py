@@ -23,26 +23,39 @@ def pagerank(
     personalization: Mapping[Hashable, float] | None = None,
     max_iter: int = 100,
     tol: float = 1e-6,
-    nstart: None = None,
+    nstart: Mapping[Hashable, float] | None = None,
     weight: Any = "weight",
-    dangling: None = None,
+    dangling: Mapping[Hashable, float] | None = None,
 ) -> Scores:
     if not G:
         return {}
-    restart = None
-    if personalization is not None:
-        restart = {G.vertex[node]: share for node, share in personalization.items() if node in G}
-        if sum(restart.values()) == 0:
-            raise ZeroDivisionError("the personalization sums to 0")
+    restart = _distribution(G, personalization)
+    if not restart.any():
+        raise ZeroDivisionError("the personalization sums to 0")
+    options: dict[str, Any] = {"tol": len(G) * float(tol), "max_iter": max_iter, "dtype": "float64"}
     with converging(max_iter), handing_back():
-        ranks = gimv.pagerank(
-            G.graph(weight, "sum"),
-            alpha=float(alpha),
-            personalization=restart,
-            tol=len(G) * float(tol),
-            max_iter=max_iter,
-            dtype="float64",
-        )
+        graph = G.graph(weight, "sum")
+        if nstart is None and dangling is None:
+            shares = None if personalization is None else _nonzero(restart)
+            ranks = gimv.pagerank(graph, alpha=float(alpha), personalization=shares, **options)
+        else:
+            exits = restart if dangling is None else _distribution(G, dangling)
+            initial = _distribution(G, nstart)
+            if not (exits.any() and initial.any()):
+                raise nx.PowerIterationFailedConvergence(max_iter)  # NetworkX's scores are NaN
+            ranks = gimv.iterate(
+                graph,
+                initial=initial,
+                send=lambda score, v: score / (v.out_weight + (v.out_weight == 0)),
+                combine2=lambda weight, sent: weight * sent,
+                combine_all="sum",
+                assign=lambda old, total, v: v.alpha * (total + v.stranded * v.exits) + v.restart,
+                sums={"stranded": lambda score, v: score if v.out_weight == 0 else 0},
+                parameters={"alpha": float(alpha)},
+                arrays={"restart": (1 - float(alpha)) * restart, "exits": exits},
+                name="pagerank",
+                **options,
+            )
     return G.by_node(column(ranks, "pagerank"))
 
 
@@ -99,9 +112,25 @@ def katz_centrality(
             dtype="float64",
         )
     scores = column(result, "value")
+    if not np.isfinite(scores).all():  # scores that have overflowed no longer change
+        raise nx.PowerIterationFailedConvergence(max_iter)
     if normalized:
         scores = scores / (math.hypot(*scores.tolist()) or 1)
     return G.by_node(scores)
+
+
+def _distribution(G: Numbered, shares: Mapping[Hashable, float] | None) -> Array:
+    """Uniform by default. It sums to 1, or is all 0 if the shares sum to 0."""
+    if shares is None:
+        return np.full(len(G), 1 / len(G))
+    values = np.array([shares.get(node, 0) for node in G.nodes], np.float64)
+    scaled: Array = values / (values.sum() or math.inf)
+    return scaled
+
+
+def _nonzero(values: Array) -> dict[int, float]:
+    vertices = np.flatnonzero(values)
+    return dict(zip(vertices.tolist(), values[vertices].tolist(), strict=True))
 
 
 def _in_order(G: Numbered, values: Mapping[Hashable, float]) -> Array:
