@@ -1,5 +1,7 @@
 """Traversals on each device without a cluster, against SciPy. This is a file to sanitize."""
 
+from unittest.mock import Mock
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -34,7 +36,7 @@ def check_bfs(graph, sources, device, streamed=0.0, **options):
 
 
 def check_sssp(graph, sources, device, streamed=0.0):
-    values, (rounds, _), _ = run_alone(sssp.SsspSpec(np.unique(sources)), graph, device, streamed)
+    values, _, _ = run_alone(sssp.SsspSpec(np.unique(sources)), graph, device, streamed)
     bits = values[:, :2].copy().view(np.int64)[:, 0]
     distances = bits if graph._manifest.weight_dtype == "int64" else bits.view(np.float64)
     parents = values[:, 2].view(np.int32)
@@ -45,7 +47,6 @@ def check_sssp(graph, sources, device, streamed=0.0):
         parents,
         weighted=True,
     )
-    return rounds
 
 
 def check_scc(graph, device, streamed=0.0, **options):
@@ -142,11 +143,13 @@ def test_any_graph(device, edges, fold, dtype, directed, sources, method, limit,
             check_scc(graph, device, streamed)
 
 
-def test_a_hub_that_keeps_getting_nearer_is_not_expanded_every_time(device):
+def test_a_hub_that_keeps_getting_nearer_is_not_expanded_every_time(device, monkeypatch):
+    monkeypatch.setattr(device.traversal, "relax", relax := Mock(wraps=device.traversal.relax))
     steps, hub = np.arange(20_000), 20_001
     src, dst = (
         np.r_[steps, steps, steps * 0 + hub],
         np.r_[steps + 1, steps * 0 + hub, hub + 1 + steps],
     )
     weights = np.r_[steps * 0 + 1, 2 * (len(steps) - steps), steps * 0 + 10**6]
-    assert check_sssp(gimv.read(from_arcs(src, dst, weights)), [0], device) < 1000
+    check_sssp(gimv.read(from_arcs(src, dst, weights)), [0], device)
+    assert sum(call.args[2].arcs for call in relax.mock_calls) < 100 * len(src)
