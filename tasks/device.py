@@ -204,6 +204,9 @@ class Device(Protocol):
     def lane(self, number: int) -> AbstractContextManager[None]:
         """This thread's work in it may overlap that in the other lane, and is done at its end."""
 
+    def overlap(self, works: Sequence[Iterator[None]]) -> None:
+        """Run two to their ends, a lane each. Each yields before it waits for the device."""
+
     def compile(self, program: Traced) -> SweepKernels: ...
 
     def pack(

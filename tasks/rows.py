@@ -42,9 +42,7 @@ class RowShelf:
         self.notes: dict[str, Any] = {}  # what runs have measured
         self._homes = Homes()
         self._resident: dict[Side, Rows] = {}
-        self._arrays: dict[
-            str, DeviceArray
-        ] = {}  # by vertex: the rank, degrees and first neighbours
+        self._arrays: dict[str, DeviceArray] = {}  # by vertex: the rank, degrees and the like
         self._user, self._scratch = "", dict[str, DeviceArray]()
         self._staging: Allocation | None = None
 
@@ -91,6 +89,16 @@ class RowShelf:
             )
             self._arrays[side] = self._device.upload(degrees)
         return self._arrays[side]
+
+    def out_weights(self) -> DeviceArray:
+        """Of every vertex, as float64."""
+        if "weights" not in self._arrays:
+            totals = np.zeros(len(self._graph.rank))
+            totals[: self._graph.manifest.connected] = self._graph.out_weight(
+                weighted=self._weighted
+            )
+            self._arrays["weights"] = self._device.upload(totals)
+        return self._arrays["weights"]
 
     def firsts(self, side: Side) -> DeviceArray:
         """Each vertex's neighbour of highest degree, or itself. Most pulls read nothing else."""

@@ -91,7 +91,10 @@ def pagerank(
     if method == "push":
         spec = PushSpec(alpha, tol, max_iter, restart, weighted)
         words, report = _engine.run(graph, spec, Stopping(1), cluster)
-        scores, [bound] = words.view(np.float64).astype(chosen or "float64"), report._findings
+        scores, [bound] = (
+            words.view(np.float64).astype(chosen or "float64", copy=False),
+            report._findings,
+        )
         report = replace(report, dtype=scores.dtype.name, converged=bound < tol, residual=bound)
     else:
         dtype = chosen or ("float64" if precise else "float32")

@@ -2,7 +2,7 @@
 
 import platform
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import NoReturn
 
@@ -62,6 +62,9 @@ class CpuDevice:
 
     def lane(self, number: int) -> AbstractContextManager[None]:
         return nullcontext()
+
+    def overlap(self, works: Sequence[Iterator[None]]) -> None:
+        self.pool.over(lambda lanes: list(works[lanes.start]), Span(0, len(works)), 1)
 
     def compile(self, program: Traced) -> CpuSweep:
         if program not in self._compiled:

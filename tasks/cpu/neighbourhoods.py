@@ -100,6 +100,7 @@ def vote(
             if size > len(table):
                 table = np.zeros(size, np.int64)
             slots, best = longs_at(int64(table.ctypes.data)), NO_VERTEX - int64(label[vertex])
+            slot, previous = 0, -1
             for side in range(sides):
                 rows = second_side if side else first_side
                 columns, end = words_at(rows[3]), longs_at(rows[2])[rows[6]]
@@ -109,11 +110,14 @@ def vote(
                         continue
                     offered, votes = int64(label[int64(columns[arc])]), 1
                     if not distinct:
-                        slot = (offered * 0x9E3779B1 >> 15) & (size - 1)
-                        while slots[slot] != 0 and slots[slot] >> 32 != offered:
-                            slot = (slot + 1) & (size - 1)
+                        if offered != previous:  # neighbours in a row often agree
+                            slot, previous = (offered * 0x9E3779B1 >> 15) & (size - 1), offered
+                            while slots[slot] != 0 and slots[slot] >> 32 != offered:
+                                slot = (slot + 1) & (size - 1)
                         votes += slots[slot] & NO_VERTEX
                         slots[slot] = offered << 32 | votes
                     best = max(best, votes << 32 | (NO_VERTEX - offered))
-            table[:size] = 0
+            for slot in range(size):
+                slots[slot] = 0
             words_at(chosen)[vertex] = NO_VERTEX - (best & NO_VERTEX)
+            table[0] = 0  # or it could be freed while `slots` is in use

@@ -1,7 +1,7 @@
 """A worker's GPU as a `Device`."""
 
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -65,6 +65,20 @@ class CudaDevice:
             try:
                 yield
             finally:
+                stream.synchronize()
+
+    def overlap(self, works: Sequence[Iterator[None]]) -> None:
+        """One thread feeds both streams: two would spend longer passing the GIL than they gain."""
+        cupy.cuda.Stream.null.synchronize()
+        running = dict(enumerate(works))
+        try:
+            while running:
+                for number, work in list(running.items()):
+                    with self._lanes[number]:
+                        if next(work, work) is work:
+                            del running[number]
+        finally:
+            for stream in self._lanes:
                 stream.synchronize()
 
     def compile(self, program: Traced) -> CudaSweep:

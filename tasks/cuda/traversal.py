@@ -1,5 +1,6 @@
 """Launches the traversal kernels."""
 
+from collections.abc import Callable
 from typing import Any
 
 import cupy
@@ -62,7 +63,9 @@ class CudaTraversal(CudaLauncher):
             "pull", count, given, front.visited, front.frontier, front.firsts, front.tree, depth
         )
 
-    def stay(self, front: Front, rows: Rows, wave: Wave, depths: range, loads: range) -> Walked:
+    def stay(
+        self, front: Front, rows: Rows, wave: Wave, depths: range, loads: range
+    ) -> Callable[[], Walked]:
         """The launch is cooperative, which assures that every block is resident at the barrier."""
         state, blocks = cupy.zeros(8, np.uint64), min(STAYING_BLOCKS, max(self._processors // 2, 1))
         arrays = front.visited, front.queue, front.degrees, np.uint64(address(front.tree))
@@ -71,8 +74,12 @@ class CudaTraversal(CudaLauncher):
         self._module["stay"].kernel(
             (blocks,), (THREADS,), arguments, enable_cooperative_groups=True
         )
-        depth, first, end, load = state.get()[4:].tolist()
-        return Walked(depth, front.queue[first:end], load + wave.arcs)
+
+        def wait() -> Walked:
+            depth, first, end, load = state.get()[4:].tolist()
+            return Walked(depth, front.queue[first:end], load + wave.arcs)
+
+        return wait
 
     def finish(self, tree: DeviceArray, rank: DeviceArray, degrees: DeviceArray, limit: int) -> int:
         total, threads = cupy.zeros(1, np.uint64), min(len(tree), self._filling_threads)

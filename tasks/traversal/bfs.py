@@ -71,7 +71,8 @@ class _Frontier(_Bfs):
 
     def _search(self) -> int:
         self._forward.front.visited.fill(0)
-        return self._forward.run(self._sources, self._spec.limit)
+        list(self._forward.steps(self._sources, self._spec.limit))
+        return self._forward.deepest
 
 
 class _Legacy(_Bfs):

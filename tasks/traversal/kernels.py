@@ -116,10 +116,13 @@ class TraversalKernels(Protocol):
     def pull(self, front: Front, rows: Rows, depth: int) -> None:
         """Visit each of the rows' vertices that has a neighbour in the frontier."""
 
-    def stay(self, front: Front, rows: Rows, wave: Wave, depths: range, loads: range) -> Walked:
+    def stay(
+        self, front: Front, rows: Rows, wave: Wave, depths: range, loads: range
+    ) -> Callable[[], Walked]:
         """Only for a GPU: push level after level without leaving it, over a whole graph.
 
         Stops at a level whose load is above ``loads``, or after many in a row that are below.
+        The function returned waits for that.
         """
 
     def finish(self, tree: DeviceArray, rank: DeviceArray, degrees: DeviceArray, limit: int) -> int:

@@ -68,14 +68,11 @@ class _Push(Traversal):
         self._spec = spec
         self._queue = self.array("queue", "uint32")
         numbers = [self.array(name, "int64") for name in Residuals._fields[:2]]
-        numbers += [self.array(name, "float64") for name in Residuals._fields[2:5]]
+        numbers += [self.array(name, "float64") for name in Residuals._fields[2:4]]
         bitmaps = map(self.bitmap, Residuals._fields[6:])
-        self._state = state = Residuals._make([*numbers, shelf.degrees("out"), *bitmaps])
-        self.device.write(
-            self.graph.out_weight(weighted=spec.weighted),
-            state.out_weights[: self.manifest.connected],
+        self._state = state = Residuals._make(
+            [*numbers, shelf.out_weights(), shelf.degrees("out"), *bitmaps]
         )
-        self.device.fill(state.out_weights[self.manifest.connected :], 0)
         self.values = state.scores.view(np.uint32).reshape(-1, 2)
 
     def traverse(self) -> int:

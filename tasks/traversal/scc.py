@@ -8,7 +8,9 @@ Long chains would make those steps quadratic, so each must keep paying its way. 
 goes to Tarjan's method on one core of the host, which is linear.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import chain
 
 import numpy as np
 
@@ -106,23 +108,23 @@ class _Strong(Traversal):
         paths = (entering[left + 1] - entering[left]) * (leaving[left + 1] - leaving[left])
         pivot = left[[paths.argmax()]].astype(np.uint32)
 
-        def search(lane: int) -> None:
-            with self.device.lane(lane), self.device.phase(("forward", "backward")[lane]):
-                self.holding.resident(self.holding.sides[1 - lane])
-                self.device.xp.invert(self._bits, out=self._searches[lane].front.visited)
-                self._searches[lane].run(pivot, arcs=self._active.arcs)
+        def steps(lane: int) -> Iterator[None]:
+            self.holding.resident(self.holding.sides[1 - lane])
+            self.device.xp.invert(self._bits, out=self._searches[lane].front.visited)
+            yield from self._searches[lane].steps(pivot, arcs=self._active.arcs)
 
-        if (
-            self._overlap
-            and self.team.alone
-            and self.holding.is_whole
-            and self.device.pool.threads > 1
-        ):
-            self.device.pool.over(lambda lanes: search(lanes.start), Span(0, 2), 1)
-        else:
-            self.holding.resident("in")
-            search(0)
-            search(1)
+        def on_a_thread(lanes: Span) -> None:
+            with self.device.lane(lanes.start):
+                list(steps(lanes.start))
+
+        with self.device.phase("forward and backward"):
+            if not (self._overlap and self.team.alone and self.holding.is_whole):
+                self.holding.resident("in")
+                list(chain(steps(0), steps(1)))
+            elif self.holding.has("in"):
+                self.device.overlap([steps(0), steps(1)])
+            else:  # uploading blocks its thread
+                self.device.pool.over(on_a_thread, Span(0, 2), 1)
         reached = [each.front.visited for each in self._searches]
         self.kernels.settle(self._labels, reached[0], reached[1], int(pivot[0]))
         self._steps += 1

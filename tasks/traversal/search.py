@@ -8,6 +8,7 @@ itself, so they need no exchange.
 """
 
 import time
+from collections.abc import Generator, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -63,10 +64,13 @@ class Search:
             tree,
         )
         self._pace = job.holding.notes.setdefault("pace", Pace())
+        self.deepest = 0
         self._host_arrays: tuple[HostArray, HostArray | None] | None = None
 
-    def run(self, sources: HostArray, limit: int = MAX_VERTICES, arcs: int | None = None) -> int:
-        """Return the greatest depth reached.
+    def steps(
+        self, sources: HostArray, limit: int = MAX_VERTICES, arcs: int | None = None
+    ) -> Iterator[None]:
+        """Search, and set `deepest`. It yields when it has given the device work to wait for.
 
         It keeps out of what is visited at the start. ``arcs`` are those of the other vertices.
         """
@@ -80,7 +84,7 @@ class Search:
         narrow = False
         while wave.vertices and depth < limit:
             job.check()
-            if walked := self._thin_levels(wave, range(depth, limit), narrow):
+            if walked := (yield from self._thin_levels(wave, range(depth, limit), narrow)):
                 depth, unexplored, wave = (
                     walked.depth,
                     unexplored - walked.arcs,
@@ -96,12 +100,13 @@ class Search:
                 self._pull(depth)
             else:
                 self._push(depth, wave)
+            yield
             if not job.team.alone:
                 self._exchange()
             wave = job.kernels.advance(front)
             if pulling and POOR_ADVANTAGE * wave.arcs < unexplored:
                 advantage = POOR_ADVANTAGE
-        return depth - (not wave.vertices)
+        self.deepest = depth - (not wave.vertices)
 
     def _push(self, depth: int, wave: Wave) -> None:
         job, front = self._job, self.front
@@ -129,7 +134,9 @@ class Search:
             mine = job.kernels.collect(front.frontier, front.degrees, front.queue)
             job.team.unite(front.visited, front.queue[: mine.vertices])
 
-    def _thin_levels(self, wave: Wave, depths: range, narrow: bool) -> Walked | None:
+    def _thin_levels(
+        self, wave: Wave, depths: range, narrow: bool
+    ) -> Generator[None, None, Walked | None]:
         """``narrow`` says that the GPU has just met many levels that one core would do sooner."""
         job, share = self._job, max(self._job.manifest.arcs // THIN_SHARE, THIN_SHARE)
         if self._balance and depths.start < BALANCED_LEVELS:
@@ -151,7 +158,9 @@ class Search:
             return None
         started, loads = time.perf_counter(), range(self._pace.even_load, most)
         with job.device.phase("thin levels"):
-            walked = job.kernels.stay(self.front, rows, wave, depths[:DEVICE_LEVELS], loads)
+            wait = job.kernels.stay(self.front, rows, wave, depths[:DEVICE_LEVELS], loads)
+        yield
+        walked = wait()
         if (levels := walked.depth - depths.start) >= TELLING_LEVELS:
             self._pace.device_level = (time.perf_counter() - started) / levels
         return walked
