@@ -17,6 +17,16 @@ C_TYPES = {
     "float64": "double",
 }
 _CALLED = {"//": "floor_divide", "%": "floor_remainder", "**": "pow"}  # in CUDA
+_AS_VECTORS = """from gimv.tasks.cpu.lanes import add_lanes as merge, load_lanes, store_lanes
+
+@inlined
+def load(values, i):
+    return load_lanes(values, i * WIDTH, identity())
+
+@inlined
+def store(values, i, value):
+    store_lanes(values, i * WIDTH, value)
+"""  # in Numba, these replace the functions of the same names for sums of several floats
 
 
 def _merge(program: Traced) -> tuple[Node, ...]:
@@ -198,5 +208,7 @@ def numba_source(program: Traced) -> str:
             "@inlined\ndef add_sums(left, right):\n"
             f"    return ({', '.join(f'left[{i}] + right[{i}]' for i in sums)},)",
             *_Numba(program).functions(),
+            *[_AS_VECTORS]
+            * (program.width > 1 and program.combine_all == "sum" and "float" in program.dtype),
         ]
     )

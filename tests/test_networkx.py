@@ -284,6 +284,7 @@ print({"dask", "distributed", "numba", "cupy", "pandas"} & set(sys.modules))
     assert done.stdout == "True False\nset()\n", done.stderr
 
 
+@pytest.mark.conformance
 def test_networkxs_own_tests_pass_and_reach_gimv(python):
     done = python(__file__)
     assert done.returncode == 0, done.stdout + done.stderr

@@ -21,6 +21,7 @@ from gimv.tasks.folder import available_memory
 from gimv.tasks.program import Traced
 from gimv.tasks.threads import Pool
 
+LINE_BYTES = 64
 FILLED_ROWS = 1 << 20
 
 
@@ -101,7 +102,10 @@ class CpuDevice:
         self.pool.gather(source, order, target)
 
     def empty(self, shape: int | tuple[int, int], dtype: DType) -> HostArray:
-        return np.empty(shape, dtype)
+        """From the start of a cache line, so that no wide value straddles two."""
+        nbytes = int(np.prod(shape)) * np.dtype(dtype).itemsize
+        memory = np.empty(nbytes + LINE_BYTES, np.uint8)
+        return memory[-memory.ctypes.data % LINE_BYTES :][:nbytes].view(dtype).reshape(shape)
 
     def fill(self, target: HostArray, value: float) -> None:
         self.pool.over(

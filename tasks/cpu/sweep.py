@@ -32,7 +32,9 @@ def _load(program: Traced) -> ModuleType:
     package = resources.files("gimv.tasks")
     template = (package / "cpu" / "template.py").read_text()
     source = re.sub(r"if TYPE_CHECKING:\n(    .*\n)+", lambda _: numba_source(program), template)
-    compiled_in = (package / "layout.py").read_text() + (package / "cpu" / "jit.py").read_text()
+    compiled_in = "".join(
+        (package / name).read_text() for name in ("layout.py", "cpu/jit.py", "cpu/lanes.py")
+    )
     name = f"gimv_program_{hashlib.sha256((source + compiled_in).encode()).hexdigest()[:24]}"
     with _importing:
         if name not in sys.modules:
