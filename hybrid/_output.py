@@ -98,10 +98,7 @@ def write_table(table: pa.Table, path: str, *, raw_ids: bool) -> None:
 
 def write_rodinia(table: pa.Table, path: str) -> None:
     """A line ``V) cost:D`` for each vertex, with -1 for one that is not reached."""
-    if is_text(table["vertex"]):
-        raise InputError("Rodinia's result format needs integer ids, and these are text")
-    if path != "-":
-        check_writable(path)
+    _check_numbered(table, path, "Rodinia")
     with writing(path) as file:
         for batch in table.to_batches(1 << 20):
             vertex, cost = batch["vertex"].cast(pa.string()), batch["distance"].fill_null(-1)
@@ -111,10 +108,7 @@ def write_rodinia(table: pa.Table, path: str) -> None:
 
 def write_pegasus(table: pa.Table, path: str) -> None:
     """A line for each vertex: its id, a tab, and its tagged value."""
-    if is_text(table["vertex"]):
-        raise InputError("PEGASUS's format needs integer ids, and these are text")
-    if path != "-":
-        check_writable(path)
+    _check_numbered(table, path, "PEGASUS")
     with writing(path) as file:
         for batch in table.to_batches(1 << 20):
             first, *others = batch.columns[1:]
@@ -126,6 +120,13 @@ def write_pegasus(table: pa.Table, path: str) -> None:
                 PEGASUS[table.column_names[1]], pc.binary_join_element_wise(*texts, ":"), ""
             )
             write_rows(pa.table([batch["vertex"], tagged], ["id", "value"]), file, "\t")
+
+
+def _check_numbered(table: pa.Table, path: str, tool: str) -> None:
+    if is_text(table["vertex"]):
+        raise InputError(f"{tool}'s result format needs integer ids, and these are text")
+    if path != "-":
+        check_writable(path)
 
 
 def defuse(table: pa.Table) -> pa.Table:

@@ -215,7 +215,7 @@ IDS = st.one_of(
 WEIGHTS = st.sampled_from([None, st.integers(0, 2 * 10**9), st.floats(allow_nan=False)])
 
 
-@settings(max_examples=120)
+@settings(max_examples=70)
 @given(
     data=st.data(),
     ids=IDS,

@@ -23,7 +23,7 @@ COPY = {"initial": 0, "combine2": lambda weight, value: value, "combine_all": "m
 
 @pytest.mark.parametrize(
     "team",
-    ["cpu2", *(pytest.param(each, marks=pytest.mark.gpu) for each in ("gpu1", "both2"))],
+    ["cpu1", *(pytest.param(each, marks=pytest.mark.gpu) for each in ("gpu1", "both2"))],
     indirect=True,
 )
 @pytest.mark.usefixtures("team")

@@ -103,6 +103,7 @@ def test_a_worker_that_dies_while_building_is_done_without(client, hire, tmp_pat
     assert not workers
 
 
+@pytest.mark.extended
 def test_memory_follows_the_budget_and_not_the_edges(tmp_path):
     matrix, budget = write_edges(tmp_path / "a.csv", 2_100_000), bench.LEAST_MEMORY
     assert (tmp_path / "a.csv").stat().st_size > 5 * budget

@@ -27,7 +27,9 @@ def check_triangles(matrix, device, streamed):
     both = sparse.csr_array(matrix != 0, dtype=np.int64)
     plain = gimv.read(both + both.T, undirected=True)
     for weighted in (False, True):
-        found = run_alone(TriangleSpec(weighted), plain, device, streamed)[0].view(np.int64).T
+        found = (
+            run_alone(TriangleSpec(weighted=weighted), plain, device, streamed)[0].view(np.int64).T
+        )
         np.testing.assert_array_equal(
             found[: 1 + weighted], oracle_triangles(matrix)[: 1 + weighted]
         )
@@ -39,7 +41,9 @@ def check_communities(graph, device, streamed):
 
 
 def check_push(graph, device, streamed):
-    found = run_alone(PushSpec(0.85, 1e-7, 999, None, graph.weighted), graph, device, streamed)[0]
+    found = run_alone(
+        PushSpec(0.85, 1e-7, 999, None, weighted=graph.weighted), graph, device, streamed
+    )[0]
     assert np.abs(found.view(np.float64)[:, 0] - scipy_pagerank(as_matrix(graph))).sum() < 1e-7
 
 

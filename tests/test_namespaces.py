@@ -40,6 +40,7 @@ def ip(line):
     subprocess.run(["ip", *line.split()], check=True, capture_output=True)
 
 
+@pytest.mark.extended
 def test_two_hosts():
     hub, *hosts = (f"gimv-{uuid.uuid4().hex[:8]}" for _ in range(3))
     if (

@@ -40,6 +40,7 @@ THEIR_TESTS = [
 ]
 
 pytestmark = [
+    pytest.mark.extended,
     pytest.mark.usefixtures("cpu"),
     pytest.mark.filterwarnings("ignore:Note. conversions to backend graphs"),
 ]
@@ -284,7 +285,6 @@ print({"dask", "distributed", "numba", "cupy", "pandas"} & set(sys.modules))
     assert done.stdout == "True False\nset()\n", done.stderr
 
 
-@pytest.mark.conformance
 def test_networkxs_own_tests_pass_and_reach_gimv(python):
     done = python(__file__)
     assert done.returncode == 0, done.stdout + done.stderr

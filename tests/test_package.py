@@ -44,6 +44,7 @@ def test_importing_gimv_loads_nothing_heavy(python):
     assert done.stdout == "set()\n"
 
 
+@pytest.mark.extended
 def test_the_wheel_is_complete_and_runs(tmp_path, python):
     pytest.importorskip("build")
     source, site = tmp_path / "source", tmp_path / "site"

@@ -89,7 +89,7 @@ def pagerank(
     precise = extreme or tol < FLOAT32_TOL
     restart = restart_distribution(graph, personalization, restart_at)
     if method == "push":
-        spec = PushSpec(alpha, tol, max_iter, restart, weighted)
+        spec = PushSpec(alpha, tol, max_iter, restart, weighted=weighted)
         words, report = _engine.run(graph, spec, Stopping(1), cluster)
         scores, [bound] = (
             words.view(np.float64).astype(chosen or "float64", copy=False),

@@ -1,14 +1,20 @@
 """What the algorithms that read CSR rows have in common on a worker."""
 
+from collections.abc import Callable
+from dataclasses import dataclass
+
 import numpy as np
 
 from gimv.tasks.arrays import DeviceArray, HostArray
+from gimv.tasks.blocks import row_blocks, weighted_row_blocks
 from gimv.tasks.device import reordering_bytes
 from gimv.tasks.job import Check, Needs
+from gimv.tasks.layout import Block
 from gimv.tasks.plan import Homes
 from gimv.tasks.rows import RowShelf, Side
 from gimv.tasks.site import Site
-from gimv.tasks.store import Manifest
+from gimv.tasks.store import Manifest, StoredGraph
+from gimv.tasks.threads import Pool
 from gimv.tasks.traversal.team import PIECE_ITEMS, Team
 
 PASSING_BYTES = 32  # for each item of a piece: a message, its places, or running totals of degrees
@@ -32,6 +38,26 @@ def needs(manifest: Manifest, width: int, vertex_bytes: int, weight_bytes: int =
         by_range=False,
         exchanges=EXCHANGES,
     )
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class MaybeWeighted:
+    """The part of a spec that says which rows it reads."""
+
+    weighted: bool
+
+    iterates = False
+
+    @property
+    def layout(self) -> str:
+        return "weighted-rows" if self.weighted else "rows"
+
+    @property
+    def cut(self) -> Callable[[StoredGraph, Pool], tuple[Block, ...]]:
+        return weighted_row_blocks if self.weighted else row_blocks
+
+    def shelf(self, site: Site, blocks: tuple[Block, ...]) -> RowShelf:
+        return RowShelf.at(site, self.layout, blocks, weighted=self.weighted)
 
 
 class Traversal:

@@ -8,20 +8,17 @@ What reaches a dangling vertex would restart as the first mass did, which only s
 So it is dropped, and the scores are divided by their total.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
-from gimv.tasks.blocks import row_blocks, weighted_row_blocks
 from gimv.tasks.job import Needs
 from gimv.tasks.layout import Block
 from gimv.tasks.program import SparseArray
 from gimv.tasks.rows import RowShelf
 from gimv.tasks.site import Site
-from gimv.tasks.store import Manifest, StoredGraph
-from gimv.tasks.threads import Pool
-from gimv.tasks.traversal.job import Traversal, needs
+from gimv.tasks.store import Manifest
+from gimv.tasks.traversal.job import MaybeWeighted, Traversal, needs
 from gimv.tasks.traversal.kernels import Weights
 from gimv.tasks.traversal.mining_kernels import Residuals
 
@@ -31,23 +28,13 @@ ACTIVE_SHARE = 0.5  # of the mean mass for each arc: those below it hold under h
 
 
 @dataclass(frozen=True, eq=False)
-class PushSpec:
+class PushSpec(MaybeWeighted):
     alpha: float
     tol: float
     max_rounds: int
     restart: SparseArray | None
-    weighted: bool
 
     name = "pagerank"
-    iterates = False
-
-    @property
-    def layout(self) -> str:
-        return "weighted-rows" if self.weighted else "rows"
-
-    @property
-    def cut(self) -> Callable[[StoredGraph, Pool], tuple[Block, ...]]:
-        return weighted_row_blocks if self.weighted else row_blocks
 
     def needs(self, manifest: Manifest) -> Needs:
         return needs(
@@ -55,7 +42,7 @@ class PushSpec:
         )
 
     def open(self, site: Site, blocks: tuple[Block, ...]) -> Traversal:
-        return _Push(self, site, RowShelf.at(site, self.layout, blocks, weighted=self.weighted))
+        return _Push(self, site, self.shelf(site, blocks))
 
 
 class _Push(Traversal):

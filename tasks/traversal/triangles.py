@@ -5,41 +5,26 @@ among each other's earlier neighbours. Rows are in order of degree, so those lis
 for hubs. A vertex's value is two int64: its triangles, and the weight of their far sides.
 """
 
-from collections.abc import Callable
-from dataclasses import dataclass
-
 import numpy as np
 
-from gimv.tasks.blocks import row_blocks, weighted_row_blocks
 from gimv.tasks.job import Needs
 from gimv.tasks.layout import Block
 from gimv.tasks.rows import RowShelf
 from gimv.tasks.site import Site
-from gimv.tasks.store import Manifest, StoredGraph
-from gimv.tasks.threads import Pool
-from gimv.tasks.traversal.job import Traversal, needs
+from gimv.tasks.store import Manifest
+from gimv.tasks.traversal.job import MaybeWeighted, Traversal, needs
 
 
-@dataclass(frozen=True)
-class TriangleSpec:
-    weighted: bool  # by small int64 weights
+class TriangleSpec(MaybeWeighted):
+    """Any weights are small int64."""
 
     name = "triangles"
-    iterates = False
-
-    @property
-    def layout(self) -> str:
-        return "weighted-rows" if self.weighted else "rows"
-
-    @property
-    def cut(self) -> Callable[[StoredGraph, Pool], tuple[Block, ...]]:
-        return weighted_row_blocks if self.weighted else row_blocks
 
     def needs(self, manifest: Manifest) -> Needs:
         return needs(manifest, 4, 16, 8 * self.weighted)
 
     def open(self, site: Site, blocks: tuple[Block, ...]) -> Traversal:
-        return _Triangles(site, RowShelf.at(site, self.layout, blocks, weighted=self.weighted))
+        return _Triangles(site, self.shelf(site, blocks))
 
 
 class _Triangles(Traversal):
