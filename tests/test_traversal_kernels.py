@@ -17,6 +17,7 @@ from support import (
 )
 
 import gimv
+from gimv.tasks.cpu.device import CpuDevice
 from gimv.tasks.edges import NO_VERTEX
 from gimv.tasks.traversal import scc, search, sssp
 from gimv.tasks.traversal.bfs import BfsSpec
@@ -143,7 +144,8 @@ def test_any_graph(device, edges, fold, dtype, directed, sources, method, limit,
             check_scc(graph, device, streamed)
 
 
-def test_a_hub_that_keeps_getting_nearer_is_not_expanded_every_time(device, monkeypatch):
+def test_a_hub_that_keeps_getting_nearer_is_not_expanded_every_time(monkeypatch):
+    device = CpuDevice()  # the rule is the same on a GPU, where a sanitizer would take minutes
     monkeypatch.setattr(device.traversal, "relax", relax := Mock(wraps=device.traversal.relax))
     steps, hub = np.arange(20_000), 20_001
     src, dst = (

@@ -1,13 +1,16 @@
 """Triangles and votes on the CPU: what a vertex's neighbours have in common."""
 
+from typing import Any
+
 import numpy as np
 
 from gimv.tasks.cpu.bitmap import longs_at, row_at, take, words_at
-from gimv.tasks.cpu.jit import fetch_add, int64, kernel, prefetch
+from gimv.tasks.cpu.jit import fetch_add, inlined, int64, kernel, prefetch
 from gimv.tasks.edges import NO_VERTEX
 from gimv.tasks.traversal.kernels import Record
 
 ROWS = 32  # for each ticket
+VOTING_ROWS = 256
 AHEAD = 16  # arcs
 
 
@@ -73,6 +76,18 @@ def count_triangles(tickets: int, rows: Record, others: Record, weighted: int, c
     places[:1] = 0  # or it would be freed while `marks` is in use
 
 
+@inlined
+def _cast(slots: Any, size: int, label: int, votes: int, distinct: int) -> int:
+    """Return the label's standing: greatest for the most votes and then the least label."""
+    if not distinct:
+        slot = (label * 0x9E3779B1 >> 15) & (size - 1)
+        while slots[slot] != 0 and slots[slot] >> 32 != label:
+            slot = (slot + 1) & (size - 1)
+        votes += slots[slot] & NO_VERTEX
+        slots[slot] = label << 32 | votes
+    return votes << 32 | (NO_VERTEX - label)
+
+
 @kernel
 def vote(
     tickets: int,
@@ -86,7 +101,7 @@ def vote(
     """A table twice as long as the row holds ``label << 32 | votes``, or 0."""
     label, table = words_at(labels), np.zeros(64, np.int64)
     while True:
-        first, last = take(tickets, ROWS, first_side[1])
+        first, last = take(tickets, VOTING_ROWS, first_side[1])
         if first >= last:
             return
         for item in range(first, last):
@@ -100,7 +115,7 @@ def vote(
             if size > len(table):
                 table = np.zeros(size, np.int64)
             slots, best = longs_at(int64(table.ctypes.data)), NO_VERTEX - int64(label[vertex])
-            slot, previous = 0, -1
+            previous, run = -1, 0  # neighbours in a row often agree, and then vote together
             for side in range(sides):
                 rows = second_side if side else first_side
                 columns, end = words_at(rows[3]), longs_at(rows[2])[rows[6]]
@@ -108,15 +123,12 @@ def vote(
                     prefetch(label, int64(columns[min(arc + AHEAD, end - 1)]))
                     if columns[arc] == vertex:
                         continue
-                    offered, votes = int64(label[int64(columns[arc])]), 1
-                    if not distinct:
-                        if offered != previous:  # neighbours in a row often agree
-                            slot, previous = (offered * 0x9E3779B1 >> 15) & (size - 1), offered
-                            while slots[slot] != 0 and slots[slot] >> 32 != offered:
-                                slot = (slot + 1) & (size - 1)
-                        votes += slots[slot] & NO_VERTEX
-                        slots[slot] = offered << 32 | votes
-                    best = max(best, votes << 32 | (NO_VERTEX - offered))
+                    offered = int64(label[int64(columns[arc])])
+                    if offered != previous and run:
+                        best, run = max(best, _cast(slots, size, previous, run, distinct)), 0
+                    previous, run = offered, run + 1
+            if run:
+                best = max(best, _cast(slots, size, previous, run, distinct))
             for slot in range(size):
                 slots[slot] = 0
             words_at(chosen)[vertex] = NO_VERTEX - (best & NO_VERTEX)
