@@ -54,6 +54,7 @@ def test_gpu_workers_sort(tmp_path, cpus, gpus):
 
 
 @pytest.mark.usefixtures("small_parts")
+@pytest.mark.extended
 def test_the_workers_of_another_host_build_and_keep_it(client, hire, tmp_path, monkeypatch):
     (tmp_path / "client").mkdir()
     workers = hire(a="one", b="one")
@@ -89,6 +90,7 @@ def test_the_workers_of_another_host_build_and_keep_it(client, hire, tmp_path, m
 
 
 @pytest.mark.usefixtures("small_parts")
+@pytest.mark.extended
 def test_a_worker_that_dies_while_building_is_done_without(client, hire, tmp_path, monkeypatch):
     workers, spread = hire(a=None, b=None), crew.Crew.map
     matrix = write_edges(tmp_path / "a.csv", 50_000)
@@ -135,6 +137,7 @@ for size in range(200, 3000, 150):
 """
 
 
+@pytest.mark.extended
 def test_a_full_disk_at_any_step_is_an_error_that_leaves_nothing(tmp_path):
     if os.geteuid() or subprocess.run(["unshare", "-m", "true"]).returncode:
         pytest.skip("mounting a small file system needs root")

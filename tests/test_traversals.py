@@ -103,6 +103,7 @@ def test_past_gpu_memory(cpus, share):
         assert 0 < frontier < legacy
 
 
+@pytest.mark.extended
 def test_hosts_that_share_no_memory(client, hire):
     hire(a="one", b="two")
     with gimv.Cluster(client, cpu_share=1):
