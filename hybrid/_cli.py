@@ -12,7 +12,17 @@ import click
 
 import gimv
 from gimv._formats import OUTPUT_FORMATS
-from gimv._options import INPUT, OUTPUT, PEGASUS, RUNNING, SEARCH, STOPPING, WALK, with_options
+from gimv._options import (
+    CLUSTER,
+    INPUT,
+    OUTPUT,
+    PEGASUS,
+    RUNNING,
+    SEARCH,
+    STOPPING,
+    WALK,
+    with_options,
+)
 
 TOOLS = ("cusparse", "scipy", "networkit")
 
@@ -143,7 +153,7 @@ def communities(graph: str, **options: Any) -> None:
 @click.argument("graph")
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 @click.option("--verify", is_flag=True, help="Check every block of a stored graph.")
-@with_options(INPUT, RUNNING)
+@with_options(INPUT, CLUSTER)
 def info(graph: str, as_json: bool, verify: bool, **options: Any) -> None:
     """Say what GRAPH holds, and what was assumed in reading it."""
     from gimv import _summary
@@ -159,7 +169,7 @@ def info(graph: str, as_json: bool, verify: bool, **options: Any) -> None:
 @click.option(
     "--output-format", type=click.Choice(OUTPUT_FORMATS), help="By default, from the name of OUT."
 )
-@with_options(INPUT, RUNNING, {"raw_ids": OUTPUT["raw_ids"]})
+@with_options(INPUT, CLUSTER, {"raw_ids": OUTPUT["raw_ids"]})
 def convert(graph: str, out: str, output_format: str | None, raw_ids: bool, **options: Any) -> None:
     """Write GRAPH to OUT: .gimv (the stored form), .parquet, .mtx, .rodinia, .csv, .tsv or .txt.
 
@@ -187,7 +197,7 @@ def convert(graph: str, out: str, output_format: str | None, raw_ids: bool, **op
     help="A tool to time as well. Repeatable.  [default: all]",
 )
 @click.option("--json", "json_path", metavar="FILE", help="Also write every timing here.")
-@with_options(RUNNING)
+@with_options(CLUSTER)
 def bench(graphs: tuple[str, ...], json_path: str | None, **options: Any) -> None:
     """Time PageRank and components on GRAPHS (by default rmat:18), beside other tools."""
     from gimv import _output
@@ -205,12 +215,21 @@ def bench(graphs: tuple[str, ...], json_path: str | None, **options: Any) -> Non
 @contextmanager
 def _reading(name: str, options: dict[str, Any]) -> Iterator["gimv.Graph"]:
     """Takes the options for input and running out of ``options``."""
-    reading, running = ({key: options.pop(key) for key in group} for group in (INPUT, RUNNING))
+    reading, running = (
+        {key: options.pop(key) for key in group if key in options} for group in (INPUT, RUNNING)
+    )
     with gimv.Cluster(**running, dashboard=False):
         yield gimv.read(name, **reading)
 
 
 def _run(algorithm: str, name: str, options: dict[str, Any]) -> None:
+    from gimv._checkpoint import kept_until_done
+
+    with kept_until_done():
+        _run_and_write(algorithm, name, options)
+
+
+def _run_and_write(algorithm: str, name: str, options: dict[str, Any]) -> None:
     from gimv import _output, _summary
 
     writing = {key: options.pop(key) for key in OUTPUT}

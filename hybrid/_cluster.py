@@ -1,7 +1,11 @@
 """`gimv.Cluster`, and the choice of cluster for a call that names none."""
 
 import atexit
+import os
+import tempfile
 import threading
+from dataclasses import replace
+from pathlib import Path
 from typing import Any, Self, get_args
 
 from dask.utils import parse_bytes
@@ -37,6 +41,9 @@ class Cluster:
         Blocks beyond the first are streamed from the host, and beyond the second from disk.
     cpu_share
         Give CPU workers this fraction of the arcs, instead of letting the scheduler choose.
+    checkpoint
+        A folder in which long runs save their state. The same call on the same graph resumes from
+        it, and removes it when done.
     cpu_workers
         How many embedded CPU workers divide the cores. One is fastest.
     dashboard
@@ -58,6 +65,7 @@ class Cluster:
         gpu_memory: int | str | None = None,
         host_memory: int | str | None = None,
         cpu_share: float | None = None,
+        checkpoint: str | os.PathLike[str] | None = None,
         cpu_workers: int | None = None,
         dashboard: bool = True,
     ) -> None:
@@ -66,6 +74,8 @@ class Cluster:
             raise InputError("cpu_workers applies only to an embedded cluster with CPU workers")
         if cpu_workers is not None:
             _checks.count("cpu_workers", cpu_workers, 1)
+        if checkpoint is not None:
+            options = replace(options, checkpoint=_checkpoint_folder(checkpoint))
         self._owns_client = scheduler is not None and not isinstance(scheduler, Client)
         if scheduler is None:
             embedded = _embed(options, cpu_workers or 1, dashboard)
@@ -153,6 +163,19 @@ def _options(
     if not all(map(options.allows, options.required)):
         raise InputError(f"a CPU share of {cpu_share} contradicts devices {devices}")
     return options
+
+
+def _checkpoint_folder(given: Any) -> Path:
+    if not isinstance(given, str | os.PathLike) or given == "":
+        raise InputError(f"checkpoint must be the path of a folder, not {given!r}")
+    folder = Path(given).absolute()
+    try:
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError as error:
+        reason = "it is a file" if folder.is_file() else error.strerror
+        raise InputError(f"cannot keep checkpoints in {given}: {reason}") from None
+    return folder
 
 
 def _size(option: str, size: Any) -> int | None:

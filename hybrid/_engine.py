@@ -1,10 +1,12 @@
 """What an algorithm calls to be run on the cluster."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
+from typing import Any
 
 from gimv import _cluster
+from gimv._checkpoint import Checkpoint
 from gimv._graph import Graph
 from gimv._progress import Progress, fraction_done
 from gimv.scheduler.ledger import Ledger
@@ -17,19 +19,34 @@ from gimv.tasks.program import SweepProgram
 from gimv.tasks.sweep_job import SweepSpec
 
 
+def checkpoint(
+    graph: Graph, name: str, options: Mapping[str, Any] | None, cluster: "_cluster.Cluster | None"
+) -> Checkpoint:
+    """``options`` are all that the answer depends on, or None if the run cannot be resumed.
+
+    Checkpoints store them, so their names and meanings must not change.
+    """
+    folder = _cluster.for_running(cluster).options.checkpoint
+    path = folder / f"{name}.npz" if folder and options is not None else None
+    return Checkpoint(path, graph, options or {})
+
+
 def iterate(
     graph: Graph,
     program: SweepProgram,
+    options: Mapping[str, Any],
     *,
     tol: float,
     max_iter: int,
     iterations: int | None = None,
     may_widen: bool = False,
+    name: str | None = None,
     cluster: "_cluster.Cluster | None" = None,
 ) -> tuple[HostArray, Report]:
     """Run until the residual is under ``tol``, or for exactly ``iterations``.
 
     With ``may_widen``, a float32 program whose residual stops falling carries on in float64.
+    ``name`` is that of its checkpoint, if not the program's.
     """
     stopping = Stopping(max_iter, tol, on_stall=may_widen and program.dtype == "float32")
     if iterations is not None:
@@ -39,7 +56,9 @@ def iterate(
         SweepSpec.of(program),
         stopping,
         cluster,
-        lambda: SweepSpec.of(replace(program, dtype="float64")),
+        {**options, "tol": tol, "max_iter": max_iter, "iterations": iterations},
+        name=name,
+        widened=lambda: SweepSpec.of(replace(program, dtype="float64")),
     )
     return values, replace(report, converged=report.residual is not None and report.residual < tol)
 
@@ -49,6 +68,9 @@ def run(
     spec: Spec,
     stopping: Stopping,
     cluster: "_cluster.Cluster | None",
+    options: Mapping[str, Any] | None = None,
+    *,
+    name: str | None = None,
     widened: Callable[[], Spec] | None = None,
 ) -> tuple[HostArray, Report]:
     """The values in id order, a row for each vertex, and the report."""
@@ -56,15 +78,23 @@ def run(
     with Progress(f"{spec.name}: placing blocks") as progress:
 
         def show(iteration: int, residual: float) -> None:
+            if not spec.iterates:
+                progress.show(f"{spec.name}: step {iteration}")
+                return
             text = f"{spec.name}: iteration {iteration}, residual {residual:.1e}"
             progress.show(
                 text, fraction_done(iteration, stopping.limit, residual, stopping.tolerance)
             )
 
+        kept = checkpoint(graph, name or spec.name, options, cluster)
+        stored = kept.load()  # one that does not fit is refused before any work
+        if widened and stopping.on_stall and stored and stored["values"].dtype == "float64":
+            spec, stopping = widened(), replace(stopping, on_stall=False)
+        del stored
         session = _cluster.for_running(cluster)
         session.grow_for(graph._manifest.arcs)
         residence = graph._on(session)
-        with residence.in_use(), Run(residence, ledger, show) as running:
+        with kept, residence.in_use(), Run(residence, ledger, show, kept) as running:
             outcome, values = running.iterate(spec, stopping)
             if outcome == "stalled" and widened:
                 ledger.notes.append(

@@ -16,6 +16,7 @@ from gimv.scheduler.session import Session
 from gimv.tasks import id_table
 from gimv.tasks.arrays import HostArray
 from gimv.tasks.errors import InputError
+from gimv.tasks.fingerprint import Fingerprint, fingerprint
 from gimv.tasks.store import StoredGraph
 
 
@@ -119,6 +120,10 @@ class Graph:
     @cached_property
     def _weight_extremes(self) -> tuple[float, float, float]:
         return self._verify().ask(StoredGraph.weight_extremes)
+
+    @cached_property
+    def _fingerprint(self) -> Fingerprint:
+        return self._verify().ask(fingerprint)
 
     def _on(self, session: Session) -> Residence:
         with self._lock:

@@ -37,7 +37,7 @@ INPUT: dict[str, Decorator] = {
     ),
     "seed": click.option("--seed", default=0, show_default=True, help="For a generated graph."),
 }
-RUNNING: dict[str, Decorator] = {
+CLUSTER: dict[str, Decorator] = {
     "devices": click.option(
         "--devices",
         type=click.Choice(["auto", "cpu", "gpu", "hybrid"]),
@@ -56,6 +56,12 @@ RUNNING: dict[str, Decorator] = {
     ),
     "cpu_share": click.option(
         "--cpu-share", type=float, metavar="FRACTION", help="Fix the CPU's share of the arcs."
+    ),
+}
+RUNNING: dict[str, Decorator] = {
+    **CLUSTER,
+    "checkpoint": click.option(
+        "--checkpoint", metavar="DIR", help="Save a long run's state here, and resume from it."
     ),
 }
 OUTPUT: dict[str, Decorator] = {

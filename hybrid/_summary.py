@@ -20,7 +20,7 @@ def summarize(name: str, graph: Graph, result: Result) -> str:
     return "\n".join(
         [
             f"{printable(name)}: {graph._describe()}",
-            result._describe(),
+            result._describe() + ("" if report.resumed_from is None else " (resumed)"),
             f"load {format_time(seconds.load)}, prepare {format_time(seconds.prepare)}, "
             f"compute {format_time(seconds.compute)}"
             + (f" on {printable(working)}" if working else "")

@@ -4,8 +4,9 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+from gimv.scheduler.line import deadline
 from gimv.scheduler.origin import COPY_BYTES, Origin, array_bytes, array_sizes
-from gimv.scheduler.session import Session, deadline
+from gimv.scheduler.session import Session
 from gimv.tasks import visit
 from gimv.tasks.arrays import chunks
 
@@ -32,7 +33,7 @@ def copy_to(session: Session, origin: Origin, holder: str | None, address: str) 
             if holder:
                 data = submit(holder, visit.ask, read)
             else:
-                [data] = session.client.scatter([origin.ask(read)], workers=[address], hash=False)
+                data = session.send(origin.ask(read), address)
             wait(submit(address, visit.write_copy, name, part.start, data))
     wait(submit(address, visit.finish_copy, origin.manifest))
     return kept

@@ -13,7 +13,8 @@ import dask
 from dask.system import CPU_COUNT
 from distributed import get_worker
 
-from gimv.scheduler.session import Session, deadline, threads_for
+from gimv.scheduler.line import deadline
+from gimv.scheduler.session import Session, threads_for
 from gimv.tasks.building.bench import Allowance, Sight, look, make_folder, run_here, run_step
 from gimv.tasks.device import Kind
 from gimv.tasks.errors import DeviceFullError, GimvError, RunError, WorkerError
@@ -99,20 +100,21 @@ class Crew:
         if roomy:
             self.kind, self._workers = "gpu", roomy
 
-    def persist(self, work: Callable[[], T]) -> T:
-        """Do ``work``, and do it again without any worker that fails in it."""
-        while True:
-            try:
-                return work()
-            except WorkerError as error:
-                on_gpu = isinstance(error, DeviceFullError) and self.kind == "gpu"
-                if not on_gpu and (error.address == self.keeper or not self._workers):
-                    raise RunError(f"the graph could not be built: {error}") from None
-                others = [each for each in self._workers if each.address != error.address]
-                if self.kind == "gpu" and others:
-                    self._workers = others
-                else:
-                    self._employ([w for w in self._spare if on_gpu or w.address != error.address])
+    def do_without(self, error: WorkerError) -> None:
+        """Go on with the other workers of the host. Raises ``error`` again if that cannot be."""
+        assert self.session is not None
+        is_full = isinstance(error, DeviceFullError)
+        if not is_full:
+            self.session.roster.dismiss(error)
+        if not (is_full and self.kind == "gpu"):
+            self._spare = [each for each in self._spare if each.address != error.address]
+            if error.address == self.keeper or (self.keeper and not self._spare):
+                raise error
+        others = [each for each in self._workers if each.address != error.address]
+        if self.kind == "gpu" and others:
+            self._workers = others
+        else:
+            self._employ(self._spare)
 
     def run(self, step: Callable[..., T], *arguments: Any) -> T:
         [result] = self.map(step, [arguments])
@@ -121,7 +123,7 @@ class Crew:
     def map(
         self, step: Callable[..., T], calls: Iterable[Sequence[Any]]
     ) -> Generator[T, None, None]:
-        """The results in order. After a failure, no task of it is still running."""
+        """The results in order. After a failure a task may still write, so use new folders."""
         if not (session := self.session) or not self._workers:
             yield from (run_here(self._allowance(None), step, *call) for call in calls)
             return
@@ -136,11 +138,6 @@ class Crew:
                         yield self._result(*waiting.popleft())
                 while waiting:
                     yield self._result(*waiting.popleft())
-            except WorkerError:
-                for pending in waiting:
-                    with suppress(GimvError):
-                        self._result(*pending)
-                raise
             finally:
                 for future, _ in waiting:
                     future.release()
@@ -167,7 +164,7 @@ class Crew:
     def _result(self, future: Any, *addresses: str) -> Any:
         assert self.session is not None
         try:
-            return self.session.result(future, addresses)
+            return self.session.result(future, [*addresses, *filter(None, [self.keeper])])
         except GimvError:
             raise
         except Exception as error:

@@ -26,7 +26,9 @@ def execute(session: Session, plan: EpochPlan, arcs: int) -> Finished:
         plan.pace.seconds, 600
     )
     epoch = IteratedEpoch if plan.spec.iterates else TraversalEpoch
-    patience = patience if plan.spec.iterates else None  # it cannot stop midway, so it has no bound
+    patience = (
+        patience if plan.spec.iterates else None
+    )  # no time bounds it; its workers are watched
     anchors: list[Any] = []
     tasks: list[Any] = []
     with session.lease():

@@ -16,6 +16,7 @@ class Ledger:
         self.names: dict[str, str] = {}  # by address
         self.notes: list[str] = []
         self.recoveries = 0
+        self.resumed: int | None = None
         self._algorithm = algorithm
         self._started = started
         self._load = load_seconds
@@ -96,6 +97,7 @@ class Ledger:
             workers=tuple(self._workers.values()),
             epochs=tuple(self._epochs),
             recoveries=self.recoveries,
+            resumed_from=self.resumed,
             _notes=tuple(self.notes),
             _findings=self._findings,
             traversed_edges=self._traversed,

@@ -11,10 +11,11 @@ from gimv.scheduler.session import Session
 from gimv.tasks.building import order, renumber, shards, sort
 from gimv.tasks.building.recipe import Recipe
 from gimv.tasks.edges import Generated, Listed
-from gimv.tasks.errors import InputError
+from gimv.tasks.errors import InputError, RunError, WorkerError
 from gimv.tasks.store import VECTOR_BYTES, Manifest, StoredGraph
 
 SMALL_EDGES = 1 << 18  # the client builds fewer in less time than the steps would spend in Dask
+MAX_ATTEMPTS = 5
 GPU_VERTEX_BYTES = 48  # degree counts, the order, and the sort that finds it
 GPU_EDGE_BYTES = 8  # with less, it would read the edges over 16 times
 
@@ -30,9 +31,20 @@ class Input:
 
 
 def load(source: Input, session: Session | None, say: Callable[[str], None]) -> Origin:
+    """Workers are given only input that can be read twice, so any failure of theirs is survived."""
+    for _ in range(MAX_ATTEMPTS):
+        try:
+            return _load(source, session, say)
+        except WorkerError as error:
+            assert session is not None
+            session.roster.dismiss(error)
+            last = str(error)
+    raise RunError(f"the graph could not be built: {last}")
+
+
+def _load(source: Input, session: Session | None, say: Callable[[str], None]) -> Origin:
     with Crew(session) as crew, ThreadPoolExecutor(1) as background:
-        generated = isinstance(source.parts, Generated)
-        if session and generated:
+        if session and isinstance(source.parts, Generated):
             session.grow_for(2 * source.edges)
         delegated = bool(source.can_read and source.edges >= SMALL_EDGES) or bool(source.lazy)
         work = crew.settle(source.scratch_bytes, source.can_read if delegated else None)
@@ -47,12 +59,12 @@ def load(source: Input, session: Session | None, say: Callable[[str], None]) -> 
             recipe = source.conclude(iter(()))
         else:
             start_gpus(source.edges)
-            found, recipe = crew.persist(lambda: _scan(crew, work, source, say))
+            found, recipe = _scan(crew, work, source, say)
             count = sum(shard.edges for shard in found)
             start_gpus(count)
             say(f"Numbering the vertices of {count:,} edges")
-            edges = crew.persist(lambda: crew.run(renumber.renumber, work, found, recipe))
-            crew.persist(lambda: crew.run(renumber.discard, work, found))
+            edges = crew.run(renumber.renumber, work, found, recipe)
+            crew.run(renumber.discard, work, found)
             background.shutdown()
         if not edges.vertices:
             raise InputError("the graph has no edges and no vertices")
@@ -61,8 +73,14 @@ def load(source: Input, session: Session | None, say: Callable[[str], None]) -> 
 
         say(f"Sorting {edges.count:,} edges")
         nbytes = sort.graph_bytes(order.Build("", edges, recipe)) + VECTOR_BYTES * edges.vertices
-        build = order.Build(crew.folder(nbytes), edges, recipe)
-        manifest = crew.persist(lambda: _build(crew, build))
+        while True:
+            build = order.Build(crew.folder(nbytes), edges, recipe)
+            try:
+                manifest = _build(crew, build)
+                break
+            except WorkerError as error:
+                crew.drop(build.graph)  # a stalled worker may yet write in it
+                crew.do_without(error)
         if session and crew.keeper:
             keeper = Keeper(session, crew.keeper, crew.take(build.graph))
             return Origin(build.graph, manifest, keeper=keeper)

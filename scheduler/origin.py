@@ -1,6 +1,5 @@
 """Where the whole of a graph can be had: on the client's host, or on the one that built it."""
 
-import zlib
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -12,7 +11,8 @@ from gimv.scheduler.session import Session
 from gimv.tasks import visit
 from gimv.tasks.arrays import DType, HostArray, Span, chunks
 from gimv.tasks.errors import RunError, WorkerError
-from gimv.tasks.folder import Folder, new_name, unmap_pages
+from gimv.tasks.fingerprint import Fingerprint, fingerprint
+from gimv.tasks.folder import Folder, new_name
 from gimv.tasks.mapped import FileLink
 from gimv.tasks.store import VECTOR_BYTES, Manifest, StoredGraph
 
@@ -35,20 +35,6 @@ def array_bytes(name: str, part: Span, graph: StoredGraph) -> HostArray:
     return graph.open(name, np.uint8)[part.slice].copy()
 
 
-def _fingerprint(graph: StoredGraph) -> int:
-    """Floats that were merged are left out: their sums depend on the order."""
-    manifest = graph.manifest
-    merged = manifest.duplicates and manifest.weight_dtype != "int64"
-    total = zlib.crc32(repr(manifest).encode())
-    for name in manifest.arrays:
-        if not (name.startswith("out-") or (merged and name.endswith("weights"))):
-            data = graph.open(name, np.uint8)
-            for part in chunks(len(data), COPY_BYTES):
-                total = zlib.crc32(data[part.slice].data, total)
-                unmap_pages(data[part.slice])
-    return total
-
-
 @dataclass
 class Origin:
     name: str  # of the graph's folder, on every host
@@ -57,10 +43,10 @@ class Origin:
     keeper: Keeper | None = None
     link: FileLink | None = None  # if it lies in a file that other hosts may see as well
     again: Callable[[Session | None], "Origin"] | None = None  # reads the input once more
-    fingerprint: int = 0
+    fingerprint: Fingerprint | None = None
 
     def allow_renewal(self, again: Callable[[Session | None], "Origin"]) -> None:
-        self.fingerprint = self.ask(_fingerprint) if self.local else self._ask_keeper(_fingerprint)
+        self.fingerprint = fingerprint(self.local) if self.local else self._ask_keeper(fingerprint)
         self.again = again
 
     def serves(self, session: Session) -> bool:
@@ -71,7 +57,9 @@ class Origin:
         assert self.again is not None
         origin = self.again(session)
         origin.allow_renewal(self.again)
-        if origin.fingerprint != self.fingerprint:
+        if not (
+            self.fingerprint and origin.fingerprint and origin.fingerprint.matches(self.fingerprint)
+        ):
             raise RunError("the workers no longer have the graph, and its input now gives another")
         return origin
 

@@ -186,6 +186,8 @@ def _teams(ranked: list[Worker]) -> Iterator[list[Worker]]:
 
 def fixed(workers: Sequence[Worker], workload: Workload, cpu_share: float) -> Placement | None:
     """CPU workers get ``cpu_share`` of the arcs. Within a kind all work, by their speed."""
+    if len(kinds := {worker.kind for worker in workers}) == 1:  # the others have been lost
+        cpu_share = float(kinds == {"cpu"})
     count, totals = len(workload.blocks), workload.arc_totals
     cut = min(range(count + 1), key=lambda cut: abs(totals[cut] - cpu_share * totals[-1]))
     if cpu_share == 1:

@@ -65,6 +65,7 @@ class Report(_Record):
     traversed_edges: int | None = None
     teps: float | None = None
     _findings: tuple[float, ...] = ()
+    resumed_from: int | None = None  # the iteration of the checkpoint that it started from
 
     def to_dict(self) -> dict[str, Any]:
         """The report as plain values, ready for `json.dump`."""
@@ -81,6 +82,8 @@ class Report(_Record):
             f"{self.iterations} iterations ran in {epochs}. In the last, one took "
             f"{format_time(last.iteration_seconds)}, with the arcs on {shares or 'no worker'}."
         ]
+        if self.resumed_from is not None:
+            sentences.append(f"It resumed from a checkpoint of iteration {self.resumed_from}.")
         if last.streamed_bytes:
             sentences.append(
                 f"The blocks do not fit in GPU memory, so {format_bytes(last.streamed_bytes)} "

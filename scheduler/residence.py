@@ -13,8 +13,9 @@ from gimv.scheduler import costs, profiles
 from gimv.scheduler.balancer import Balancer
 from gimv.scheduler.copying import copy_to
 from gimv.scheduler.costs import Worker
+from gimv.scheduler.line import deadline
 from gimv.scheduler.origin import Origin
-from gimv.scheduler.session import Session, deadline, threads_for
+from gimv.scheduler.session import Session, threads_for
 from gimv.scheduler.workload import Workload
 from gimv.tasks import visit
 from gimv.tasks.arrays import HostArray
@@ -48,6 +49,11 @@ class Residence:
         self._runs: list[None] = []  # a counter that threads can share
         self._released = False
         session.residents.add(self)
+
+    @property
+    def host(self) -> str | None:
+        """The client's, if it has the graph."""
+        return self.origin.local.folder.host if self.origin.local else None
 
     @contextmanager
     def in_use(self) -> Iterator[None]:
@@ -136,14 +142,22 @@ class Residence:
             host, buffer = next(iter(buffers.items()))
             return self._call("gimv-fetch", holders[host], visit.read_buffer, buffer)  # type: ignore[no-any-return]
         name = buffers[folder.host]
-        if name not in self._mapped:
-            try:
-                self._mapped[name] = folder.open(name, np.uint8)
-            except FileNotFoundError:
-                raise SnapshotLostError(holders[folder.host], "closed too soon") from None
-        copy = np.empty_like(self._mapped[name])
-        self._pool.copy(self._mapped[name], copy)
+        try:
+            mapped = self._mapped[name] if name in self._mapped else folder.open(name, np.uint8)
+        except FileNotFoundError:
+            raise SnapshotLostError(holders[folder.host], "closed too soon") from None
+        if name.startswith("buffer"):  # those are used again, and mapping one is slow
+            self._mapped[name] = mapped
+        copy = np.empty_like(mapped)
+        self._pool.copy(mapped, copy)
         return copy
+
+    def put(self, values: HostArray, address: str) -> tuple[str, Any]:
+        """Make a snapshot on that worker's host. Return its name, and the future that keeps it."""
+        session, name = self.session, self.origin.name
+        data = session.send(values, address)
+        kept = session.submit("gimv-resume", address, visit.keep_snapshot, name, data)
+        return session.result(kept, [address], 10 * deadline()), kept
 
     def _call(self, name: str, address: str, function: Callable[..., Any], *arguments: Any) -> Any:
         future = self.session.submit(name, address, function, self.origin.name, *arguments)

@@ -3,18 +3,20 @@
 import math
 import time
 import uuid
+import warnings
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
-from types import TracebackType
+from dataclasses import replace
 from typing import Any
 
 from gimv.scheduler import advice, budgets, epochs, placement
 from gimv.scheduler.balancer import Balancer, Decision
 from gimv.scheduler.costs import Worker
 from gimv.scheduler.ledger import Ledger
+from gimv.scheduler.line import deadline
 from gimv.scheduler.residence import Residence
-from gimv.scheduler.session import POLL_SECONDS, deadline
+from gimv.scheduler.session import listeners
 from gimv.scheduler.shares import make_shares
+from gimv.scheduler.snapshots import Checkpoint, Saved, Snapshots
 from gimv.tasks.arrays import HostArray
 from gimv.tasks.errors import (
     AmnesiaError,
@@ -28,25 +30,19 @@ from gimv.tasks.job import Spec
 from gimv.tasks.plan import FINAL, Cursor, EpochPlan, Outcome, Pace, Snapshot, Stopping
 from gimv.tasks.sweep_job import SweepSpec
 
-SNAPSHOT_SECONDS = 2.0  # of work, at least, between snapshots
-MAX_FRUITLESS_RECOVERIES = 12  # in a row, with no epoch finished between them
-RESTART_WAIT = 0.25  # of the deadline, for a nanny to restart the last worker
+PAUSE_SECONDS = 4.0  # at least, between the pauses of a traversal that can make them
+MAX_FRUITLESS_RECOVERIES = 12  # in a row, without getting further
 TYPICAL_ITERATIONS = 100  # a placement outlives its run, so the first is chosen for this many
 
 Progress = Callable[[int, float], None]  # the iteration and its residual
 
 
-@dataclass(frozen=True)
-class _Saved:
-    snapshot: Snapshot
-    holders: dict[str, str]  # a worker on each host that has it
-    anchors: list[Any]
-
-
 class Run:
     """A context manager: leaving it frees the run's state on the workers."""
 
-    def __init__(self, residence: Residence, ledger: Ledger, progress: Progress) -> None:
+    def __init__(
+        self, residence: Residence, ledger: Ledger, progress: Progress, checkpoint: Checkpoint
+    ) -> None:
         self.cursor = Cursor()
         self.justification: list[str] = []
         self._residence = residence
@@ -57,22 +53,21 @@ class Run:
         self._generation = self._number = 0
         self._owners: list[Worker] = []  # none when a new generation must start
         self._anchors: list[Any] = []
-        self._saved: _Saved | None = None
-        self._saved_at = time.monotonic()
+        self._snapshots = Snapshots(residence, checkpoint)
         self._decay = 0.0  # of the residual in one iteration, once known
         self._workers: list[Worker] = []
         self._plan: EpochPlan | None = None
+        self._last_failure = ""
 
     def __enter__(self) -> "Run":
-        self._session.listeners[self._id] = lambda event: self._progress(
-            event["iteration"], event["residual"]
-        )
-        self._session.require(self._session.workers(wait=True))
+        self._present = self._session.roster.muster(starting=True)
+        listeners[self._id] = lambda event: self._progress(event["iteration"], event["residual"])
         return self
 
-    def __exit__(self, *_: type[BaseException] | BaseException | TracebackType | None) -> None:
-        del self._session.listeners[self._id]
-        for future in [*self._anchors, *(self._saved.anchors if self._saved else ())]:
+    def __exit__(self, *_: object) -> None:
+        del listeners[self._id]
+        saved = self._snapshots.saved
+        for future in [*self._anchors, *(saved.anchors if saved else ())]:
             future.release()
 
     def iterate(self, spec: Spec, stopping: Stopping) -> tuple[Outcome, HostArray]:
@@ -80,42 +75,40 @@ class Run:
 
         A second call, with another spec, carries on from where the first ended.
         """
-        self._restart()
+        self._owners, self._reached = [], self.cursor.iteration
         failures = 0
         while True:
             with self._residence.lock:
                 balancer = self._residence.balancer(spec)
                 try:
                     outcome = self._epoch(spec, stopping, balancer)
-                    failures = 0
                     if outcome in FINAL:
                         return outcome, self._finish(balancer)
+                    if self.cursor.iteration > self._reached or not spec.iterates:
+                        failures, self._reached = 0, self.cursor.iteration
+                    self._snapshots.offer_to_checkpoint(balancer.workload)
                 except WorkerError as error:
                     if (failures := failures + 1) > MAX_FRUITLESS_RECOVERIES:
                         raise RunError(f"the run cannot make progress: {error}") from None
                     self._recover(error, balancer)
+            self._present = self._session.roster.muster(starting=False)
 
     def _epoch(self, spec: Spec, stopping: Stopping, balancer: Balancer) -> Outcome:
         residence, workload = self._residence, balancer.workload
-        self._present = self._session.workers(wait=not self._owners)
-        patience = time.monotonic() + RESTART_WAIT * deadline()
-        while not self._present and time.monotonic() < patience:
-            time.sleep(POLL_SECONDS)
-            self._present = self._session.workers(wait=True)
         if not self._present:
-            raise RunError(f"no worker is left. {' '.join(self._ledger.notes[-1:])}")
+            raise RunError(f"no worker is left{self._last_failure and ': '}{self._last_failure}")
         self._ledger.names.update({worker.address: worker.name for worker in self._present})
         self._workers = workers = residence.workers(self._present, balancer)
         began = time.perf_counter()
         decision = balancer.decide(workers, self._remaining(stopping))
         if decision is None:
             raise advice.refusal(workers, workload, self._session.options)
-        if not workload.needs.by_range:  # a forest or a search cannot be handed on
-            decision = replace(decision, pace=Pace(math.inf))
+        if not workload.needs.by_range:  # a forest cannot be handed on
+            decision = replace(decision, pace=Pace(math.inf if spec.iterates else PAUSE_SECONDS))
 
         fresh = self._choose_owners(spec, stopping, decision, balancer)
         self._decision, before = decision, self.cursor
-        due = time.monotonic() - self._saved_at + decision.pace.seconds >= SNAPSHOT_SECONDS
+        due = self._snapshots.is_due(decision.pace.seconds)
         finished, outcome = self._execute(
             spec, stopping, decision, balancer, fresh=fresh, publish=due
         )
@@ -123,6 +116,8 @@ class Run:
         done = self.cursor.iteration - before.iteration
         if spec.iterates:  # a traversal's time says more about its source than about the worker
             balancer.learn(finished.timings, time.perf_counter() - began)
+        else:
+            self._owners = []  # all its state is in the snapshot
         self._ledger.record(decision, workers, workload, finished.timings, done, began)
         if done and 0 < self.cursor.residual < before.residual < math.inf:
             self._decay = (self.cursor.residual / before.residual) ** (1 / done)
@@ -135,21 +130,18 @@ class Run:
         """Return whether the owners start afresh. Only a host with the snapshot can have one."""
         team = [each.worker for each in decision.placement.assignments]
         present = {worker.address: worker for worker in self._workers}
-        if any(owner.address not in present for owner in self._owners):
-            self._restart()
-        hosts = {owner.host for owner in self._owners}
-        if not self._owners and self._saved:
-            hosts = set(self._saved.holders)
+        if not self._owners or any(owner.address not in present for owner in self._owners):
+            self._go_back(team[0])
+        saved = self._snapshots.saved
+        hosts = {owner.host for owner in self._owners} or set(saved.holders if saved else ())
         eligible = [worker for worker in team if worker.host in hosts or not hosts]
         if not eligible and self._owners:
             return False
         eligible = eligible or [worker for worker in self._workers if worker.host in hosts][:1]
-        if not eligible:  # every host that had it is gone
-            self._saved, self.cursor, eligible = None, Cursor(), team
         wanted = placement.owners(eligible, balancer.workload)
         if [each.address for each in wanted] == [each.address for each in self._owners]:
             return False
-        if self._owners and (not self._saved or self._saved.snapshot.cursor != self.cursor):
+        if self._owners and (not saved or saved.snapshot.cursor != self.cursor):
             nothing = replace(decision.placement, assignments=())
             idle = replace(decision, placement=nothing, pace=Pace(0, least_iterations=0))
             self._execute(spec, stopping, idle, balancer, fresh=False, publish=True)
@@ -170,6 +162,7 @@ class Run:
         residence, workload, session = self._residence, balancer.workload, self._session
         shares = make_shares(decision.placement, self._owners, workload, session.options.gpu_memory)
         informed = {(share.address, spec.layout) for share in shares}
+        saved = self._snapshots.saved
         self._number += 1
         self._plan = plan = EpochPlan(
             graph=residence.origin.name,
@@ -183,11 +176,10 @@ class Run:
             stopping=stopping,
             pace=decision.pace,
             fresh=fresh,
-            snapshot=self._saved.snapshot if self._saved and fresh else None,
+            snapshot=saved.snapshot if saved and fresh else None,
             publish=publish,
             direct=residence.direct,
             deadline=max(deadline(), 10 * decision.placement.seconds),
-            topic=session.topic,
         )
         finished = epochs.execute(session, plan, residence.manifest.arcs)
         residence.has_blocks |= informed
@@ -196,11 +188,9 @@ class Run:
         if timing.snapshot:
             buffers = {o.host: finished.timings[o.address].snapshot or "" for o in self._owners}
             holders = {owner.host: owner.address for owner in self._owners}
-            snapshot = Snapshot(self.cursor, workload.needs.dtype, buffers)
-            self._saved, self._saved_at = (
-                _Saved(snapshot, holders, finished.anchors),
-                time.monotonic(),
-            )
+            paused = not spec.iterates and timing.outcome not in FINAL
+            snapshot = Snapshot(self.cursor, "uint8" if paused else workload.needs.dtype, buffers)
+            self._snapshots.keep(Saved(snapshot, holders, finished.anchors))
         return finished, timing.outcome
 
     def _remaining(self, stopping: Stopping) -> float:
@@ -213,16 +203,22 @@ class Run:
             return min(left, TYPICAL_ITERATIONS)
         return min(left, math.log(stopping.tolerance / self.cursor.residual, self._decay))
 
-    def _restart(self) -> None:
-        """Go back to the last snapshot, if its buffers are still there."""
-        self._owners = []
-        if self._saved:
-            self.cursor = self._saved.snapshot.cursor.forget_least()
-        else:
-            self.cursor = Cursor()
+    def _go_back(self, preferred: Worker) -> None:
+        """To the latest state that is left, for new owners to start from."""
+        self._owners, before = [], self.cursor.iteration
+        self._snapshots.bring_within_reach(self._workers, preferred)
+        self.cursor = self._snapshots.cursor.forget_least()
+        if self.cursor.iteration < before:
+            self._ledger.notes.append(f"The run went back to iteration {self.cursor.iteration}.")
+        elif self._snapshots.saved and not self._number:
+            self._ledger.resumed = self.cursor.iteration
 
     def _recover(self, error: WorkerError, balancer: Balancer) -> None:
         self._ledger.recoveries += 1
+        name = self._ledger.names.get(error.address)
+        named = f"{name} " if name and name != error.address else ""
+        self._last_failure = f"the worker {named}at {error.address} {error.reason}".rstrip(".")
+        self._ledger.notes.append(f"The run recovered when {self._last_failure}.")
         if isinstance(error, DeviceFullError) and self._shrink(error.address, balancer):
             pass
         elif isinstance(error, AmnesiaError):
@@ -230,16 +226,15 @@ class Run:
         elif isinstance(error, DirectCopyError):
             self._residence.direct = False
         elif isinstance(error, SnapshotLostError):
-            self._saved = None
+            self._snapshots.keep(None)
         else:
-            self._session.shun(error.address)
+            warnings.warn(self._last_failure, stacklevel=1)
+            self._session.roster.dismiss(error)
             self._residence.forget(error.address)
-        if not balancer.workload.needs.by_range:
-            self._saved = None
-        self._restart()
-        self._ledger.notes.append(
-            f"The run went back to iteration {self.cursor.iteration}: {error}".rstrip(".") + "."
-        )
+        saved = self._snapshots.saved
+        if saved and not balancer.workload.needs.by_range and saved.snapshot.dtype != "uint8":
+            self._snapshots.keep(None)  # an answer that could not be fetched is no state
+        self._owners = []
 
     def _shrink(self, address: str, balancer: Balancer) -> bool:
         """Plan for less memory on that worker. Return False if it is past helping."""
@@ -257,9 +252,8 @@ class Run:
         return True
 
     def _finish(self, balancer: Balancer) -> HostArray:
-        assert self._saved is not None
         needs, session = balancer.workload.needs, self._session
-        data = self._residence.fetch(self._saved.snapshot.buffers, self._saved.holders)
+        data = self._snapshots.fetch()
         if self._plan and self._plan.spec.iterates:
             self._residence.remember(self._present, balancer)
         workers: Sequence[Worker] = balancer.informed(self._workers)
@@ -270,4 +264,4 @@ class Run:
             self._ledger.names,
             session.options,
         )
-        return data.view(needs.dtype).reshape(-1, needs.width)
+        return data.reshape(-1, needs.width)

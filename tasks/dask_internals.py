@@ -1,15 +1,28 @@
-"""Every use that workers make of Dask beyond its public API."""
+"""Every use that gimv makes of Dask beyond its public API."""
 
 import asyncio
 import logging
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Coroutine
+from concurrent.futures import Future
+from typing import Any, TypeVar, cast
 
-from distributed import Worker
+from distributed import Client, Worker
 from distributed.protocol.serialize import to_serialize
 
+T = TypeVar("T")
 _PLUGIN = "gimv"
 _logger = logging.getLogger("gimv")
+
+
+def in_loop(client: Client, work: Coroutine[Any, Any, T]) -> Future[T]:
+    return asyncio.run_coroutine_threadsafe(work, cast(Any, client.loop).asyncio_loop)
+
+
+async def call_scheduler(client: Client, operation: str, **arguments: Any) -> Any:
+    """Call one of the scheduler's handlers. The client's own methods for them cannot time out."""
+    if client.scheduler is None or client.status != "running":
+        raise OSError("the client is closed")
+    return await getattr(client.scheduler, operation)(**arguments)
 
 
 def installed(worker: Worker) -> Any:

@@ -220,6 +220,9 @@ class Device(Protocol):
     def budget(self, nbytes: int | None) -> AbstractContextManager[None]:
         """Surrounds all work on the device. Going over ``nbytes`` in it raises `MemoryError`."""
 
+    def fault(self, error: Exception) -> Literal["passing", "lasting"] | None:
+        """Whether ``error`` is the device's, and whether it leaves the device unusable."""
+
     def free_bytes(self) -> int: ...
 
     def held_bytes(self) -> int:

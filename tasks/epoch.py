@@ -8,7 +8,7 @@ from distributed import get_worker
 
 from gimv.tasks.arrays import HostArray
 from gimv.tasks.buffers import Buffer
-from gimv.tasks.errors import AmnesiaError, RunError
+from gimv.tasks.errors import AmnesiaError, RunError, SnapshotLostError
 from gimv.tasks.exchange import Exchange
 from gimv.tasks.job import Check, Holding, Job
 from gimv.tasks.node import Node
@@ -100,6 +100,14 @@ class Epoch:
                 return device, host
             others.pop(0).clear()
             self._device.trim()
+
+    def _open_snapshot(self) -> HostArray | None:
+        if (snapshot := self._plan.snapshot) is None:
+            return None
+        try:
+            return self._site.graph.folder.open(snapshot.buffers[self._share.host], snapshot.dtype)
+        except FileNotFoundError:
+            raise SnapshotLostError(self._share.address, "found no snapshot") from None
 
     def _publish(self) -> str:
         """Put the whole vector, in id order, where it outlives this process."""

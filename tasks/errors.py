@@ -33,12 +33,16 @@ class DeviceFullError(WorkerError):
     """A worker's device had less memory than planned."""
 
 
+class DeviceFailedError(WorkerError):
+    """A worker's GPU had an error after which that process cannot use it."""
+
+
 class DirectCopyError(WorkerError):
     """A GPU worker could not map the memory of another on its host."""
 
 
 class SnapshotLostError(WorkerError):
-    """The snapshot to resume from went with a worker that closed."""
+    """The snapshot to resume from is no longer on its host."""
 
 
 class AmnesiaError(WorkerError):

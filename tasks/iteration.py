@@ -11,10 +11,9 @@ from typing import cast
 
 from gimv.tasks.arrays import clip
 from gimv.tasks.epoch import Epoch
-from gimv.tasks.errors import SnapshotLostError
 from gimv.tasks.job import Iterated
 from gimv.tasks.pacing import Pacer
-from gimv.tasks.plan import FINAL, Cursor, Lap, Outcome, Timing
+from gimv.tasks.plan import FINAL, PROGRESS_TOPIC, Cursor, Lap, Outcome, Timing
 
 PROGRESS_SECONDS = 0.25
 Sums = tuple[float, ...]
@@ -51,14 +50,13 @@ class IteratedEpoch(Epoch):
             snapshot=snapshot,
         )
 
+    @property
+    def _deadline(self) -> float:
+        return self._pacer.deadline(self._plan.deadline)
+
     def _start(self) -> Sums:
-        values, snapshot = None, self._plan.snapshot
-        if snapshot:
-            try:
-                name = snapshot.buffers[self._share.host]
-                values = self._site.graph.folder.open(name, snapshot.dtype)
-            except FileNotFoundError:
-                raise SnapshotLostError(self._share.address, "found no snapshot") from None
+        values = self._open_snapshot()
+        if values is not None:
             values = values.reshape(-1, self._job.sent.shape[1])
         sums = self._job.start(self._owners[self._me], values)
         self._prepare_to_publish()
@@ -104,7 +102,7 @@ class IteratedEpoch(Epoch):
             update = device.seconds(update_start, device.mark())
             self._updated = time.perf_counter()
         halt = self._pacer.halt(counting=1) if self._leads else None
-        sums, halt, sharing = self._share_vector(turn, sums, halt, self._plan.deadline)
+        sums, halt, sharing = self._share_vector(turn, sums, halt, self._deadline)
 
         now = time.perf_counter()
         total, self._lap_started = now - self._lap_started, now
@@ -120,7 +118,7 @@ class IteratedEpoch(Epoch):
         turnaround, busy = {}, 0.0
         for peer in self._peers:
             parcel = self._exchange.receive(
-                "partial", turn, peer, self._job.combined, self._plan.deadline
+                "partial", turn, peer, self._job.combined, self._deadline
             )
             turnaround[peer] = parcel.arrived - self._updated
             started = time.perf_counter()
@@ -159,4 +157,4 @@ class IteratedEpoch(Epoch):
                 "iteration": cursor.iteration,
                 "residual": cursor.residual,
             }
-            self._node.worker.log_event(self._plan.topic, event)
+            self._node.worker.log_event(PROGRESS_TOPIC, event)

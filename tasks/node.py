@@ -15,7 +15,13 @@ from distributed import Worker, WorkerPlugin, get_worker
 from gimv.tasks import dask_internals
 from gimv.tasks.cpu.device import CpuDevice
 from gimv.tasks.device import Device
-from gimv.tasks.errors import DeviceFullError, RunError
+from gimv.tasks.errors import (
+    DeviceFailedError,
+    DeviceFullError,
+    GimvError,
+    WorkerError,
+    WorkerLostError,
+)
 from gimv.tasks.job import Check, Holding
 from gimv.tasks.mailbox import Letter, Mailbox
 from gimv.tasks.site import Site
@@ -36,9 +42,11 @@ class Node(WorkerPlugin):
         self.worker = worker
         self.mailbox = Mailbox()
         self.gpu_problem: str | None = None
+        self.closing = False  # then snapshots stay, for the other workers of its host
         self.device: Device = self._open_device()
         self._held: dict[Hashable, _Held] = {}
         self._stopped: dict[Hashable, threading.Event] = {}
+        self._working: threading.Event | None = None  # that of the task that has the device
         self._lock = threading.RLock()
         self._one_task = threading.Lock()
 
@@ -56,19 +64,27 @@ class Node(WorkerPlugin):
     def task(self, gpu_memory: int | None = None) -> Iterator[Check]:
         """Surrounds a task's use of the device. The check raises once the task is cancelled."""
         key, stopped = self.worker.get_current_task(), threading.Event()
-        self._stopped[key] = stopped
-        if dask_internals.task_state(self.worker, key) == "cancelled":
+        address, self._stopped[key] = self.worker.address, stopped
+        if dask_internals.task_state(self.worker, key) == "cancelled" or self.closing:
             stopped.set()
 
         def check() -> None:
             if stopped.is_set():
-                raise RunError("the run was stopped")
+                raise WorkerLostError(address, "has closed" if self.closing else "was stopped")
 
         try:
-            with self._one_task, self.device.budget(gpu_memory):  # a stopped task may linger
+            # A stopped task may linger.
+            with self._one_task, self.device.budget(gpu_memory), self.device.pool.obeying(check):
+                with self._lock:  # so that an interrupt for the last task cannot reach this one
+                    self._working = stopped
                 yield check
         except MemoryError as error:
-            raise DeviceFullError(self.worker.address, f"ran out of memory: {error}") from None
+            raise DeviceFullError(address, f"ran out of memory: {error}") from None
+        except Exception as error:
+            if isinstance(error, GimvError) or not (fault := self.device.fault(error)):
+                raise
+            failure = DeviceFailedError if fault == "lasting" else WorkerError
+            raise failure(address, f"had a CUDA error: {error}") from None
         finally:
             del self._stopped[key]
 
@@ -104,7 +120,7 @@ class Node(WorkerPlugin):
         """``finish`` says "released" for a task that is cancelled but still running, so ask."""
         state = dask_internals.task_state(self.worker, key)
         if state == "cancelled" and (stopped := self._stopped.get(key)):
-            stopped.set()
+            self._stop(stopped)
         if not self._is_live(key):
             with self._lock:
                 for held in self._held.values():
@@ -113,8 +129,9 @@ class Node(WorkerPlugin):
                 self._free([name for name, held in self._held.items() if not held.keys])
 
     def teardown(self, worker: Worker) -> None:
+        self.closing = True
         for stopped in list(self._stopped.values()):
-            stopped.set()
+            self._stop(stopped)
         if self._one_task.acquire(timeout=2):  # else a kernel may still be using the memory
             try:
                 with self._lock:
@@ -122,12 +139,19 @@ class Node(WorkerPlugin):
             finally:
                 self._one_task.release()
 
+    def _stop(self, stopped: threading.Event) -> None:
+        with self._lock:
+            stopped.set()
+            if self._working is stopped:
+                self.device.pool.interrupt()
+
     def _is_live(self, key: Hashable) -> bool:
         return dask_internals.task_state(self.worker, key) not in ("released", "forgotten")
 
     def _free(self, names: list[Hashable]) -> None:
-        for name in reversed(names):
-            self._held.pop(name).close()
+        with ExitStack() as last_first:
+            for name in names:
+                last_first.callback(self._held.pop(name).close)
 
     def _deliver(self, epoch: str, label: str, body: dict[str, Any], arrays: Any) -> None:
         self.mailbox.put(epoch, label, Letter({**body, "arrays": arrays}))

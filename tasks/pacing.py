@@ -10,6 +10,9 @@ DRIFT = 1.2  # times the expected time
 DRIFT_LAPS = 3  # in a row: one slow iteration is noise
 DRIFT_SECONDS = 0.025  # lost in them, about what ending an epoch costs
 SEVERE_SECONDS = 0.5  # lost even in one iteration
+LEAST_DEADLINE = 4.0
+DEADLINE_LAPS = 20  # of the slowest so far: a peer that takes longer has stalled
+LEAST_DEADLINE_SHARE = 1 / 6  # longer than the client's watch, which knows better who is to blame
 
 
 class Pacer:
@@ -19,13 +22,22 @@ class Pacer:
         self._started = clock()
         self.laps: list[Lap] = []
         self._slow: list[Lap] = []
+        self._slowest = 0.0
 
     def record(self, lap: Lap) -> None:
         self.laps.append(lap)
+        self._slowest = max(self._slowest, lap.total)
         if lap.total > DRIFT * self._pace.expected:
             self._slow.append(lap)
         else:
             self._slow.clear()
+
+    def deadline(self, unmeasured: float) -> float:
+        """Seconds to wait for a peer in the next iteration."""
+        if len(self.laps) < DRIFT_LAPS:
+            return unmeasured
+        least = min(max(LEAST_DEADLINE_SHARE * unmeasured, LEAST_DEADLINE), unmeasured)
+        return max(least, DEADLINE_LAPS * self._slowest)
 
     def halt(self, *, counting: int) -> Outcome | None:
         """Whether to stop, with ``counting`` more iterations done than have been recorded."""

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 # Why an epoch ended. After the first three, so does the run.
 Outcome = Literal["converged", "limit", "stalled", "time", "drift"]
 FINAL: tuple[Outcome, ...] = ("converged", "limit", "stalled")
+PROGRESS_TOPIC = "gimv-progress"
 STALL_ITERATIONS = 4  # without a new least residual
 
 
@@ -99,7 +100,7 @@ class Stopping:
 
 @dataclass(frozen=True)
 class Snapshot:
-    """The whole vector in id order, in a shared buffer on each host that had an owner."""
+    """The whole vector in id order, or a paused traversal, on each host that had an owner."""
 
     cursor: Cursor
     dtype: str
@@ -131,8 +132,7 @@ class EpochPlan:
     snapshot: Snapshot | None
     publish: bool  # end with a snapshot, even if the run goes on
     direct: bool  # GPUs of one host copy from each other's memory
-    deadline: float  # seconds to wait for a peer
-    topic: str  # for progress events
+    deadline: float  # seconds to wait for a peer, until iterations have been timed
 
     @property
     def tag(self) -> str:

@@ -1,6 +1,7 @@
 """All that one worker keeps of one graph."""
 
 from collections.abc import Callable
+from contextlib import ExitStack
 from typing import TypeVar, cast
 
 from gimv.tasks.arrays import DeviceArray, HostArray
@@ -54,10 +55,11 @@ class Site:
             order = positions.array
         self.device.gather(values, order, target)
 
-    def close(self) -> None:
-        for holding in self.holdings.values():
-            holding.clear()
-        self.buffers.close()
-        self.doorbell.close()
-        self.device.trim()
-        self.graph.folder.close()
+    def close(self, *, keep_snapshots: bool = False) -> None:
+        """Each part is freed even if a failed GPU refuses another."""
+        with ExitStack() as last_first:
+            for close in (self.graph.folder.close, self.device.trim, self.doorbell.close):
+                last_first.callback(close)
+            last_first.callback(self.buffers.close, keep_files=keep_snapshots)
+            for holding in self.holdings.values():
+                last_first.callback(holding.clear)

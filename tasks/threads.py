@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import contextmanager
 from itertools import count
 from typing import TypeVar
 
@@ -15,6 +16,7 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 COPY_BYTES = 2 << 20  # a copy this small takes no longer than waking a thread for it
+NO_TICKET = 1 << 60
 GATHERED_ROWS = 1 << 17
 
 
@@ -28,14 +30,36 @@ class Pool:
     def __init__(self, threads: int = CPU_COUNT) -> None:
         self.threads = threads
         self._executor = ThreadPoolExecutor(CPU_COUNT, thread_name_prefix="gimv")
+        self._check: Callable[[], None] = lambda: None
+        self._tickets: HostArray | None = None
 
-    def spread(self, work: Callable[[], R], most: int) -> list[R]:
-        """Call ``work`` once on each of at most ``most`` threads, this one included."""
+    @contextmanager
+    def obeying(self, check: Callable[[], None]) -> Iterator[None]:
+        """Once ``check`` raises, so does all work in here. `interrupt` makes that prompt."""
+        self._check = check
+        try:
+            yield
+        finally:
+            self._check = lambda: None
+
+    def interrupt(self) -> None:
+        """From another thread: a running kernel finds no more work to take."""
+        if (tickets := self._tickets) is not None:
+            tickets[0] = NO_TICKET
+
+    def spread(self, work: Callable[[], R], most: int, tickets: HostArray | None = None) -> list[R]:
+        """Call ``work`` once on each of at most ``most`` threads, this one included.
+
+        ``tickets[0]`` is the counter by which a kernel takes its work.
+        """
+        self._tickets = tickets
+        self._check()
         others = [self._executor.submit(work) for _ in range(min(self.threads, most) - 1)]
         try:
             mine = work()
         finally:
             wait(others)  # they hold addresses of the caller's arrays
+        self._check()
         return [mine, *(other.result() for other in others)]
 
     def over(self, work: Callable[[Span], R], span: Span, size: int) -> list[R]:
@@ -46,6 +70,7 @@ class Pool:
 
         def drain() -> None:
             while (ticket := next(tickets)) < len(pieces):
+                self._check()
                 results[ticket] = work(pieces[ticket])
 
         self.spread(drain, len(pieces))

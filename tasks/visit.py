@@ -2,7 +2,8 @@
 
 import gc
 import os
-from collections.abc import Callable
+import uuid
+from collections.abc import Callable, Hashable
 from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import TypeVar
@@ -13,7 +14,7 @@ from dask.system import CPU_COUNT
 from gimv.tasks import VERSION, dask_internals
 from gimv.tasks.arrays import HostArray
 from gimv.tasks.device import Kind
-from gimv.tasks.errors import AmnesiaError, RunError
+from gimv.tasks.errors import AmnesiaError, SnapshotLostError
 from gimv.tasks.folder import Folder, available_memory, machine
 from gimv.tasks.mapped import FileLink
 from gimv.tasks.node import Node
@@ -70,7 +71,7 @@ def site_of(node: Node, name: str) -> Site:
         if (graph := StoredGraph.find(name)) is None:
             raise FileNotFoundError(name)
         site = Site(graph, node.device, node.worker.local_directory)
-        cleanup.callback(site.close)
+        cleanup.callback(lambda: site.close(keep_snapshots=node.closing))
         return site
 
     return node.hold(name, open_site)
@@ -145,7 +146,7 @@ def ask(name: str, question: Callable[[StoredGraph], T]) -> T:
 def write_copy(name: str, file: str, start: int, data: HostArray) -> None:
     folder = _copy(name)
     part = folder.open(file, np.uint8, writable=True)[start : start + len(data)]
-    folder.commit(part, Node.here().device.pool)
+    folder.commit(part)
     part[:] = data
 
 
@@ -155,10 +156,27 @@ def finish_copy(name: str, manifest: Manifest) -> None:
 
 def read_buffer(name: str, buffer: str) -> HostArray:
     """A snapshot, for a client on another host."""
-    return _copy(name).open(buffer, np.uint8).copy()
+    try:
+        return _copy(name).open(buffer, np.uint8).copy()
+    except FileNotFoundError:
+        raise SnapshotLostError(Node.here().worker.address, "found no snapshot") from None
+
+
+def keep_snapshot(name: str, data: HostArray, anchor: Hashable = None) -> str:
+    """A file in the graph's folder, while the calling task or ``anchor`` is remembered."""
+    node, file = Node.here(), f"snapshot-{uuid.uuid4().hex}"
+
+    def write(cleanup: ExitStack) -> str:
+        folder = _copy(name)
+        cleanup.callback(folder.close)
+        cleanup.callback(lambda: None if node.closing else folder.remove(file))
+        folder.write(file, [data])
+        return file
+
+    return node.hold(file, write, anchor)
 
 
 def _copy(name: str) -> Folder:
     if (folder := Folder.find(name)) is None:
-        raise RunError("a worker's copy of the graph has gone from its scratch folder")
+        raise AmnesiaError(Node.here().worker.address, "has lost its copy of the graph")
     return folder

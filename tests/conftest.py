@@ -12,6 +12,7 @@ from hypothesis import HealthCheck, settings
 from support import HAS_GPU, dask_worker, start_team
 
 import gimv
+from gimv.scheduler import balancer, run, snapshots
 from gimv.tasks.cpu.device import CpuDevice
 
 settings.register_profile(
@@ -94,13 +95,13 @@ def real(public):
 def python(tmp_path):
     """Runs Python in a process and a folder of its own."""
 
-    def run(*arguments, **options):
+    def python(*arguments, **options):
         command = [sys.executable, *map(str, arguments)]
         return subprocess.run(
             command, cwd=tmp_path, capture_output=True, text=True, timeout=200, **options
         )
 
-    return run
+    return python
 
 
 @pytest.fixture(scope="module", params=["cpu", pytest.param("gpu", marks=pytest.mark.gpu)])
@@ -128,6 +129,14 @@ def read(tmp_path):
 
 
 @pytest.fixture
+def short_epochs(monkeypatch):
+    """With a snapshot after each, and a pause wherever a traversal can make one."""
+    monkeypatch.setattr(balancer, "LONG_EPOCH_SECONDS", 0.1)
+    monkeypatch.setattr(snapshots, "SNAPSHOT_SECONDS", 0.0)
+    monkeypatch.setattr(run, "PAUSE_SECONDS", 0.0)
+
+
+@pytest.fixture
 def client():
     """A scheduler with no workers yet."""
     options = {"host": "127.0.0.1", "protocol": "tcp", "dashboard_address": "127.0.0.1:0"}
@@ -145,14 +154,16 @@ def hire(client, tmp_path):
     """Starts plain workers. Those given different hosts share no folder, and so no memory."""
     with ExitStack() as stack:
 
-        def hire(*, wait=True, **hosts):
+        def hire(*, wait=True, flags=(), **hosts):
             count, processes = len(client.nthreads()) + len(hosts), {}
             for name, host in hosts.items():
                 scratch = {}
                 if host:
                     (tmp_path / host).mkdir(exist_ok=True)
                     scratch = {"GIMV_SCRATCH": str(tmp_path / host)}
-                started = dask_worker(client.scheduler.address, name, cuda=name == "gpu", **scratch)
+                started = dask_worker(
+                    client.scheduler.address, name, cuda=name == "gpu", flags=flags, **scratch
+                )
                 processes[name] = stack.enter_context(started)
             if wait:
                 client.wait_for_workers(count, timeout=100)

@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+import threading
 import time
 from contextlib import contextmanager
 
@@ -12,6 +13,7 @@ from scipy import sparse
 from scipy.sparse import csgraph
 
 import gimv
+from gimv.scheduler import epochs
 from gimv.scheduler.embedded import count_gpus, has_gpu
 from gimv.tasks.plan import Homes
 from gimv.tasks.site import Site
@@ -172,6 +174,26 @@ def oracle_triangles(matrix):
     if arcs.nnz > 50 * arcs.shape[0]:
         arcs, edges = (each.toarray().astype(float) for each in (arcs, edges))
     return ((edges @ edges) * edges).sum(axis=1) // 2, ((edges @ arcs) * edges).sum(axis=1)
+
+
+def during_the_third_epoch(monkeypatch, action):
+    execute = epochs.execute
+
+    def spy(session, plan, arcs):
+        if plan.number == 3:
+            threading.Timer(0.05, action).start()
+        return execute(session, plan, arcs)
+
+    monkeypatch.setattr(epochs, "execute", spy)
+
+
+def ring(iterations, size=2000):
+    """Mass that starts on one vertex of a cycle: the scores count the iterations that were run."""
+    matrix, alpha = sparse.eye_array(size, k=1, format="lil"), 0.9999
+    matrix[size - 1, 0] = matrix[size - 1, size // 3] = 1
+    result = gimv.pagerank(matrix, alpha=alpha, iterations=iterations, dtype="float64")
+    assert distance(result, scipy_pagerank(matrix, iterations, alpha)) < 1e-10
+    return result.report
 
 
 def until(condition, seconds=30):

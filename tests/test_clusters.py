@@ -12,51 +12,23 @@ import dask
 import numpy as np
 import psutil
 import pytest
-from distributed import Lock, get_task_stream
+from distributed import get_task_stream
 from support import (
     column,
     dask_worker,
     distance,
+    during_the_third_epoch,
     random_matrix,
+    ring,
     scipy_labels,
     scipy_pagerank,
     until,
 )
 
 import gimv
-from gimv.scheduler import balancer, run
 from gimv.tasks.node import Node
 
 MATRIX = random_matrix(60_000, 300_000, weighted=True)
-ALPHA = 0.9999  # converges so slowly that an iteration lost or repeated shows in the scores
-
-
-@pytest.fixture
-def short_epochs(monkeypatch):
-    monkeypatch.setattr(balancer, "LONG_EPOCH_SECONDS", 0.1)
-    monkeypatch.setattr(run, "SNAPSHOT_SECONDS", 0.0)
-
-
-def during_the_third_epoch(monkeypatch, action):
-    execute = run.epochs.execute
-
-    def spy(session, plan, arcs):
-        if plan.number == 3:
-            threading.Timer(0.05, action).start()
-        return execute(session, plan, arcs)
-
-    monkeypatch.setattr(run.epochs, "execute", spy)
-
-
-def ring(iterations, size=2000):
-    """Mass that starts on one vertex of a cycle: the scores count the iterations that were run."""
-    from scipy import sparse
-
-    matrix = sparse.eye_array(size, k=1, format="lil")
-    matrix[size - 1, 0] = matrix[size - 1, size // 3] = 1
-    result = gimv.pagerank(matrix, alpha=ALPHA, iterations=iterations, dtype="float64")
-    assert distance(result, scipy_pagerank(matrix, iterations, ALPHA)) < 1e-10
-    return result.report
 
 
 @pytest.mark.parametrize("second", ["b", pytest.param("gpu", marks=pytest.mark.gpu)])
@@ -180,7 +152,7 @@ def test_releasing_a_graph_or_closing_a_cluster_during_a_run(cpu, monkeypatch):
         during_the_third_epoch(monkeypatch, other.close)
         with pytest.raises(gimv.RunError, match="closed"):
             gimv.pagerank(graph, iterations=10**8)
-    assert not Lock("gimv-epoch", cpu.client.scheduler, cpu.client.loop).locked()
+    until(lambda: not cpu._session._line.ask("semaphore_value", name="gimv-epoch"))
 
 
 def test_an_interrupt_leaves_the_cluster_and_graph_usable():

@@ -4,7 +4,6 @@ import os
 import subprocess
 import sys
 import tracemalloc
-from unittest.mock import Mock
 
 import numpy as np
 import pandas as pd
@@ -155,17 +154,14 @@ def test_a_full_disk_at_any_step_is_an_error_that_leaves_nothing(tmp_path):
 
 @pytest.mark.usefixtures("small_parts")
 def test_an_interrupt_while_asking_for_the_lease_gives_it_back(cpu, monkeypatch):
-    session = cpu._session
-    ask = session._in_loop
+    line = cpu._session._line
 
-    def interrupted(*arguments, **options):
-        asked = ask(*arguments, **options)
+    def interrupted(granted, _):
         monkeypatch.undo()
-        asked.result()
-        asked.result = Mock(side_effect=[KeyboardInterrupt, True])
-        return asked
+        granted.result()
+        raise KeyboardInterrupt
 
-    monkeypatch.setattr(session, "_in_loop", interrupted)
+    monkeypatch.setattr(line, "wait", interrupted)
     with pytest.raises(KeyboardInterrupt):
         gimv.read("grid:9")
-    assert not session._lease.locked()
+    until(lambda: not line.ask("semaphore_value", name="gimv-epoch"))

@@ -28,7 +28,8 @@ def communities(graph: Any, *, iterations: int = 10, cluster: Cluster | None = N
     """
     _checks.count("iterations", iterations, 0)
     graph = as_graph(graph, cluster)
-    ranks, report = _engine.run(graph, CommunitySpec(int(iterations)), Stopping(1), cluster)
+    spec = CommunitySpec(int(iterations))
+    ranks, report = _engine.run(graph, spec, Stopping(1), cluster, {"iterations": iterations})
     return Labels(
         graph._ids, "community", ranks[:, 0], replace(report, converged=bool(report._findings[0]))
     )

@@ -41,7 +41,9 @@ def hits(
         if least < 1e-100 or greatest > 1e100:
             raise InputError("HITS needs weights that are 0 or from 1e-100 to 1e100; rescale them")
     both, program = _derived.two_sided(graph, weighted, cluster), _program(graph.vertices, weighted)
-    scores, report = _engine.iterate(both, program, tol=tol, max_iter=max_iter, cluster=cluster)
+    scores, report = _engine.iterate(
+        both, program, {"weighted": weighted}, tol=tol, max_iter=max_iter, cluster=cluster
+    )
     hub, authority = (side / (side.sum() or 1) for side in scores.reshape(2, -1))
     result = Columns(graph._ids, {"hub": hub, "authority": authority}, "authority", report)
     if not report.converged:

@@ -124,9 +124,12 @@ def iterate(
         arrays={**OWN_ARRAYS, **given, **starting},
         parameters={"vertices": graph.vertices, **parameters},
     )
+    program = _pruned(program, graph)
     values, report = _engine.iterate(
         graph,
-        _pruned(program, graph),
+        program,
+        {"program": program.trace(), "arrays": program.arrays, "parameters": program.parameters},
+        name=f"iterate-{name}",
         tol=tol,
         max_iter=max_iter,
         iterations=iterations,

@@ -88,9 +88,17 @@ def pagerank(
         raise InputError("the weights are too large or too small for float32; use --dtype float64")
     precise = extreme or tol < FLOAT32_TOL
     restart = restart_distribution(graph, personalization, restart_at)
+    options = {
+        "method": method,
+        "alpha": alpha,
+        "personalization": restart,
+        "weighted": weighted,
+        "dtype": chosen,
+    }
     if method == "push":
+        options |= {"tol": tol, "max_iter": max_iter}
         spec = PushSpec(alpha, tol, max_iter, restart, weighted=weighted)
-        words, report = _engine.run(graph, spec, Stopping(1), cluster)
+        words, report = _engine.run(graph, spec, Stopping(1), cluster, options)
         scores, [bound] = (
             words.view(np.float64).astype(chosen or "float64", copy=False),
             report._findings,
@@ -101,6 +109,7 @@ def pagerank(
         scores, report = _engine.iterate(
             graph,
             _program(graph.vertices, alpha, restart, dtype, weighted),
+            options,
             tol=tol,
             max_iter=max_iter,
             iterations=iterations,

@@ -59,5 +59,6 @@ def radius(graph: Any, *, exact: bool = False, cluster: Cluster | None = None) -
     4
     """
     graph = as_graph(graph, cluster)
-    values, report = _engine.run(graph, RadiusSpec(bool(exact)), Stopping(1), cluster)
+    spec = RadiusSpec(bool(exact))
+    values, report = _engine.run(graph, spec, Stopping(1), cluster, {"exact": spec.exact})
     return Radii(graph._ids, values, exact, report)

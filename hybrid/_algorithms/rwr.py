@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,11 +13,12 @@ from gimv._algorithms.pagerank import FLOAT32_TOL, needs_float64
 from gimv._cluster import Cluster
 from gimv._read import as_graph
 from gimv._result import ConvergenceError, Listing, Result, largest
-from gimv.scheduler.report import joined
-from gimv.tasks.arrays import HostArray, chunks
+from gimv.scheduler.report import Report, joined
+from gimv.tasks.arrays import HostArray
 from gimv.tasks.expression import select
 from gimv.tasks.program import Function, GraphArray, SparseArray, SweepProgram
 
+COLUMNS, ROW_BYTES = ("source", "vertex", "score"), 24
 GROUP_ROWS = 128
 WIDTHS = (1, 4, 16)  # each is compiled apart. Sixteen float32 fill a cache line.
 
@@ -48,20 +50,34 @@ def rwr(
     graph = as_graph(graph, cluster)
     sources, weighted = graph._source_ranks(source), graph.weighted and not unweighted
     precise = (weighted and needs_float64(graph, "a random walk")) or tol < FLOAT32_TOL
-    rows, reports = [], []
-    for part in chunks(len(sources), WIDTHS[-1]):
-        program = _program(
-            sources[part.slice], alpha, "float64" if precise else "float32", weighted
-        )
-        scores, report = _engine.iterate(
-            graph, program, tol=tol, max_iter=max_iter, may_widen=True, cluster=cluster
-        )
-        reports.append(report)
-        for rank, lane, best in zip(
-            sources[part.slice], scores.T, _best(scores, top), strict=False
-        ):
-            best = best[lane[best] > 0]
-            rows.append((np.full(len(best), rank), best, lane[best]))
+    dtype, reports = "float64" if precise else "float32", list[Report]()
+    options = {"alpha": alpha, "weighted": weighted, "source": sources.astype(np.int64)}
+    whole = {**options, "top": top, "tol": tol, "max_iter": max_iter}
+    with _engine.checkpoint(graph, "rwr", whole, cluster) as kept:
+        stored = kept.load()
+        rows = [tuple(stored[name] for name in COLUMNS)] if stored else []
+        for first in range(int(stored["walks"]) if stored else 0, len(sources), WIDTHS[-1]):
+            if reports and all(report.converged for report in reports):
+                kept.offer(
+                    ROW_BYTES * first * (top or graph.vertices), partial(_state, first, rows)
+                )
+            batch = sources[first : first + WIDTHS[-1]]
+            scores, report = _engine.iterate(
+                graph,
+                _program(batch, alpha, dtype, weighted),
+                options,
+                tol=tol,
+                max_iter=max_iter,
+                may_widen=True,
+                name=f"rwr-{first}",
+                cluster=cluster,
+            )
+            reports.append(report)
+            for rank, lane, best in zip(batch, scores.T, _best(scores, top), strict=False):
+                best = best[lane[best] > 0]
+                rows.append((np.full(len(best), rank), best, lane[best]))
+    if stored:
+        reports = [replace(report, resumed_from=0) for report in reports]
     starts, ends, values = map(np.concatenate, zip(*rows, strict=True))
     table = pa.table(
         {"source": graph._ids.take(starts), "vertex": graph._ids.take(ends), "score": values}
@@ -71,6 +87,11 @@ def rwr(
     if not result.report.converged:
         raise ConvergenceError(result, tol)
     return result
+
+
+def _state(walks: int, rows: list[tuple[HostArray, ...]]) -> dict[str, HostArray]:
+    columns = map(np.concatenate, zip(*rows, strict=True))
+    return {"walks": np.array(walks), **dict(zip(COLUMNS, columns, strict=True))}
 
 
 def _best(scores: HostArray, top: int | None) -> Iterator[HostArray]:

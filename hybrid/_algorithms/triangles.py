@@ -30,7 +30,8 @@ def triangles(graph: Any, *, cluster: Cluster | None = None) -> Result:
     """
     graph = as_graph(graph, cluster)
     plain = _derived.without_direction(graph, cluster) if graph.directed else graph
-    words, report = _engine.run(plain, TriangleSpec(weighted=graph.directed), Stopping(1), cluster)
+    spec = TriangleSpec(weighted=graph.directed)
+    words, report = _engine.run(plain, spec, Stopping(1), cluster, {"directed": graph.directed})
     counts, arcs = words.view(np.int64).T
     _, ends, loops = ends_of(plain)
     neighbours = ends - loops

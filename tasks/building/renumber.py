@@ -26,7 +26,6 @@ Lookups = Iterator[tuple[Shard, Lookup]]
 
 
 def renumber(bench: Bench, name: str, shards: Sequence[Shard], recipe: Recipe) -> Listed:
-    """The shards are left in place, so that this can be done again."""
     folder = bench.folder(name)
     kind: IdKind = "text" if any(shard.is_text for shard in shards) else "integer"
     if (declared := recipe.ids) is not None:

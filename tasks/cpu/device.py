@@ -78,6 +78,9 @@ class CpuDevice:
     def budget(self, nbytes: int | None) -> AbstractContextManager[None]:
         return nullcontext()
 
+    def fault(self, error: Exception) -> None:
+        return None
+
     def held_bytes(self) -> int:
         return 0
 

@@ -26,4 +26,5 @@ class CpuLauncher:
     def _run(self, kernel: Callable[..., Any], load: int, *arguments: Any) -> list[Any]:
         counters = np.zeros(2, np.int64)  # the tickets, and the length of a list that is being made
         tickets = address(counters)
-        return self._pool.spread(lambda: kernel(tickets, *arguments), load // THREAD_LOAD + 1)
+        threads = load // THREAD_LOAD + 1
+        return self._pool.spread(lambda: kernel(tickets, *arguments), threads, counters)

@@ -95,6 +95,7 @@ class CpuSweep:
             self._pool.spread(
                 lambda: self._kernels.sweep(slices, shifts, *shared, self._my_scratch(), itemsize),
                 min(threads, len(shifts)),
+                counters,
             )
 
         return sweep

@@ -3,7 +3,7 @@
 import weakref
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, Literal
 
 import cupy
 import numpy as np
@@ -117,6 +117,14 @@ class CudaDevice:
         self._limit_pool()
         with cupy.cuda.using_allocator(self._memory.malloc):
             yield
+
+    def fault(self, error: Exception) -> Literal["passing", "lasting"] | None:
+        try:
+            cupy.cuda.runtime.deviceSynchronize()
+        except cupy.cuda.runtime.CUDARuntimeError:
+            return "lasting"
+        kinds = cupy.cuda.runtime.CUDARuntimeError, cupy.cuda.driver.CUDADriverError
+        return "passing" if isinstance(error, kinds) else None
 
     def _limit_pool(self) -> None:
         left = 0 if self._budget is None else max(self._budget - self._exported_bytes(), 1)

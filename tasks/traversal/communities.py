@@ -52,8 +52,12 @@ class _Propagation(Traversal):
     def traverse(self) -> int:
         self._labels[...] = self.rank
         labels, chosen = (each[: self.manifest.connected] for each in (self._labels, self._chosen))
-        done, settled = 0, False
+        if first := int(self.pauses.resumed.get("iterations", 0)):
+            self.restore({"labels": labels})
+        done, settled = first, False
         while done < self._iterations and not settled:
+            if done > first:
+                self.pauses.offer(done, {"iterations": done, "labels": labels})
             self.check()
             self.device.fill(chosen, NO_VERTEX)
             distinct = not done and not self.manifest.directed

@@ -1,6 +1,7 @@
-"""One worker's part in a traversal, which takes a single epoch."""
+"""One worker's part in a traversal, which takes a single epoch unless it pauses."""
 
 import time
+from functools import partial
 from typing import cast
 
 import numpy as np
@@ -8,7 +9,9 @@ import numpy as np
 from gimv.tasks.epoch import Epoch
 from gimv.tasks.plan import Cursor, Lap, Timing
 from gimv.tasks.traversal.job import Traversal
+from gimv.tasks.traversal.pauses import Paused, Pauses
 from gimv.tasks.traversal.team import Team
+from gimv.tasks.visit import keep_snapshot
 
 
 class TraversalEpoch(Epoch):
@@ -25,16 +28,21 @@ class TraversalEpoch(Epoch):
         team = Team(device, self._exchange, self._peers, self._leads, self._patience)
         for _ in range(2):  # the barrier, which also gets both of the team's buffers ready
             team.share(np.empty(0, np.uint8))
+        pauses = self._pauses(team)
         ready_seconds, start = time.perf_counter() - started, device.mark()
-        with device.phase(self._plan.spec.name):
-            steps = job.run(team, self._check)
-        seconds = device.seconds(start, device.mark())
-        edges = job.conclude() if self._leads else None
-        snapshot = self._publish() if self._leads else None
+        snapshot = edges = None
+        try:
+            with device.phase(self._plan.spec.name):
+                steps = job.run(team, self._check, pauses)
+        except Paused as pause:
+            steps, snapshot = pause.steps, pause.snapshot
+        seconds, paused = device.seconds(start, device.mark()), snapshot is not None
+        if self._leads and not paused:
+            edges, snapshot = job.conclude(), self._publish()
         timing = Timing(
             cursor=Cursor(steps),
-            outcome="limit",
-            typical=Lap(seconds / max(steps, 1)),
+            outcome="time" if paused else "limit",
+            typical=Lap(seconds / max(steps - self._plan.cursor.iteration, 1)),
             kernel_seconds=seconds,
             prepare_seconds=prepare_seconds,
             ready_seconds=ready_seconds,
@@ -48,3 +56,10 @@ class TraversalEpoch(Epoch):
         )
         self._state.job = None  # the next run, which may be another thread's, takes over its arrays
         return timing
+
+    def _pauses(self, team: Team) -> Pauses:
+        plan, saved = self._plan, None
+        if plan.snapshot:
+            saved = self._open_snapshot() if self._leads else np.empty(0, np.uint8)
+        save = partial(keep_snapshot, plan.graph, anchor=self._anchor)
+        return Pauses(team, plan.pace.seconds, save, saved)

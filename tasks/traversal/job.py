@@ -1,6 +1,6 @@
 """What the algorithms that read CSR rows have in common on a worker."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,6 +15,7 @@ from gimv.tasks.rows import RowShelf, Side
 from gimv.tasks.site import Site
 from gimv.tasks.store import Manifest, StoredGraph
 from gimv.tasks.threads import Pool
+from gimv.tasks.traversal.pauses import Pauses
 from gimv.tasks.traversal.team import PIECE_ITEMS, Team
 
 PASSING_BYTES = 32  # for each item of a piece: a message, its places, or running totals of degrees
@@ -66,6 +67,7 @@ class Traversal:
     findings: tuple[float, ...] = ()  # of the whole graph
     team: Team
     check: Check
+    pauses: Pauses
 
     def __init__(self, site: Site, shelf: RowShelf, name: str) -> None:
         self.graph = site.graph
@@ -84,9 +86,9 @@ class Traversal:
         for side in self.sides:
             self.holding.resident(side)
 
-    def run(self, team: Team, check: Check) -> int:
+    def run(self, team: Team, check: Check, pauses: Pauses | None = None) -> int:
         """Return the number of levels, rounds or phases."""
-        self.team, self.check = team, check
+        self.team, self.check, self.pauses = team, check, pauses or Pauses(team)
         return self.traverse()
 
     def traverse(self) -> int:
@@ -95,6 +97,11 @@ class Traversal:
     def conclude(self) -> int | None:
         """Put the leader's answer in ``values``. Return the edges that a search has traversed."""
         return None
+
+    def restore(self, arrays: Mapping[str, DeviceArray]) -> None:
+        """Fill these from the state that the run resumes from."""
+        for name, array in arrays.items():
+            self.device.write(self.pauses.resumed[name], array)
 
     def array(self, name: str, dtype: str) -> DeviceArray:
         return self.holding.scratch(name, self.manifest.vertices, dtype)

@@ -24,6 +24,7 @@ from gimv.tasks.traversal.mining_kernels import Residuals
 
 WHOLE = 2**62  # units of mass
 VERTEX_BYTES = 45  # five numbers, a queue and three bitmaps
+LASTING = ("arrived", "waiting", "scores", "touched", "pending")  # from round to round
 ACTIVE_SHARE = 0.5  # of the mean mass for each arc: those below it hold under half of all
 
 
@@ -64,9 +65,18 @@ class _Push(Traversal):
 
     def traverse(self) -> int:
         spec, state, weights = self._spec, self._state, Weights.of(self.manifest.weight_dtype)
-        self._seed()
-        least, scored, rounds, bound = 0.0, 0, 0, 2.0
+        arrays = {name: getattr(state, name) for name in LASTING}
+        least, scored, first, bound = 0.0, 0.0, 0, 2.0
+        if resumed := self.pauses.resumed:
+            self.restore(arrays)
+            least, scored, first = (resumed[name].item() for name in ("least", "scored", "rounds"))
+        else:
+            self._seed()
+        rounds = first
         while bound >= spec.tol and rounds < spec.max_rounds:
+            if rounds > first:
+                numbers = {"least": least, "scored": scored, "rounds": rounds}
+                self.pauses.offer(rounds, arrays | numbers)
             self.check()
             mass = self.mining.take_residuals(state, spec.alpha, least)
             wave = self.kernels.collect(state.frontier, state.degrees, self._queue)
@@ -85,12 +95,12 @@ class _Push(Traversal):
         return rounds
 
     def conclude(self) -> None:
-        self._state.scores[...] /= float(self._scored)
+        self._state.scores[...] /= self._scored
 
     def _seed(self) -> None:
         state, restart, vertices = self._state, self._spec.restart, self.manifest.vertices
-        for array in (state.arrived, state.waiting, state.scores, state.touched, state.pending):
-            self.device.fill(array, 0)
+        for name in LASTING:
+            self.device.fill(getattr(state, name), 0)
         if restart is None:
             self.device.fill(state.arrived, WHOLE // vertices)
             self.kernels.match(state.touched, state.degrees, 2**32 - 1, equal=False)

@@ -28,6 +28,7 @@ from gimv.tasks.traversal.team import PIECE_ITEMS
 EFFECTIVE = 0.9
 STANDARD_ERROR = 1.04 / SKETCH_BYTES**0.5  # of a sketch's size, as a fraction of it
 VERTEX_BYTES = 2 * SKETCH_BYTES + 21  # sizes, flags, a queue, a bitmap and the result
+TALLIES = ("totals", "radii", "pairs", "lacking", "effective")  # the last two in the second growth
 Growth = Iterator[tuple[int, HostArray, HostArray]]  # a distance, some vertices, and their gains
 
 
@@ -62,42 +63,74 @@ class _Radius(Traversal):
 
     def traverse(self) -> int:
         """Finding 90% needs the total first. Growing twice takes less memory than a history."""
-        growth = self._exact_growth() if self._exact else partial(self._grow, self._hash)
-        totals, radii, pairs = (
-            np.ones(self.manifest.vertices),
-            np.zeros(self.manifest.vertices, np.uint32),
-            [0.0],
-        )
-        for distance, vertices, gains in growth():
-            totals[vertices] += gains
-            radii[vertices] = distance
-            pairs.append(float(gains.sum()))
-        lacking, effective = EFFECTIVE * totals - 1, np.zeros(len(totals), np.float32)
-        for distance, vertices, gains in growth():
-            before = lacking[vertices]
+        resumed, vertices = self.pauses.resumed, self.manifest.vertices
+        self._steps = int(resumed.pop("steps", 0))
+        growth = self._exact_growth() if self._exact else self._estimated_growth
+        tallies: dict[str, HostArray] = {
+            "totals": np.ones(vertices),
+            "radii": np.zeros(vertices, np.uint32),
+            "pairs": np.zeros(1),
+        }
+        tallies |= {name: resumed[name] for name in TALLIES if name in resumed}
+        self._tallies = tallies
+        if "lacking" not in tallies:
+            for distance, grown, gains in growth():
+                tallies["totals"][grown] += gains
+                tallies["radii"][grown] = distance
+                tallies["pairs"] = np.append(tallies["pairs"], gains.sum())
+            tallies["lacking"] = EFFECTIVE * tallies["totals"] - 1
+            tallies["effective"] = np.zeros(vertices, np.float32)
+        lacking, effective = tallies["lacking"], tallies["effective"]
+        for distance, grown, gains in growth():
+            before = lacking[grown]
             crossing = (before > 0) & (before <= gains)
-            effective[vertices[crossing]] = distance - 1 + before[crossing] / gains[crossing]
-            lacking[vertices] -= gains
-        self.device.write(np.column_stack([radii, effective.view(np.uint32)]), self.values)
-        self.findings = tuple((self.manifest.vertices + np.cumsum(pairs)).tolist())
+            effective[grown[crossing]] = distance - 1 + before[crossing] / gains[crossing]
+            lacking[grown] -= gains
+        values = np.column_stack([tallies["radii"], effective.view(np.uint32)])
+        self.device.write(values, self.values)
+        self.findings = tuple((vertices + np.cumsum(tallies["pairs"])).tolist())
         return max(self._steps, 1)
 
+    def _estimated_growth(self) -> Growth:
+        sketches, resumed = {"old": self._old, "new": self._new}, self.pauses.resumed
+        known, first = np.zeros(self.manifest.connected), int(resumed.pop("distance", 0))
+        if first:
+            known = resumed["known"]
+            self.restore(sketches)
+        else:
+            self._seed(self._hash)
+
+        def offer(distance: int) -> None:
+            place = {"steps": self._steps, "distance": distance, "known": known}
+            self.pauses.offer(self._steps, {**self._tallies, **sketches, **place})
+
+        return self._grow(known, first, offer)
+
     def _exact_growth(self) -> Callable[[], Growth]:
-        history: list[HostArray] = []
-        for targets in chunks(self.manifest.connected, 8 * SKETCH_BYTES):
-            for distance, vertices, gains in self._grow(partial(self._number, targets)):
+        resumed, connected = self.pauses.resumed, self.manifest.connected
+        history = [resumed[f"gains-{h}"] for h in range(int(resumed.get("distances", 0)))]
+        first = int(resumed.get("targets", 0))
+        for start in range(first, connected, 8 * SKETCH_BYTES):
+            if start > first:
+                state = {f"gains-{h}": each for h, each in enumerate(history)}
+                place = {"steps": self._steps, "targets": start, "distances": len(history)}
+                self.pauses.offer(self._steps, {**state, **place})
+            self._seed(partial(self._number, Span(start, min(start + 8 * SKETCH_BYTES, connected))))
+            for distance, vertices, gains in self._grow(np.zeros(connected), 0, lambda _: None):
                 if distance > len(history):
-                    history.append(np.zeros(self.manifest.connected, np.uint32))
+                    history.append(np.zeros(connected, np.uint32))
                 history[distance - 1][vertices] += gains.astype(np.uint32)
         return lambda: (
             (h, np.flatnonzero(each), each[each > 0]) for h, each in enumerate(history, 1)
         )
 
-    def _grow(self, seed: Callable[[], None]) -> Growth:
+    def _seed(self, enter: Callable[[], None]) -> None:
         for array in (self._old, self._new):
             self.device.fill(array, 0)
-        seed()
-        known, distance = np.zeros(self.manifest.connected), 0
+        enter()
+
+    def _grow(self, known: HostArray, distance: int, between: Callable[[int], None]) -> Growth:
+        """``known`` has the sizes before ``distance``, for which the new sketches stand."""
         while True:
             self.mining.measure_sketches(
                 self._old, self._new, self._sizes, self._grown, self._exact
@@ -121,6 +154,7 @@ class _Radius(Traversal):
                 self.team.fold(self._new.view(np.uint64), "bitwise_or")
             else:
                 self.team.fold(self._new, "maximum")
+            between(distance)
 
     def _hash(self) -> None:
         """Each vertex enters its own sketch, by a hash of its rank."""

@@ -18,13 +18,12 @@ class Team:
     ) -> None:
         self.alone = not peers
         self.leads = leads
-        self.sent_bytes = 0
         self._device = device
         self._exchange = exchange
         self._peers = peers
         self._patience = patience
         self._turn = 0
-        self._outbox = np.empty(MESSAGE_BYTES, np.uint8)
+        self._outbox = np.empty(MESSAGE_BYTES if peers else 0, np.uint8)
 
     def share(self, mine: HostArray, note: Any = None) -> list[tuple[HostArray, Any]]:
         """What each of the others passed: an array of the same type and any length, and a note."""
@@ -45,7 +44,6 @@ class Team:
                 longest = max(longest, size, len(data))
             self._turn += 1
             start += MESSAGE_BYTES
-        self.sent_bytes += len(data)
         return [
             (np.concatenate([data[:0], *theirs[peer]]).view(mine.dtype), notes[peer])
             for peer in self._peers

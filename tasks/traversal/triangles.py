@@ -5,14 +5,21 @@ among each other's earlier neighbours. Rows are in order of degree, so those lis
 for hubs. A vertex's value is two int64: its triangles, and the weight of their far sides.
 """
 
+from collections.abc import Iterator
+
 import numpy as np
 
+from gimv.tasks.arrays import HostArray, Span, cut_rows
+from gimv.tasks.device import Rows
 from gimv.tasks.job import Needs
 from gimv.tasks.layout import Block
 from gimv.tasks.rows import RowShelf
 from gimv.tasks.site import Site
 from gimv.tasks.store import Manifest
 from gimv.tasks.traversal.job import MaybeWeighted, Traversal, needs
+
+PARTS = 16  # between which it can pause
+LEAST_PART_ARCS = 1 << 22
 
 
 class TriangleSpec(MaybeWeighted):
@@ -36,9 +43,39 @@ class _Triangles(Traversal):
         self.values = self._counts.view(np.uint32).reshape(-1, 4)
 
     def traverse(self) -> int:
-        self.device.fill(self._counts, 0)
+        """Until the workers' counts are added up, only the leader's include the earlier rows."""
+        counts, resumed = self._counts, self.pauses.resumed
+        done = resumed["done"] if resumed else np.zeros(self.manifest.connected, bool)
+        self.restore({"counts": counts}) if resumed else self.device.fill(counts, 0)
+        while True:
+            if not self.team.leads:
+                self.device.fill(counts, 0)
+            state = {"counts": counts, "done": done}
+            for rows in self._parts(done):
+                for others in self.holding.up_to("out", rows.rows.stop, self.check):
+                    self.mining.count_triangles(rows, others, counts)
+                self.team.to_host(counts[:1])  # waits for the device
+                done[rows.rows.slice] = True
+                if self.pauses.is_due(state):
+                    break
+            self.team.fold(counts, "add")
+            for theirs, _ in self.team.share(done):
+                done |= theirs
+            if done.all():
+                return 1
+            self.pauses.offer(0, state)
+
+    def _parts(self, done: HostArray) -> Iterator[Rows]:
+        """This worker's rows that are not done. Each part would stream the other rows again."""
+        streams = self.device.kind == "gpu" and not self.holding.is_whole
+        arcs = self.manifest.arcs if streams else max(self.manifest.arcs // PARTS, LEAST_PART_ARCS)
         for rows in self.holding.everything(self.sides, self.check):
-            for others in self.holding.up_to("out", rows.rows.stop, self.check):
-                self.mining.count_triangles(rows, others, self._counts)
-        self.team.fold(self._counts, "add")
-        return 1
+            first = rows.rows.start
+            turns = first + np.flatnonzero(
+                np.diff(done[rows.rows.slice], prepend=True, append=True)
+            )
+            for start, stop in turns.reshape(-1, 2).tolist():
+                for part in cut_rows(self.graph.outgoing.offsets, Span(start, stop), arcs):
+                    self.check()
+                    offsets = rows.offsets[part.start - first : part.stop - first + 1]
+                    yield rows._replace(rows=part, offsets=offsets)

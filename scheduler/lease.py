@@ -1,0 +1,80 @@
+"""One epoch at a time in a cluster: two could each hold a worker that the other needs.
+
+The lease is a Dask semaphore. Its holder keeps renewing a note on the scheduler, so that those who
+wait can take the lease from a client that was killed or suspended.
+"""
+
+import asyncio
+import time
+import uuid
+from collections.abc import Iterator
+from concurrent.futures import Future as Pending
+from concurrent.futures import wait
+from contextlib import contextmanager, suppress
+from typing import Any
+
+from gimv.scheduler.line import CLOSED, POLL_SECONDS, Line
+from gimv.tasks.errors import RunError
+
+NAME = "gimv-epoch"
+RENEW_SECONDS = 0.5
+ABANDONED_SECONDS = 4.0
+EXPIRY_SECONDS = 30.0  # Dask's own, for a holder that died before it left a note
+CLOSE_SECONDS = 2.0
+
+
+class Lease:
+    def __init__(self, line: Line) -> None:
+        self._line = line
+        self._registered = False
+        self._requests: dict[Pending[None], Pending[None]] = {}  # each, and its signal to end
+
+    @contextmanager
+    def held(self) -> Iterator[None]:
+        granted, done = Pending[None](), Pending[None]()
+        try:
+            request = self._line.start(self._hold(granted, done))
+            self._requests[request] = done
+            request.add_done_callback(self._requests.pop)
+            self._line.wait(granted, lambda _: self._line.addresses())
+            yield
+        finally:
+            done.set_result(None)
+
+    def close(self) -> None:
+        """Give other threads time to notice the closed line, and every release time to arrive."""
+        wait(list(self._requests), CLOSE_SECONDS)
+
+    async def _hold(self, granted: Pending[None], done: Pending[None]) -> None:
+        call, me = self._line.call, uuid.uuid4().hex
+        with suppress(OSError):
+            try:
+                if not await self._acquire(me, done):
+                    return
+                granted.set_result(None)
+            finally:
+                if not granted.done():
+                    granted.set_exception(RunError(CLOSED))
+            ended = asyncio.wrap_future(done)
+            await call("set_metadata", keys=[NAME], value=(me, 0))
+            while not (await asyncio.wait([ended], timeout=RENEW_SECONDS))[0]:
+                await call("set_metadata", keys=[NAME], value=(me, time.time()))
+                await call("semaphore_refresh_leases", name=NAME, lease_ids=[me])
+            await call("semaphore_release", name=NAME, lease_id=me)
+
+    async def _acquire(self, me: str, done: Pending[None]) -> bool:
+        call = self._line.call
+        if not self._registered:
+            await call("semaphore_register", name=NAME, max_leases=1, lease_timeout=EXPIRY_SECONDS)
+            self._registered = True
+        note: Any = None
+        unchanged = 0.0
+        while not await call("semaphore_acquire", name=NAME, timeout=POLL_SECONDS, lease_id=me):
+            if done.done():
+                return False
+            before, note = note, await call("get_metadata", keys=[NAME], default=())
+            unchanged = unchanged + POLL_SECONDS if note == before else 0.0
+            if note and unchanged >= ABANDONED_SECONDS:
+                await call("semaphore_release", name=NAME, lease_id=note[0])
+                unchanged = 0.0
+        return True
