@@ -202,6 +202,18 @@ def bench(graphs: tuple[str, ...], json_path: str | None, **options: Any) -> Non
         _write_json(results, json_path)
 
 
+@cli.command()
+@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+@with_options({key: RUNNING[key] for key in ("devices", "scheduler", "gpu_memory", "host_memory")})
+def doctor(as_json: bool, **options: Any) -> None:
+    """Examine the cluster, and say what would make a run slow or fail."""
+    from gimv import _doctor
+
+    facts, findings = _doctor.examine(**options)
+    click.echo((_doctor.to_json if as_json else _doctor.describe)(facts, findings))
+    sys.exit(int(any(finding.level == "fail" for finding in findings)))
+
+
 @contextmanager
 def _reading(name: str, options: dict[str, Any]) -> Iterator["gimv.Graph"]:
     """Takes the options for input and running out of ``options``."""
