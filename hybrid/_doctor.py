@@ -7,6 +7,7 @@ import warnings
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import asdict, replace
+from functools import partial
 
 from dask.utils import format_bytes, format_time
 from distributed.versions import VersionMismatchWarning
@@ -14,9 +15,8 @@ from distributed.versions import VersionMismatchWarning
 from gimv._cluster import Cluster
 from gimv._findings import Finding, diagnose, speed
 from gimv._summary import printable
-from gimv.scheduler.checkup import Facts, Process, Worker, by_machine, gather, this_process
+from gimv.scheduler.checkup import Facts, Process, Worker, by_machine, gather, in_time, this_process
 from gimv.scheduler.options import Devices, Options
-from gimv.tasks.errors import RunError
 
 LEVELS = {"fail": "would fail", "slow": "would be slow", "unsafe": "unsafe"}
 WIDTH = 100
@@ -28,17 +28,22 @@ def examine(
     gpu_memory: str | None = None,
     host_memory: str | None = None,
 ) -> tuple[Facts, list[Finding]]:
+    connect = partial(
+        Cluster,
+        scheduler,
+        devices="cpu" if devices == "cpu" else "auto",  # a missing GPU is a finding
+        gpu_memory=gpu_memory,
+        host_memory=host_memory,
+        dashboard=False,
+    )
     try:
         with warnings.catch_warnings(action="ignore", category=VersionMismatchWarning):
-            cluster = Cluster(
-                scheduler,
-                devices="cpu" if devices == "cpu" else "auto",  # a missing GPU is a finding
-                gpu_memory=gpu_memory,
-                host_memory=host_memory,
-                dashboard=False,
-            )
-    except (RunError, OSError, RuntimeError) as error:
-        facts = Facts(this_process(), embedded=scheduler is None, error=str(error))
+            cluster = connect() if scheduler is None else in_time(connect)
+    except (OSError, RuntimeError, ImportError) as error:  # the last is Dask refusing a version
+        reason = str(error)
+        if isinstance(error, TimeoutError):
+            reason = f"the Dask scheduler at {scheduler} gives {error}"
+        facts = Facts(this_process(), embedded=scheduler is None, error=reason)
         return facts, diagnose(facts, Options(devices))
     try:
         with warnings.catch_warnings(record=True, action="always", category=UserWarning) as said:
@@ -47,7 +52,7 @@ def examine(
         facts = replace(gather(cluster._session), gpu_start_error=next(reasons, None))
     finally:
         with suppress(OSError):  # a scheduler that has stopped answering
-            cluster.close()
+            cluster.close() if scheduler is None else in_time(cluster.close)
     return facts, diagnose(facts, replace(cluster._session.options, devices=devices))
 
 

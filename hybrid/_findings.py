@@ -140,11 +140,11 @@ def _absence(worker: Worker, facts: Facts) -> Iterator[Finding]:
     if worker.state == "unfit" and process:
         problem, fix = _mismatch(process, facts.client)
         if "gimv" in differences(process, facts.client):
-            yield Finding("slow", "version", who, f"{problem}, so runs leave it out", fix)
+            yield Finding("slow", "version", who, f"{problem}, so runs go without it", fix)
         else:
             yield Finding("fail", "version", who, problem, fix)
     elif worker.state == "silent":
-        problem = f"does not answer ({worker.error}), so runs wait for it and then leave it out"
+        problem = f"is silent ({worker.error}), so runs wait for it and then leave it out"
         fix = "Restart it, and check that the scheduler can reach its port."
         yield Finding("slow", "silent", who, problem, fix)
     elif worker.state == "busy":

@@ -100,14 +100,41 @@ def differences(process: Process, client: Process) -> list[str]:
 def gather(session: Session) -> Facts:
     facts, client = Facts(this_process(), bool(session.embedded)), session.client
     try:
-        info = _one(partial(client.scheduler_info, n_workers=-1))
-        facts = replace(facts, address=info["address"])
-        facts = replace(facts, round_trip=_one(partial(_round_trip, session)))
-        facts = replace(facts, scheduler=_process(_one(partial(_survey, client.run_on_scheduler))))
-    except Exception as error:
+        info = in_time(partial(client.scheduler_info, n_workers=-1))
+        scheduler = _process(in_time(partial(_survey, client.run_on_scheduler)))
+        facts = replace(facts, address=info["address"], scheduler=scheduler)
+    except Exception as error:  # whatever its own Python raised
         return replace(facts, error=f"the scheduler cannot be examined ({_reason(error)})")
+    examined = _with_workers(facts, session, info["workers"])
+    try:
+        return replace(examined, round_trip=in_time(partial(_round_trip, session)))
+    except Exception as error:  # so the workers were not to blame for any silence
+        return replace(facts, error=f"the scheduler stopped answering ({_reason(error)})")
+
+
+def in_time(call: Callable[[], T]) -> T:
+    """Raises `TimeoutError` where Dask would wait for ever on a stopped process."""
+    answer = _all({None: call})[None]
+    if isinstance(answer, Exception):
+        raise answer
+    return answer
+
+
+def _grouped(workers: Iterable[Worker], key: Callable[[Worker], K]) -> list[list[Worker]]:
+    groups: dict[K, list[Worker]] = {}
+    for worker in workers:
+        groups.setdefault(key(worker), []).append(worker)
+    return list(groups.values())
+
+
+def by_machine(workers: Iterable[Worker]) -> list[list[Worker]]:
+    known = (worker for worker in workers if worker.process)
+    return _grouped(known, lambda worker: worker.process and worker.process.machine)
+
+
+def _with_workers(facts: Facts, session: Session, listed: dict[str, Any]) -> Facts:
     assert facts.scheduler
-    workers = _meet(session, info["workers"], facts.client)
+    workers = _meet(session, listed, facts.client)
     if differences(facts.scheduler, facts.client):  # it would have to unpickle the tasks
         return replace(facts, workers=workers)
     with ExitStack() as cleanup:
@@ -119,18 +146,6 @@ def gather(session: Session) -> Facts:
         facts = replace(facts, client_host=probe.host_of(folder))
     workers = _measure(session, workers)
     return replace(facts, workers=workers, network=_network(session, workers))
-
-
-def grouped(workers: Iterable[Worker], key: Callable[[Worker], K]) -> list[list[Worker]]:
-    groups: dict[K, list[Worker]] = {}
-    for worker in workers:
-        groups.setdefault(key(worker), []).append(worker)
-    return list(groups.values())
-
-
-def by_machine(workers: Iterable[Worker]) -> list[list[Worker]]:
-    known = (worker for worker in workers if worker.process)
-    return grouped(known, lambda worker: worker.process and worker.process.machine)
 
 
 def _meet(session: Session, listed: dict[str, Any], client: Process) -> list[Worker]:
@@ -178,7 +193,7 @@ def _measure(session: Session, workers: list[Worker]) -> list[Worker]:
 
 def _network(session: Session, workers: list[Worker]) -> list[Route]:
     """From each host to the next, in two rounds so that no host is in two pairs at once."""
-    hosts = grouped((worker for worker in _ready(workers) if worker.host), lambda each: each.host)
+    hosts = _grouped((worker for worker in _ready(workers) if worker.host), lambda each: each.host)
     pairs, routes = list(pairwise(group[0] for group in hosts)), []
     for some in (pairs[::2], pairs[1::2]):
         calls = {}
@@ -275,13 +290,6 @@ def _all(calls: Mapping[K, Callable[[], T]]) -> dict[K, T | Exception]:
     wait(outcomes.values(), PATIENCE)
     late = TimeoutError(f"no answer in {PATIENCE:.0f} s")
     return {key: each.result() if each.done() else late for key, each in outcomes.items()}
-
-
-def _one(call: Callable[[], T]) -> T:
-    answer = _all({None: call})[None]
-    if isinstance(answer, Exception):
-        raise answer
-    return answer
 
 
 def _reason(error: Exception) -> str:

@@ -98,7 +98,7 @@ def network_speed(peer: str, most_bytes: int, patience: float) -> float:
     async def echo(nbytes: int) -> float:
         payload = to_serialize(np.frombuffer(np.random.default_rng().bytes(nbytes), np.uint8))
         started = time.perf_counter()
-        await asyncio.wait_for(worker.rpc(peer).echo(data=payload), patience)
+        await asyncio.wait_for(worker.rpc(peer).echo(data=[payload]), patience)
         return time.perf_counter() - started
 
     def seconds(nbytes: int) -> float:
