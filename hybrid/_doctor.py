@@ -41,7 +41,9 @@ def examine(
             cluster = connect() if scheduler is None else in_time(connect)
     except (OSError, RuntimeError, ImportError) as error:  # the last is Dask refusing a version
         reason = str(error)
-        if isinstance(error, TimeoutError):
+        if scheduler is None:
+            reason = f"the embedded cluster does not start: {_first_cause(error)}"
+        elif isinstance(error, TimeoutError):
             reason = f"the Dask scheduler at {scheduler} gives {error}"
         facts = Facts(this_process(), embedded=scheduler is None, error=reason)
         return facts, diagnose(facts, Options(devices))
@@ -74,6 +76,10 @@ def describe(facts: Facts, findings: list[Finding]) -> str:
         )
         lines += _row("fix", finding.fix)
     return "\n".join(lines if findings else [*lines, "Nothing would make a run slow or fail."])
+
+
+def _first_cause(error: BaseException) -> BaseException:
+    return _first_cause(error.__cause__) if error.__cause__ else error
 
 
 def _row(label: str, text: str, indent: str = "  ") -> list[str]:

@@ -52,7 +52,7 @@ def _findings(facts: Facts, options: Options) -> Iterator[Finding]:
     if facts.error:
         fix = "Check the address, that `dask scheduler` runs there, and both ends' TLS settings."
         if facts.embedded:
-            fix = "Check that this user may listen on 127.0.0.1 and write to the temporary folder."
+            fix = "Check Dask's settings, and that 127.0.0.1 and the temporary folder can be used."
         yield Finding("fail", "no-scheduler", ("cluster",), facts.error, fix)
         return
     yield from _scheduler(facts)
@@ -92,9 +92,10 @@ def _budgets(options: Options) -> Iterator[Finding]:
 
 def _mismatch(process: Process, client: Process) -> tuple[str, str]:
     names = differences(process, client)
+    names.sort(key=lambda name: process.versions[name] is None)
     has = (f"{n} {process.versions[n]}" if process.versions[n] else f"no {n}" for n in names)
     wanted = ", ".join(f"{name} {client.versions[name]}" for name in names)
-    return f"has {', '.join(has)}", f"Install {wanted} there, as on the client, and restart it."
+    return f"has {' and '.join(has)}", f"Install {wanted} there, as on the client, and restart it."
 
 
 def _scheduler(facts: Facts) -> Iterator[Finding]:
@@ -247,10 +248,10 @@ def _neighbours(workers: list[Worker], facts: Facts) -> Iterator[Finding]:
     beside_client = workers[0].process and workers[0].process.machine == facts.client.machine
     fix = "Run them as one user with one /dev/shm (--ipc for docker run), or one GIMV_SCRATCH."
     if len(hosts) > 1:
-        problem = "are on one machine but share no scratch folder, so each keeps its own copy"
+        problem = "workers of one machine share no scratch folder, so each keeps its own copy"
         yield Finding("slow", "unshared", _named(workers), problem, fix)
     elif hosts and beside_client and facts.client_host not in (None, *hosts):
-        problem = "are on one machine but share no scratch folder, so results cross a socket"
+        problem = "share a machine but no scratch folder, so results cross a socket"
         yield Finding("slow", "unshared", ("client", *_named(workers)), problem, fix)
 
 

@@ -107,9 +107,16 @@ def gather(session: Session) -> Facts:
         return replace(facts, error=f"the scheduler cannot be examined ({_reason(error)})")
     examined = _with_workers(facts, session, info["workers"])
     try:
-        return replace(examined, round_trip=in_time(partial(_round_trip, session)))
+        listed = in_time(partial(client.scheduler_info, n_workers=-1))["workers"]
+        round_trip = in_time(partial(_round_trip, session))
     except Exception as error:  # so the workers were not to blame for any silence
         return replace(facts, error=f"the scheduler stopped answering ({_reason(error)})")
+    paused = {address for address, entry in listed.items() if entry["status"] == "paused"}
+    workers = [  # loading gimv may be what took one to its limit
+        replace(each, state="paused") if each.state == "busy" and each.address in paused else each
+        for each in examined.workers
+    ]
+    return replace(examined, workers=workers, round_trip=round_trip)
 
 
 def in_time(call: Callable[[], T]) -> T:
@@ -163,7 +170,7 @@ def _meet(session: Session, listed: dict[str, Any], client: Process) -> list[Wor
             worker = replace(worker, state=state, error=_reason(answer))
         else:
             process = _process(answer[address])
-            state = "paused" if entry.get("status") == "paused" else "ready"
+            state = "paused" if entry["status"] == "paused" else "ready"
             state = "unfit" if differences(process, client) else state
             worker = replace(worker, state=state, process=process)
         workers.append(worker)
