@@ -4,6 +4,7 @@ import atexit
 import os
 import tempfile
 import threading
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self, get_args
@@ -15,6 +16,7 @@ from distributed.comm.addressing import get_address_host_port
 from gimv import _checks
 from gimv.scheduler.embedded import Embedded, count_gpus
 from gimv.scheduler.options import Devices, Options
+from gimv.scheduler.patience import in_time
 from gimv.scheduler.session import Session, is_gpu_worthy
 from gimv.tasks.errors import InputError, RunError
 
@@ -100,7 +102,8 @@ class Cluster:
                 _opened.remove(self)
             self._session.close()
             if self._owns_client:
-                self.client.close()
+                with suppress(OSError):  # the scheduler has stopped answering
+                    in_time(self.client.close)
 
     def __enter__(self) -> Self:
         return self
@@ -211,7 +214,7 @@ def _connect(scheduler: Any) -> Client:
     try:
         if isinstance(scheduler, str) and not scheduler.startswith("inproc://"):
             get_address_host_port(scheduler)  # Dask would take 20 s to give up on a malformed one
-        return Client(scheduler, set_as_default=False, timeout=CONNECT_SECONDS)
+        return in_time(lambda: Client(scheduler, set_as_default=False, timeout=CONNECT_SECONDS))
     except (ValueError, TypeError) as error:
         raise InputError(f"{scheduler!r} is not a Dask scheduler's address: {error}") from None
     except OSError as error:

@@ -5,7 +5,6 @@ import sys
 import textwrap
 import warnings
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import asdict, replace
 from functools import partial
 
@@ -15,7 +14,7 @@ from distributed.versions import VersionMismatchWarning
 from gimv._cluster import Cluster
 from gimv._findings import Finding, diagnose, speed
 from gimv._summary import printable
-from gimv.scheduler.checkup import Facts, Process, Worker, by_machine, gather, in_time, this_process
+from gimv.scheduler.checkup import Facts, Process, Worker, by_machine, gather, this_process
 from gimv.scheduler.options import Devices, Options
 
 LEVELS = {"fail": "would fail", "slow": "would be slow", "unsafe": "unsafe"}
@@ -38,13 +37,11 @@ def examine(
     )
     try:
         with warnings.catch_warnings(action="ignore", category=VersionMismatchWarning):
-            cluster = connect() if scheduler is None else in_time(connect)
+            cluster = connect()
     except (OSError, RuntimeError, ImportError) as error:  # the last is Dask refusing a version
         reason = str(error)
         if scheduler is None:
             reason = f"the embedded cluster does not start: {_first_cause(error)}"
-        elif isinstance(error, TimeoutError):
-            reason = f"the Dask scheduler at {scheduler} gives {error}"
         facts = Facts(this_process(), embedded=scheduler is None, error=reason)
         return facts, diagnose(facts, Options(devices))
     try:
@@ -53,8 +50,7 @@ def examine(
         reasons = (str(each.message) for each in said if "GPU" in str(each.message))
         facts = replace(gather(cluster._session), gpu_start_error=next(reasons, None))
     finally:
-        with suppress(OSError):  # a scheduler that has stopped answering
-            cluster.close() if scheduler is None else in_time(cluster.close)
+        cluster.close()
     return facts, diagnose(facts, replace(cluster._session.options, devices=devices))
 
 

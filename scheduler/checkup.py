@@ -2,24 +2,21 @@
 
 import asyncio
 import inspect
-import threading
 import time
-from collections.abc import Callable, Hashable, Iterable, Mapping
-from concurrent.futures import Future, wait
+from collections.abc import Callable, Hashable, Iterable
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import pairwise
 from typing import Any, Literal, TypeVar
 
+from gimv.scheduler.patience import PATIENCE, all_in_time, in_time
 from gimv.scheduler.session import Session
 from gimv.tasks import probe, survey
 from gimv.tasks.errors import RunError
 from gimv.tasks.folder import Folder, new_name
 
 K = TypeVar("K", bound=Hashable)
-T = TypeVar("T")
-PATIENCE = 15.0  # seconds; a worker's first task imports Numba, and perhaps CuPy
 ROUND_TRIPS = 5
 SAMPLES_IN_LIMIT = 32  # measuring must not bring a worker near its memory limit
 State = Literal["ready", "silent", "busy", "paused", "unfit", "broken"]
@@ -119,14 +116,6 @@ def gather(session: Session) -> Facts:
     return replace(examined, workers=workers, round_trip=round_trip)
 
 
-def in_time(call: Callable[[], T]) -> T:
-    """Raises `TimeoutError` where Dask would wait for ever on a stopped process."""
-    answer = _all({None: call})[None]
-    if isinstance(answer, Exception):
-        raise answer
-    return answer
-
-
 def _grouped(workers: Iterable[Worker], key: Callable[[Worker], K]) -> list[list[Worker]]:
     groups: dict[K, list[Worker]] = {}
     for worker in workers:
@@ -161,7 +150,7 @@ def _meet(session: Session, listed: dict[str, Any], client: Process) -> list[Wor
         address: partial(_survey, session.client.run, workers=[address]) for address in listed
     }
     workers = []
-    for address, answer in _all(asking).items():
+    for address, answer in all_in_time(asking).items():
         entry = listed[address]
         limit = entry["memory_limit"] or None
         worker = Worker(str(entry["name"]), address, entry["nthreads"], limit)
@@ -185,7 +174,7 @@ def _look_around(
         future = session.submit("gimv-doctor", worker.address, probe.look_around, folder)
         cleanup.callback(future.release)
         waits[worker.address] = partial(session.result, future, [worker.address], 2 * PATIENCE)
-    return _update(workers, "setup", _all(waits))
+    return _update(workers, "setup", all_in_time(waits))
 
 
 def _measure(session: Session, workers: list[Worker]) -> list[Worker]:
@@ -208,7 +197,7 @@ def _network(session: Session, workers: list[Worker]) -> list[Route]:
             arguments = target.address, min(_sample(source), _sample(target)), PATIENCE / 2
             names = source.name, target.name
             calls[names] = partial(_ask, session, source, probe.network_speed, *arguments)
-        for names, answer in _all(calls).items():
+        for names, answer in all_in_time(calls).items():
             if isinstance(answer, Exception):
                 routes.append(Route(*names, None, _reason(answer)))
             else:
@@ -255,7 +244,7 @@ def _ask(session: Session, worker: Worker, function: Callable[..., Any], *argume
 def _each(
     session: Session, workers: list[Worker], function: Callable[..., Any], *arguments: Any
 ) -> dict[str, Any]:
-    return _all(
+    return all_in_time(
         {
             each.address: partial(_ask, session, each, function, *arguments)
             for each in _ready(workers)
@@ -266,7 +255,7 @@ def _each(
 def _sampled(
     session: Session, workers: list[Worker], function: Callable[[int], Any]
 ) -> dict[str, Any]:
-    return _all(
+    return all_in_time(
         {each.address: partial(_ask, session, each, function, _sample(each)) for each in workers}
     )
 
@@ -280,23 +269,6 @@ def _update(workers: list[Worker], fact: str, answers: dict[str, Any]) -> list[W
         return replace(worker, **{fact: answer})
 
     return [updated(worker) if worker.address in answers else worker for worker in workers]
-
-
-def _all(calls: Mapping[K, Callable[[], T]]) -> dict[K, T | Exception]:
-    """Each call's answer or error. One that outlasts the patience is left to its daemon thread."""
-
-    def work(call: Callable[[], T], outcome: Future[T | Exception]) -> None:
-        try:
-            outcome.set_result(call())
-        except Exception as error:
-            outcome.set_result(error)
-
-    outcomes: dict[K, Future[T | Exception]] = {key: Future() for key in calls}
-    for key, call in calls.items():
-        threading.Thread(target=work, args=(call, outcomes[key]), daemon=True).start()
-    wait(outcomes.values(), PATIENCE)
-    late = TimeoutError(f"no answer in {PATIENCE:.0f} s")
-    return {key: each.result() if each.done() else late for key, each in outcomes.items()}
 
 
 def _reason(error: Exception) -> str:

@@ -21,9 +21,11 @@ from gimv.scheduler.watch import Watch
 from gimv.tasks.arrays import HostArray
 from gimv.tasks.errors import InputError, RunError, WorkerError, WorkerLostError
 from gimv.tasks.plan import PROGRESS_TOPIC
-from gimv.tasks.visit import Introduction, introduce
+from gimv.tasks.visit import Introduction
 
 PRIORITY = 10**6  # an epoch's tasks wait for each other, so they go before other Dask work
+# As text, because a task that a worker cannot unpickle ends that worker.
+INTRODUCE = "__import__('importlib').import_module('gimv.tasks.visit').introduce()"
 CORES_PER_GPU = 2  # one launches kernels, and one runs that worker's event loop
 # Starting a GPU worker takes about as long as one core takes to build and rank this many arcs.
 GPU_WORTHY_ARCS_PER_CORE = 1 << 24
@@ -45,7 +47,7 @@ class Session:
             line,
             self._watch,
             options,
-            lambda address: self.submit("gimv-meet", address, introduce),
+            lambda address: self.submit("gimv-meet", address, eval, INTRODUCE, {}),
             self.result,
         )
         self._sought_gpus = False

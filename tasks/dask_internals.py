@@ -62,6 +62,15 @@ def post(
     worker.loop.add_callback(send)
 
 
+def echo(worker: Worker, address: str, array: Any, patience: float) -> None:
+    """Send an array to a peer over Dask's comms, and wait until it has come back."""
+
+    async def send() -> None:
+        await asyncio.wait_for(worker.rpc(address).echo(data=[to_serialize(array)]), patience)
+
+    asyncio.run_coroutine_threadsafe(send(), cast(Any, worker.loop).asyncio_loop).result()
+
+
 def is_cuda_worker(worker: Worker) -> bool:
     """Whether dask-cuda started it, or its owner gave it a resource named GPU."""
     plugins = (type(plugin).__module__ for plugin in list(worker.plugins.values()))

@@ -1,14 +1,13 @@
 """The Dask tasks of `gimv doctor`: what gimv finds on a worker, and how fast it moves bytes."""
 
-import asyncio
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 from distributed import get_worker
-from distributed.protocol.serialize import to_serialize
 
+from gimv.tasks import dask_internals
 from gimv.tasks.cache import cache_folder
 from gimv.tasks.device import Device, Kind
 from gimv.tasks.errors import RunError
@@ -95,15 +94,11 @@ def network_speed(peer: str, most_bytes: int, patience: float) -> float:
     """Has the peer echo ever larger messages over Dask's comms, so a slow link takes no longer."""
     worker = get_worker()
 
-    async def echo(nbytes: int) -> float:
-        payload = to_serialize(np.frombuffer(np.random.default_rng().bytes(nbytes), np.uint8))
-        started = time.perf_counter()
-        await asyncio.wait_for(worker.rpc(peer).echo(data=[payload]), patience)
-        return time.perf_counter() - started
-
     def seconds(nbytes: int) -> float:
-        loop = worker.loop.asyncio_loop  # type: ignore[attr-defined]
-        return asyncio.run_coroutine_threadsafe(echo(nbytes), loop).result()
+        payload = np.frombuffer(np.random.default_rng().bytes(nbytes), np.uint8)
+        started = time.perf_counter()
+        dask_internals.echo(worker, peer, payload, patience)
+        return time.perf_counter() - started
 
     seconds(1)  # connects
     nbytes, best = FIRST_MESSAGE_BYTES, 0.0

@@ -12,7 +12,7 @@ from support import HAS_GPU, dask_worker, until
 
 from gimv import _doctor
 from gimv._findings import diagnose
-from gimv.scheduler import checkup
+from gimv.scheduler import checkup, patience
 from gimv.scheduler.checkup import Card, Facts, Process, Route, Worker
 from gimv.scheduler.options import Options
 from gimv.tasks import probe, survey
@@ -237,6 +237,7 @@ def test_busy_and_stopped_workers_do_not_hang_it(client, hire, monkeypatch):
         blocking = client.submit(time.sleep, 200, workers=["busy"])
         until(lambda: any(client.processing().values()))
         monkeypatch.setattr(checkup, "PATIENCE", 4)
+        monkeypatch.setattr(patience, "PATIENCE", 4)
         facts, findings = _doctor.examine(address)
         assert not blocking.done()
     assert [(each.name, each.state) for each in facts.workers] == [
