@@ -7,7 +7,7 @@ worker that was given up for dead can change nothing that anyone will read.
 import threading
 import uuid
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
@@ -32,7 +32,8 @@ class Buffers:
         self._free: list[Buffer] = []
         self._borrowed: dict[str | bytes, DeviceArray] = {}
         self._lock = threading.Lock()
-        self._cleanup = ExitStack()
+        self._files: list[str] = []
+        self._releases: list[Callable[[], None]] = []
 
     def take(self, nbytes: int, *, on_device: bool = False) -> tuple[Buffer, Callable[[], None]]:
         """A buffer, and the function that gives it back."""
@@ -58,11 +59,16 @@ class Buffers:
                     array = self._folder.open(name, np.uint8, writable=True)  # pinning needs that
                     close = self._device.pin(array)
                 self._borrowed[name] = array
-                self._cleanup.callback(close)
+                self._releases.append(close)
             return self._borrowed[name]
 
-    def close(self) -> None:
-        self._cleanup.close()
+    def close(self, keep_files: bool = False) -> None:
+        """Files that are kept go with the folder, so a snapshot can outlive its worker."""
+        while self._releases:
+            with suppress(Exception):  # a dead CUDA context can unpin nothing
+                self._releases.pop()()
+        while self._files and not keep_files:
+            self._folder.remove(self._files.pop())
         self._free.clear()
         self._borrowed.clear()
 
@@ -71,7 +77,7 @@ class Buffers:
             array, handle = self._device.export(nbytes)
             return Buffer(handle, array)
         name = f"buffer-{uuid.uuid4().hex}"
-        self._cleanup.callback(self._folder.remove, name)
+        self._files.append(name)
         array = self._folder.allocate(name, nbytes, np.uint8, self._device.pool)
-        self._cleanup.callback(self._device.pin(array))
+        self._releases.append(self._device.pin(array))
         return Buffer(name, array)
