@@ -1,9 +1,8 @@
 """Writes files that appear whole or not at all."""
 
 import os
-import shutil
+import stat
 import sys
-import uuid
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,11 +10,13 @@ from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
+import psutil
 import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv
 
 from gimv._formats.values import is_text
+from gimv.tasks.drafts import drafting
 from gimv.tasks.errors import InputError, RunError
 
 DELIMITERS = {".csv": ",", ".tsv": "\t"}
@@ -25,13 +26,43 @@ FORMULA = r"(?s)^(=|[-+@].*[(|!])"
 
 def check_writable(path: str) -> None:
     """So that a long run does not end in an error that could have come first."""
-    target = Path(path)
-    if target.is_dir():
-        raise InputError(f"cannot write {path}: it is a folder")
+    try:
+        problem = _obstacle(path)
+    except OSError as error:
+        problem = error.strerror
+    if problem:
+        raise InputError(f"cannot write {path}: {problem}")
+
+
+def _obstacle(path: str) -> str | None:
+    given, target = Path(path), Path(os.path.realpath(path))
+    if given.is_dir():
+        return "it is a folder"
+    if given.exists() and not os.access(given, os.W_OK):
+        return "permission denied"
+    if is_stream(path):
+        return None
     if not target.parent.is_dir():
-        raise InputError(f"cannot write {path}: there is no folder {target.parent}")
-    if not os.access(target if target.exists() else target.parent, os.W_OK):
-        raise InputError(f"cannot write {path}: permission denied")
+        return f"there is no folder {(target if given.is_symlink() else given).parent}"
+    if target.is_symlink():
+        return "it is a link that leads back to itself"
+    if not os.access(target.parent, os.W_OK):
+        return f"permission denied in the folder {target.parent}"
+    if target.exists():
+        folder = target.parent.stat()
+        owners = 0, folder.st_uid, target.stat().st_uid
+        if folder.st_mode & stat.S_ISVTX and os.geteuid() not in owners:
+            return "only its owner may replace it"
+        if str(target) in (mount.mountpoint for mount in psutil.disk_partitions(all=True)):
+            return "a mounted file cannot be replaced; mount its folder instead"
+    with drafting(target, publish=False) as file:
+        file.write(b"\0")  # the disk may be full already
+    return None
+
+
+def is_stream(path: str) -> bool:
+    """A pipe or a device, which is written in place."""
+    return Path(path).exists() and not Path(path).is_file()
 
 
 def check_table_path(path: str) -> None:
@@ -44,25 +75,12 @@ def check_table_path(path: str) -> None:
 @contextmanager
 def replacing(path: str) -> Iterator[IO[bytes]]:
     """Write beside ``path``, and rename over it only once all is on disk."""
-    target = Path(path).resolve()
-    draft = target.with_name(f".gimv-{uuid.uuid4().hex}.part")
     try:
-        if Path(path).exists() and not Path(path).is_file():  # a pipe or a device
-            with Path(path).open("wb") as file:
-                yield file
-            return
-        with draft.open("xb") as file:
-            if target.exists():
-                shutil.copymode(target, draft)
+        target = Path(os.path.realpath(path))
+        with Path(path).open("wb") if is_stream(path) else drafting(target) as file:
             yield file
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(target)
     except OSError as error:
         raise RunError(f"cannot write {path}: {error.strerror or error}") from None
-    finally:
-        if draft.exists():
-            draft.unlink()
 
 
 @contextmanager

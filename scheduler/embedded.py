@@ -6,18 +6,21 @@ has to start. Other workers are started by `subprocess`, so a script needs no ``
 
 import ctypes
 import logging
+import os
 import subprocess
 import sys
 import tempfile
 import time
 from importlib.util import find_spec
+from pathlib import Path
 from typing import IO, Any
 
 import dask
-from distributed import Client, Scheduler, SpecCluster, Worker
+from distributed import Client, Scheduler, Security, SpecCluster, Worker
 
 from gimv.tasks.device import Kind
 from gimv.tasks.errors import InputError, RunError
+from gimv.tasks.folder import temporary_root
 
 ON_LOOPBACK: dict[str, Any] = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
 # Dask's memory limit would count the mapped graph. gimv keeps to a budget of its own.
@@ -25,6 +28,8 @@ WORKER: dict[str, Any] = {**ON_LOOPBACK, "dashboard": False, "nthreads": 1, "mem
 START_SECONDS = 120
 # Sampling stacks would take the GIL from the threads that feed the kernels.
 CONFIG = {"distributed.worker.profile.enabled": False}
+SETTINGS = "GIMV_WORKER_SETTINGS"  # carries Dask settings made in Python to a worker's process
+ROLES = ("scheduler", "worker", "client")
 
 
 def count_gpus() -> int:
@@ -47,10 +52,50 @@ def has_gpu() -> bool:
         return False
 
 
+def _temporary_folder() -> str:
+    folder = str(dask.config.get("temporary-directory", None) or temporary_root())
+    try:
+        Path(folder).mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError as error:
+        raise RunError(
+            f"cannot start workers in {folder}: {error.strerror}. "
+            "Set DASK_TEMPORARY_DIRECTORY or TMPDIR to a folder that you can write to."
+        ) from None
+    return folder
+
+
+def _credentials() -> dict[str, str]:
+    """Made for this cluster, if Dask requires encryption and some role has no certificate."""
+    tls = "distributed.comm.tls"
+    if not Security().require_encryption or all(
+        dask.config.get(f"{tls}.{role}.cert", None) for role in ROLES
+    ):
+        return {}
+    if not find_spec("cryptography"):
+        raise InputError(
+            "Dask's configuration requires encryption, so the embedded cluster needs certificates: "
+            f"install cryptography, or set {tls} for the scheduler, worker and client"
+        )
+    made = Security.temporary()
+    return {f"{tls}.ca-file": made.tls_ca_file} | {
+        f"{tls}.{role}.{part}": getattr(made, f"tls_{role}_{part}")
+        for role in ROLES
+        for part in ("cert", "key")
+    }
+
+
 class Embedded:
     def __init__(self, *, with_cpu: bool, dashboard: bool) -> None:
         dashboard = dashboard and find_spec("bokeh") is not None
-        with dask.config.set(CONFIG):
+        self._folder = _temporary_folder()
+        with dask.config.set({**CONFIG, **_credentials(), "temporary-directory": self._folder}):
+            self._inherited = dask.config.serialize(
+                {
+                    "distributed": {"comm": dask.config.get("distributed.comm")},
+                    "temporary-directory": self._folder,
+                }
+            )
             self._cluster = SpecCluster(
                 scheduler={
                     "cls": Scheduler,
@@ -67,11 +112,12 @@ class Embedded:
 
     def add(self, kind: Kind, name: str, workers: int = 1) -> None:
         """Start a process that runs ``workers`` workers: one for each GPU, or one CPU worker."""
-        log = tempfile.TemporaryFile()  # noqa: SIM115
+        log = tempfile.TemporaryFile(dir=self._folder)  # noqa: SIM115
         command = [sys.executable, "-P", "-m", "gimv.scheduler.worker_main"]
         process = subprocess.Popen(
             [*command, kind, self._cluster.scheduler_address, name],
             stdin=subprocess.PIPE,  # it ends when this closes, however this process ends
+            env={**os.environ, SETTINGS: self._inherited},
             stdout=log,
             stderr=log,
             start_new_session=True,  # Ctrl-C is for the client

@@ -9,7 +9,8 @@ import threading
 import dask
 from distributed import Worker
 
-from gimv.scheduler.embedded import CONFIG, WORKER
+from gimv.scheduler.embedded import CONFIG, SETTINGS, WORKER
+from gimv.tasks.cache import cache_folder
 
 CLOSE_SECONDS = 5
 
@@ -27,6 +28,8 @@ async def _serve(kind: str, address: str, name: str) -> None:
     arguments = asyncio.get_running_loop(), parent_gone
     threading.Thread(target=_wait_for_parent, args=arguments, daemon=True).start()
     if kind == "gpu":
+        if not os.access(os.path.expanduser("~"), os.W_OK):  # noqa: PTH111
+            os.environ.setdefault("CUPY_CACHE_DIR", str(cache_folder() / "cupy"))
         from dask_cuda import CUDAWorker
 
         worker = CUDAWorker(address, name=name, device_memory_limit=None, **WORKER)
@@ -38,5 +41,6 @@ async def _serve(kind: str, address: str, name: str) -> None:
 
 
 if __name__ == "__main__":
+    dask.config.update(dask.config.config, dask.config.deserialize(os.environ.pop(SETTINGS)))
     dask.config.set(CONFIG)
     asyncio.run(_serve(*sys.argv[1:]))

@@ -2,8 +2,11 @@
 
 Every process that uses a folder holds a shared lock on it, and the last to leave removes it. The
 kernel drops a killed process's locks, so the next process to make a folder clears what is left.
+
+A file that a folder in shared memory has no room for is a link into the folder's *annex* on disk.
 """
 
+import atexit
 import contextlib
 import ctypes
 import errno
@@ -30,14 +33,18 @@ from gimv.tasks.arrays import DType, HostArray, Span
 from gimv.tasks.errors import RunError
 from gimv.tasks.threads import Pool
 
-_NAME = re.compile(r"gimv-[0-9a-f]{32}")
+_NAME = re.compile(r"(gimv-[0-9a-f]{32})(-annex-\w+)?")
+_ANNEX = "annex"
 _TOKEN = "token"
 _SHARED_MEMORY = Path("/dev/shm")
 _MEMORY_SHARE = 0.5  # of what is available: shared memory cannot be paged out
+_SPARE_BYTES = 8 << 20  # of shared memory, left for small files and other programs
+_LARGE_BYTES = 1 << 20  # a smaller file cannot take much of what others have reserved
 _UNBORN_SECONDS = 60  # a folder with no token may be one whose maker is about to lock it
 _MADV_POPULATE_WRITE = 23  # Linux 5.14
 _COMMIT_BYTES = 4 << 20
 _libc = ctypes.CDLL(None, use_errno=True)
+_joined: dict[object, tuple[Path, list[int], int]] = {}  # a folder, its descriptor, and the process
 
 
 def new_name() -> str:
@@ -52,10 +59,18 @@ def machine() -> str:
         return socket.gethostname()
 
 
+def temporary_root() -> Path:
+    """The temporary folder, or shared memory where all else is read-only."""
+    try:
+        return Path(tempfile.gettempdir())
+    except FileNotFoundError:
+        return _SHARED_MEMORY
+
+
 def _roots(*, on_disk: bool = False) -> list[Path]:
     if chosen := os.environ.get("GIMV_SCRATCH"):
         return [Path(chosen)]
-    roots = [*([] if on_disk else [_SHARED_MEMORY]), Path(tempfile.gettempdir())]
+    roots = dict.fromkeys([*([] if on_disk else [_SHARED_MEMORY]), temporary_root()])
     return [root for root in roots if os.access(root, os.W_OK)]
 
 
@@ -65,7 +80,20 @@ def available_memory() -> int:
 
 def _room(root: Path) -> int:
     free = shutil.disk_usage(root).free
-    return min(free, int(_MEMORY_SHARE * available_memory())) if root == _SHARED_MEMORY else free
+    if root != _SHARED_MEMORY:
+        return free
+    return min(free - _SPARE_BYTES, int(_MEMORY_SHARE * available_memory()))
+
+
+def _reserved_bytes() -> int:
+    """Of shared memory: what files have reserved, and not yet committed."""
+    total = 0
+    for folder in _SHARED_MEMORY.glob("gimv-*"):
+        with contextlib.suppress(OSError):
+            for path in folder.iterdir():
+                status = path.lstat()
+                total += max(status.st_size - 512 * status.st_blocks, 0)
+    return total
 
 
 def unmap_pages(array: HostArray) -> None:
@@ -79,15 +107,23 @@ def unmap_pages(array: HostArray) -> None:
 class Folder:
     """A folder that lives as long as some process has it open."""
 
-    def __init__(self, path: Path) -> None:
-        descriptor = os.open(path, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
-        fcntl.flock(descriptor, fcntl.LOCK_SH)
+    def __init__(self, path: Path, *, make: bool = False) -> None:
         self.path = path
-        self._descriptor = descriptor
-        self._leave = weakref.finalize(self, _leave, path, descriptor, os.getpid())
+        self._annex: Folder | None = None
+        ticket = object()
+        descriptors: list[int] = []
+        _joined[ticket] = path, descriptors, os.getpid()  # first, for Ctrl-C may come at any line
+        self._leave = weakref.finalize(self, _leave, ticket)
+        if make:
+            path.mkdir(mode=0o700, exist_ok=True)
+        descriptors.append(os.open(path, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW))
+        self._descriptor = descriptors[0]
+        fcntl.flock(self._descriptor, fcntl.LOCK_SH)
 
     def close(self) -> None:
         self._leave()
+        if self._annex:
+            self._annex.close()
 
     @classmethod
     def create(
@@ -98,14 +134,14 @@ class Folder:
         A size that is only ``guessed`` is no reason to refuse.
         """
         free, roots = {}, _roots(on_disk=on_disk)
+        for root in _roots():
+            _clear_abandoned(root)
         for root in roots:
             try:
-                _clear_abandoned(root)
                 free[root] = _room(root)
                 if free[root] < nbytes and not (guessed and root == roots[-1]):
                     continue
-                (root / name).mkdir(mode=0o700, exist_ok=True)
-                folder = cls(root / name)
+                folder = cls(root / name, make=True)
                 (folder.path / _TOKEN).write_text(uuid.uuid4().hex)
             except OSError as error:
                 raise RunError(
@@ -157,15 +193,31 @@ class Folder:
         return self.open(name, dtype, writable=True)
 
     def resize(self, name: str, nbytes: int) -> None:
-        with self._writing(), (self.path / name).open("ab") as file:
-            file.truncate(nbytes)
+        path = self.path / name
+        with self._writing():
+            if not path.exists():
+                path.touch()
+                if self._can_move(path) and _is_short(nbytes, count_reserved=True):
+                    self._move_to_annex(path)
+            os.truncate(path, nbytes)
 
     def write(self, name: str, parts: Iterable[Any]) -> None:
         """A file of these buffers, which others see whole or not at all."""
         draft = self.path / f"{name}.part"
         with self._writing():
-            with draft.open("wb") as file:
-                file.writelines(parts)
+            draft.write_bytes(b"")
+            for part in parts:
+                if self._can_move(draft) and _is_short(memoryview(part).nbytes):
+                    self._move_to_annex(draft)
+                size = draft.stat().st_size
+                try:
+                    _append(draft, part)
+                except OSError as error:  # another process took the room meanwhile
+                    if error.errno != errno.ENOSPC or not self._can_move(draft):
+                        raise
+                    os.truncate(draft, size)
+                    self._move_to_annex(draft)
+                    _append(draft, part)
             draft.rename(self.path / name)
 
     def claim(self, name: str, nbytes: int, pool: Pool) -> None:
@@ -192,12 +244,41 @@ class Folder:
             pool.over(populate, pages, _COMMIT_BYTES) if pool else populate(pages)
 
     def allocate(self, name: str, count: int, dtype: DType, pool: Pool) -> HostArray:
-        array = self.reserve(name, count, dtype)
-        self.commit(array, pool)
+        array, path = self.reserve(name, count, dtype), self.path / name
+        try:
+            self.commit(array, pool)
+        except RunError:  # another process took the room meanwhile
+            if not self._can_move(path):
+                raise
+            with self._writing():
+                os.truncate(path, 0)
+                self._move_to_annex(path)
+            return self.allocate(name, count, dtype, pool)
         return array
 
     def remove(self, name: str) -> None:
-        (self.path / name).unlink(missing_ok=True)
+        path = self.path / name
+        with contextlib.suppress(OSError):  # most files are not links
+            path.readlink().unlink()
+        path.unlink(missing_ok=True)
+
+    def _can_move(self, path: Path) -> bool:
+        in_memory = self.path.parent == _SHARED_MEMORY and not path.is_symlink()
+        return in_memory and _roots(on_disk=True) not in ([], [_SHARED_MEMORY])
+
+    def _move_to_annex(self, path: Path) -> None:
+        link = self.path / _ANNEX
+        if self._annex is None:
+            mine = Folder(temporary_root() / f"{self.name}-annex-{uuid.uuid4().hex}", make=True)
+            try:
+                link.symlink_to(mine.path)
+            except FileExistsError:
+                mine.path.rmdir()
+                mine = Folder(link.readlink())
+            self._annex = mine
+        moved = self._annex.path / uuid.uuid4().hex
+        shutil.move(path, moved)
+        path.symlink_to(moved)
 
     @contextlib.contextmanager
     def _writing(self) -> Iterator[None]:
@@ -209,24 +290,59 @@ class Folder:
             raise RunError(f"cannot write in {self.path.parent}: {error.strerror}") from None
 
     def _full(self) -> RunError:
-        return RunError(f"{self.path.parent} is full. Set GIMV_SCRATCH to a folder with more room.")
+        link = self.path / _ANNEX
+        root = (link.readlink() if link.is_symlink() else self.path).parent
+        return RunError(f"{root} is full. Set GIMV_SCRATCH to a folder with more room.")
+
+
+def _is_short(nbytes: int, *, count_reserved: bool = False) -> bool:
+    """Whether shared memory lacks room for ``nbytes`` more."""
+    reserved = _reserved_bytes() if count_reserved and nbytes >= _LARGE_BYTES else 0
+    return shutil.disk_usage(_SHARED_MEMORY).free - reserved - _SPARE_BYTES < nbytes
+
+
+def _append(path: Path, data: Any) -> None:
+    with path.open("ab") as file:
+        file.write(data)
+
+
+def _is_live_annex(path: Path) -> bool:
+    match = _NAME.fullmatch(path.name)
+    return bool(match and match[2] and (_SHARED_MEMORY / match[1]).exists())
 
 
 def _remove_if_unused(path: Path) -> None:
+    if _is_live_annex(path):
+        return
     with contextlib.suppress(OSError):
         descriptor = os.open(path, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
         try:
             fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            annex = (path / _ANNEX).readlink() if (path / _ANNEX).is_symlink() else None
             shutil.rmtree(path)
+            if annex and annex.name.startswith(f"{path.name}-annex-"):
+                _remove_if_unused(annex)
         finally:
             os.close(descriptor)
 
 
-def _leave(path: Path, descriptor: int, pid: int) -> None:
+def _leave(ticket: object) -> None:
+    """If this is interrupted, it is finished when the process exits."""
+    if (entry := _joined.get(ticket)) is None:
+        return
+    path, descriptors, pid = entry
     if os.getpid() == pid:  # a forked child shares its parent's lock, and must leave it alone
-        fcntl.flock(descriptor, fcntl.LOCK_UN)
-        os.close(descriptor)
+        if descriptors:
+            fcntl.flock(descriptors[0], fcntl.LOCK_UN)
+            os.close(descriptors.pop())
         _remove_if_unused(path)
+    _joined.pop(ticket, None)
+
+
+@atexit.register
+def _leave_all() -> None:
+    for ticket in list(_joined):
+        _leave(ticket)
 
 
 def _clear_abandoned(root: Path) -> None:
@@ -235,5 +351,6 @@ def _clear_abandoned(root: Path) -> None:
             status = path.lstat()
             if not _NAME.fullmatch(path.name) or status.st_uid != os.getuid():
                 continue
-            if (path / _TOKEN).exists() or time.time() - status.st_mtime > _UNBORN_SECONDS:
+            born = "-annex-" in path.name or (path / _TOKEN).exists()
+            if born or time.time() - status.st_mtime > _UNBORN_SECONDS:
                 _remove_if_unused(path)

@@ -64,6 +64,8 @@ class Target:
             raise InputError(f"cannot write {path}: the {format} format needs a plain file")
         if path != "-":
             _output.check_writable(path)
+        if format == "gimv" and Path(path).is_fifo():
+            raise InputError(f"cannot write {path}: the gimv format needs a plain file")
         return cls(path, format, suffix, compression)
 
     @contextmanager

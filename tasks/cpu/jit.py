@@ -1,6 +1,11 @@
 """Numba with gimv's settings, and the raw pointers, atomics and prefetch that it lacks."""
 
+import inspect
+import os
+import threading
 from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
 from typing import Any, TypeVar, cast, get_args
 
 import numba
@@ -10,17 +15,37 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic as _intrinsic
 
+from gimv.tasks.cache import cache_folder
+from gimv.tasks.errors import RunError
+
 F = TypeVar("F", bound=Callable[..., Any])
 intrinsic: Callable[[Callable[..., Any]], Callable[..., Any]] = _intrinsic
 int64 = cast(Callable[[Any], int], np.int64)  # in a kernel, `int` would keep a value unsigned
+_configuring = threading.Lock()
 
 
 def kernel(function: F) -> F:
     """Compile on first call, release the GIL, and keep the machine code on disk."""
-    try:
-        return cast(F, numba.njit(nogil=True, cache=True, error_model="numpy")(function))
-    except RuntimeError:  # Numba found no folder that it may write to
-        return cast(F, numba.njit(nogil=True, error_model="numpy")(function))
+    compiled: Any = numba.njit(nogil=True, error_model="numpy")(function)
+    config: Any = numba.config
+    with _configuring, suppress(RuntimeError, RunError):  # no folder can be written
+        chosen = config.CACHE_DIR
+        try:
+            if not chosen and not os.access(Path(inspect.getfile(function)).parent, os.W_OK):
+                config.CACHE_DIR = str(cache_folder() / "numba")
+            compiled.enable_caching()
+        finally:
+            config.CACHE_DIR = chosen
+        compiled._cache.save_overload = _unless_full(compiled._cache.save_overload)
+    return cast(F, compiled)
+
+
+def _unless_full(save: Callable[..., None]) -> Callable[..., None]:
+    def attempt(*arguments: Any) -> None:
+        with suppress(OSError):
+            save(*arguments)
+
+    return attempt
 
 
 def make_ready(*kernels: Any) -> None:
