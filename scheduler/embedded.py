@@ -16,8 +16,9 @@ from pathlib import Path
 from typing import IO, Any
 
 import dask
-from distributed import Client, Scheduler, Security, SpecCluster, Worker
+from distributed import Client, Scheduler, SpecCluster, Worker
 
+from gimv.scheduler import tls
 from gimv.tasks.device import Kind
 from gimv.tasks.errors import InputError, RunError
 from gimv.tasks.folder import temporary_root
@@ -29,7 +30,6 @@ START_SECONDS = 120
 # Sampling stacks would take the GIL from the threads that feed the kernels.
 CONFIG = {"distributed.worker.profile.enabled": False}
 SETTINGS = "GIMV_WORKER_SETTINGS"  # carries Dask settings made in Python to a worker's process
-ROLES = ("scheduler", "worker", "client")
 
 
 def count_gpus() -> int:
@@ -65,43 +65,24 @@ def _temporary_folder() -> str:
     return folder
 
 
-def _credentials() -> dict[str, str]:
-    """Made for this cluster, if Dask requires encryption and some role has no certificate."""
-    tls = "distributed.comm.tls"
-    if not Security().require_encryption or all(
-        dask.config.get(f"{tls}.{role}.cert", None) for role in ROLES
-    ):
-        return {}
-    if not find_spec("cryptography"):
-        raise InputError(
-            "Dask's configuration requires encryption, so the embedded cluster needs certificates: "
-            f"install cryptography, or set {tls} for the scheduler, worker and client"
-        )
-    made = Security.temporary()
-    return {f"{tls}.ca-file": made.tls_ca_file} | {
-        f"{tls}.{role}.{part}": getattr(made, f"tls_{role}_{part}")
-        for role in ROLES
-        for part in ("cert", "key")
-    }
-
-
 class Embedded:
     def __init__(self, *, with_cpu: bool, dashboard: bool) -> None:
         dashboard = dashboard and find_spec("bokeh") is not None
         self._folder = _temporary_folder()
-        with dask.config.set({**CONFIG, **_credentials(), "temporary-directory": self._folder}):
+        with dask.config.set({**CONFIG, **tls.credentials(), "temporary-directory": self._folder}):
             self._inherited = dask.config.serialize(
                 {
                     "distributed": {"comm": dask.config.get("distributed.comm")},
                     "temporary-directory": self._folder,
                 }
             )
+            secured = {"protocol": "tls"} if tls.is_required() else {}
             self._cluster = SpecCluster(
                 scheduler={
                     "cls": Scheduler,
-                    "options": {**ON_LOOPBACK, "dashboard": dashboard, "port": 0},
+                    "options": {**ON_LOOPBACK, "dashboard": dashboard, "port": 0, **secured},
                 },
-                workers={"cpu": {"cls": Worker, "options": WORKER}} if with_cpu else {},
+                workers={"cpu": {"cls": Worker, "options": WORKER | secured}} if with_cpu else {},
                 silence_logs=logging.ERROR,
                 name="gimv",
             )
