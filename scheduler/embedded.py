@@ -6,18 +6,22 @@ has to start. Other workers are started by `subprocess`, so a script needs no ``
 
 import ctypes
 import logging
+import os
 import subprocess
 import sys
 import tempfile
 import time
 from importlib.util import find_spec
+from pathlib import Path
 from typing import IO, Any
 
 import dask
 from distributed import Client, Scheduler, SpecCluster, Worker
 
+from gimv.scheduler import tls
 from gimv.tasks.device import Kind
 from gimv.tasks.errors import InputError, RunError
+from gimv.tasks.folder import temporary_root
 
 ON_LOOPBACK: dict[str, Any] = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
 # Dask's memory limit would count the mapped graph. gimv keeps to a budget of its own.
@@ -25,6 +29,7 @@ WORKER: dict[str, Any] = {**ON_LOOPBACK, "dashboard": False, "nthreads": 1, "mem
 START_SECONDS = 120
 # Sampling stacks would take the GIL from the threads that feed the kernels.
 CONFIG = {"distributed.worker.profile.enabled": False}
+SETTINGS = "GIMV_WORKER_SETTINGS"  # carries Dask settings made in Python to a worker's process
 
 
 def count_gpus() -> int:
@@ -47,16 +52,37 @@ def has_gpu() -> bool:
         return False
 
 
+def _temporary_folder() -> str:
+    folder = str(dask.config.get("temporary-directory", None) or temporary_root())
+    try:
+        Path(folder).mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError as error:
+        raise RunError(
+            f"cannot start workers in {folder}: {error.strerror}. "
+            "Set DASK_TEMPORARY_DIRECTORY or TMPDIR to a folder that you can write to."
+        ) from None
+    return folder
+
+
 class Embedded:
     def __init__(self, *, with_cpu: bool, dashboard: bool) -> None:
         dashboard = dashboard and find_spec("bokeh") is not None
-        with dask.config.set(CONFIG):
+        self._folder = _temporary_folder()
+        with dask.config.set({**CONFIG, **tls.credentials(), "temporary-directory": self._folder}):
+            self._inherited = dask.config.serialize(
+                {
+                    "distributed": {"comm": dask.config.get("distributed.comm")},
+                    "temporary-directory": self._folder,
+                }
+            )
+            secured = {"protocol": "tls"} if tls.is_required() else {}
             self._cluster = SpecCluster(
                 scheduler={
                     "cls": Scheduler,
-                    "options": {**ON_LOOPBACK, "dashboard": dashboard, "port": 0},
+                    "options": {**ON_LOOPBACK, "dashboard": dashboard, "port": 0, **secured},
                 },
-                workers={"cpu": {"cls": Worker, "options": WORKER}} if with_cpu else {},
+                workers={"cpu": {"cls": Worker, "options": WORKER | secured}} if with_cpu else {},
                 silence_logs=logging.ERROR,
                 name="gimv",
             )
@@ -67,11 +93,12 @@ class Embedded:
 
     def add(self, kind: Kind, name: str, workers: int = 1) -> None:
         """Start a process that runs ``workers`` workers: one for each GPU, or one CPU worker."""
-        log = tempfile.TemporaryFile()  # noqa: SIM115
+        log = tempfile.TemporaryFile(dir=self._folder)  # noqa: SIM115
         command = [sys.executable, "-P", "-m", "gimv.scheduler.worker_main"]
         process = subprocess.Popen(
             [*command, kind, self._cluster.scheduler_address, name],
             stdin=subprocess.PIPE,  # it ends when this closes, however this process ends
+            env={**os.environ, SETTINGS: self._inherited},
             stdout=log,
             stderr=log,
             start_new_session=True,  # Ctrl-C is for the client
