@@ -23,6 +23,7 @@ class Ledger:
         self._prepare: float | None = None
         self._kernel = 0.0
         self._findings: tuple[float, ...] = ()
+        self._residuals: dict[int, float] = {}
         self._traversed: int | None = None
         self._workers: dict[str, WorkerReport] = {}
         self._epochs: list[EpochReport] = []
@@ -68,6 +69,7 @@ class Ledger:
             (each.traversed_edges for each in timings.values() if each.traversed_edges is not None),
             None,
         )
+        self._residuals.update(next(iter(timings.values())).residuals)
         self._findings = tuple(each for timing in timings.values() for each in timing.findings)
         self._epochs.append(
             EpochReport(
@@ -99,6 +101,7 @@ class Ledger:
             recoveries=self.recoveries,
             resumed_from=self.resumed,
             _notes=tuple(self.notes),
+            _residuals=tuple(sorted(self._residuals.items())),
             _findings=self._findings,
             traversed_edges=self._traversed,
             teps=None if self._traversed is None else self._traversed / self._kernel,

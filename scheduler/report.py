@@ -66,6 +66,7 @@ class Report(_Record):
     teps: float | None = None
     _findings: tuple[float, ...] = ()
     resumed_from: int | None = None  # the iteration of the checkpoint that it started from
+    _residuals: tuple[tuple[int, float], ...] = ()  # by iteration; a sample in long epochs
 
     def to_dict(self) -> dict[str, Any]:
         """The report as plain values, ready for `json.dump`."""

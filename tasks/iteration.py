@@ -16,6 +16,7 @@ from gimv.tasks.pacing import Pacer
 from gimv.tasks.plan import FINAL, PROGRESS_TOPIC, Cursor, Lap, Outcome, Timing
 
 PROGRESS_SECONDS = 0.25
+MOST_RESIDUALS = 256  # that an epoch reports
 Sums = tuple[float, ...]
 
 
@@ -33,8 +34,10 @@ class IteratedEpoch(Epoch):
         cursor, outcome = self._meet(sums)
         ready_seconds = time.perf_counter() - started
         self._pacer = Pacer(plan.pace)
+        residuals = []
         while outcome is None:
             cursor, outcome = self._iterate(cursor)
+            residuals.append((cursor.iteration, cursor.residual))
         publishing = self._share.owns and (plan.publish or outcome in FINAL)
         snapshot = self._publish() if publishing else None
         return Timing(
@@ -48,6 +51,7 @@ class IteratedEpoch(Epoch):
             held=self._job.holding.held,
             device_bytes=self._device.held_bytes(),
             snapshot=snapshot,
+            residuals=tuple(residuals[:: -(len(residuals) // MOST_RESIDUALS + 1)][::-1]),
         )
 
     @property

@@ -169,4 +169,5 @@ class Timing:
     snapshot: str | None
     streamed_bytes: int | None = None  # in all, by a traversal: it moves only what it needs
     traversed_edges: int | None = None
+    residuals: tuple[tuple[int, float], ...] = ()  # by iteration: all, or an even sample
     findings: tuple[float, ...] = ()  # of the whole graph, beside the values
