@@ -7,10 +7,12 @@ from pathlib import Path
 from unittest.mock import Mock
 
 import pytest
+from distributed import Client
 from everything import check_everything, ring_with_chords
-from support import dask_worker
+from support import dask_worker, until
 
 import gimv
+from gimv.scheduler import versions
 from gimv.tasks import cache, cores
 from gimv.tasks.buffers import Buffers
 from gimv.tasks.cpu.device import CpuDevice
@@ -189,6 +191,21 @@ def test_a_worker_with_another_gimv_or_none(client, tmp_path, python, version, w
         assert why in done.stderr.splitlines()[-1]
         assert all(line.startswith("gimv: ") for line in done.stderr.splitlines())
         assert client.submit(abs, -1).result(30) == 1
+
+
+@pytest.mark.extended
+@pytest.mark.parametrize(("version", "why"), [("0.0.1", "has gimv 0.0.1"), (None, "has no gimv")])
+def test_a_scheduler_with_another_gimv_or_none(tmp_path, version, why):
+    file = tmp_path / "scheduler.json"
+    command = [sys.executable, "-m", "dask", "scheduler", "--scheduler-file", file, "--port", "0"]
+    command += ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+    with subprocess.Popen(command, env={**os.environ, **other_gimv(tmp_path, version)}) as process:
+        try:
+            until(file.exists, 100)
+            with Client(scheduler_file=file) as client, pytest.raises(gimv.RunError, match=why):
+                versions.check_scheduler(client)
+        finally:
+            process.terminate()
 
 
 @pytest.mark.extended
