@@ -10,12 +10,12 @@ from itertools import cycle
 from typing import Any, Self, TypeVar
 
 import dask
-from dask.system import CPU_COUNT
 from distributed import get_worker
 
 from gimv.scheduler.line import deadline
 from gimv.scheduler.session import Session, threads_for
 from gimv.tasks.building.bench import Allowance, Sight, look, make_folder, run_here, run_step
+from gimv.tasks.cores import CPU_COUNT
 from gimv.tasks.device import Kind
 from gimv.tasks.errors import DeviceFullError, GimvError, RunError, WorkerError
 from gimv.tasks.folder import Folder, new_name

@@ -42,6 +42,7 @@ class Residence:
         self.has_blocks: set[tuple[str, str]] = set()  # (address, layout)
         self._pool = Pool()
         self._anchors: dict[str, Any] = {}
+        self._forgotten: list[Any] = []
         self._rooms: dict[str, Room] = {}
         self._blocks: dict[Callable[..., Any], tuple[Block, ...]] = {}
         self._balancers: dict[Any, Balancer] = {}
@@ -63,6 +64,8 @@ class Residence:
             yield
         finally:
             self._runs.pop()
+            if not self._runs:
+                self._forgotten.clear()
             if self._released:
                 self.release()
 
@@ -131,6 +134,8 @@ class Residence:
             self._rooms[worker.address] = replace(room, worker_bytes=most)
 
     def forget(self, address: str) -> None:
+        if address in self._anchors and self._runs:  # the run's snapshot goes with that anchor
+            self._forgotten.append(self._anchors[address])
         self._anchors.pop(address, None)
         self._rooms.pop(address, None)
         self.has_blocks = {pair for pair in self.has_blocks if pair[0] != address}

@@ -10,6 +10,7 @@ from typing import Any
 
 from gimv.scheduler.line import POLL_SECONDS, Line, deadline
 from gimv.scheduler.options import Options
+from gimv.scheduler.versions import check_scheduler
 from gimv.scheduler.watch import Watch
 from gimv.tasks import VERSION
 from gimv.tasks.errors import DeviceFailedError, InputError, RunError, WorkerError
@@ -40,20 +41,25 @@ class Roster:
         self._shunned: dict[str, float] = {}
         self._problems: dict[str, str] = {}
         self._restarts: Counter[str] = Counter()
-        self._had_enough = False
+        self._had_enough = self._checked = False
         self._lock = threading.RLock()
 
     @property
-    def irreplaceable(self) -> set[str]:
-        usable = {worker.address for worker in self._usable()} or set(self._meetings)
-        return usable if len(usable) == 1 else set()
+    def useless(self) -> set[str]:
+        met = self._met.copy().items()
+        return {each for each, worker in met if not (worker and self._options.allows(worker.kind))}
+
+    irreplaceable = useless
 
     def workers(self, *, wait: bool) -> list[Introduction]:
         """Those that the options allow. Without ``wait``, a newcomer is left until it is ready."""
         with self._lock:
             listed, now = self._line.addresses(), time.monotonic()
-            if silent := self._watch.silent:
-                self._watch.look(silent)
+            if not self._checked:
+                check_scheduler(self._line.client)
+                self._checked = True
+            if self._watch.silent:
+                self._watch.look(())
             self._shunned = {each: end for each, end in self._shunned.items() if end > now}
             for known in (self._met, self._meetings, self._problems):
                 for address in known.keys() - listed:
@@ -67,16 +73,17 @@ class Roster:
             return self._usable()
 
     def muster(self, *, starting: bool) -> list[Introduction]:
-        """Like `workers`, but wait a little for one that may be restarting and is needed."""
+        """Like `workers`. Once a run has started, any worker will do, and a restart is awaited."""
         workers, end = self.workers(wait=starting), time.monotonic() + RESTART_SHARE * deadline()
-        while self._had_enough and not (self._are_enough(workers) if starting else workers):
-            self._shunned.clear()  # any is better than none
-            if self._are_enough(workers := self.workers(wait=True)) or time.monotonic() > end:
-                break
+        while self._had_enough and not workers and time.monotonic() < end:
             time.sleep(POLL_SECONDS)
-        if starting:
-            self._had_enough = self._are_enough(workers)
+            self._shunned.clear()  # any is better than none
+            workers = self.workers(wait=True)
+        if starting and not (self._had_enough and workers):
             self._require(workers)
+            self._had_enough = True
+        elif starting and not self._are_enough(workers):
+            warnings.warn(f"only {workers[0].kind.upper()} workers are left", stacklevel=1)
         return workers
 
     def dismiss(self, error: WorkerError) -> None:
@@ -134,7 +141,7 @@ class Roster:
             time.sleep(MEETING_POLL_SECONDS)
             if time.monotonic() - looked > POLL_SECONDS:
                 looked = time.monotonic()
-                for error in self._watch.look(awaited, self.irreplaceable):
+                for error in self._watch.look(awaited, self.useless):
                     del self._meetings[error.address]
             self._conclude_meetings()
 

@@ -17,7 +17,7 @@ from gimv.tasks.errors import WorkerLostError
 
 LEAST_SECONDS = 2.0  # four heartbeats
 LEAST_SHARE = 1 / 12  # of the deadline
-MARGIN = 3  # times the longest silence that a worker has come back from
+MARGIN = 2  # times the longest silence that a worker has come back from in time
 MEMORY_SECONDS = 60  # in which that silence is mostly forgotten
 PING_SECONDS = 1.0
 
@@ -51,7 +51,7 @@ class _Pulse:
         self.looked, self.heartbeat = now, listing["last_seen"]
         self.unheard = 0.0 if beat else self.unheard + tick
         self.unanswered = 0.0 if answered else self.unanswered + tick
-        if self.silence < before:
+        if self.silence < before and not self.silent:
             self.longest = max(self.longest, before)
         self.silent &= self.silence >= LEAST_SECONDS / 2
 
@@ -68,19 +68,24 @@ class Watch:
         return {address for address, pulse in list(self._pulses.items()) if pulse.silent}
 
     def look(
-        self, addresses: Collection[str], irreplaceable: Collection[str] = ()
+        self, addresses: Collection[str], useless: Collection[str] = ()
     ) -> list[WorkerLostError]:
-        """Call this often while waiting for them. The ``irreplaceable`` get the whole deadline."""
+        """Call this often while waiting. The last one not ``useless`` gets the whole deadline."""
         listed = self._line.ask("identity", n_workers=-1)["workers"]
         gone = [each for each in addresses if each not in listed]
         lost = [WorkerLostError(each, "has left the cluster") for each in gone]
         with self._lock:
             self._pulses = {each: pulse for each, pulse in self._pulses.items() if each in listed}
-            for address in set(addresses) & listed.keys():
+            for address in (set(addresses) | self.silent) & listed.keys():
                 pulse = self._pulses.setdefault(address, _Pulse(time.monotonic()))
                 pulse.take(listed[address])
                 self._ping(address, pulse)
-                if pulse.silence > (deadline() if address in irreplaceable else pulse.limit):
+            for address in set(addresses) & listed.keys():
+                pulse, others = (
+                    self._pulses[address],
+                    listed.keys() - {address, *useless} - self.silent,
+                )
+                if pulse.silence > (pulse.limit if others else deadline()):
                     pulse.silent = True
                     reason = f"gave no answer for {pulse.silence:.0f} s"
                     if listed[address]["status"] == "paused":

@@ -8,9 +8,9 @@ from itertools import count
 from typing import TypeVar
 
 import numpy as np
-from dask.system import CPU_COUNT
 
 from gimv.tasks.arrays import HostArray, Span, chunks
+from gimv.tasks.cores import CPU_COUNT
 
 T = TypeVar("T")
 R = TypeVar("R")

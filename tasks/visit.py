@@ -9,10 +9,10 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 import numpy as np
-from dask.system import CPU_COUNT
 
 from gimv.tasks import VERSION, dask_internals
 from gimv.tasks.arrays import HostArray
+from gimv.tasks.cores import CPU_COUNT
 from gimv.tasks.device import Kind
 from gimv.tasks.errors import AmnesiaError, SnapshotLostError
 from gimv.tasks.folder import Folder, available_memory, machine

@@ -201,7 +201,7 @@ def test_a_program_with_integer_vectors_and_branches():
     )
     paths = [[4, 9, 2, 7], [0, 8], [5, 1, 3, 6]]
     graph = gimv.read(table(*(edge for path in paths for edge in pairwise(path))), undirected=True)
-    values, report = _engine.iterate(graph, program, tol=0.5, max_iter=20)
+    values, report = _engine.iterate(graph, program, {}, tol=0.5, max_iter=20)
     assert report.converged
     for path in paths:
         assert values[path].tolist() == [[min(path), -max(path)]] * len(path)

@@ -202,4 +202,4 @@ def test_a_cuda_error_is_survived_and_the_worker_restarted(monkeypatch, devices,
         with pytest.warns(UserWarning, match="had a CUDA error"):
             report = ring(8000)
         assert sum(epoch.iterations for epoch in report.epochs) == 8000
-        assert "gpu" in {each.kind for each in ring(1).workers}
+        until(lambda: "gpu" in {each.kind for each in ring(1).workers}, 100)

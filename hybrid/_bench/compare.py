@@ -9,12 +9,12 @@ from statistics import median
 from typing import Any
 
 import numpy as np
-from dask.system import CPU_COUNT
 
 import gimv
 from gimv._bench.contenders import CONTENDERS
 from gimv.scheduler.embedded import has_gpu
 from gimv.tasks.arrays import HostArray
+from gimv.tasks.cores import CPU_COUNT
 
 AGREEMENT = 1e-2  # L1 distance: tools differ a little before convergence, in how they treat sinks
 

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from dask.system import CPU_COUNT
 
 from gimv.tasks.arrays import HostArray
+from gimv.tasks.cores import CPU_COUNT
 from gimv.tasks.store import StoredGraph
 
 ALPHA = 0.85

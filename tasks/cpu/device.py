@@ -7,9 +7,9 @@ from contextlib import AbstractContextManager, nullcontext
 from typing import NoReturn
 
 import numpy as np
-from dask.system import CPU_COUNT
 
 from gimv.tasks.arrays import DType, HostArray, Span
+from gimv.tasks.cores import CPU_COUNT
 from gimv.tasks.cpu.build import CpuBuild
 from gimv.tasks.cpu.forest import CpuForest
 from gimv.tasks.cpu.mining import CpuMining
