@@ -27,6 +27,7 @@ WORK_PER_SAVE = 30  # times as long as the last save took
 LEAST_SECONDS = 1.0
 # Guesses, until a save has been timed. The first one also takes the graph's fingerprint.
 SECONDS_PER_BYTE, SECONDS_PER_ARC = 3e-9, 1e-9
+_in_use: dict[Path, object] = {}
 _finished: ContextVar[list[Path] | None] = ContextVar("finished", default=None)
 
 
@@ -55,12 +56,19 @@ class Checkpoint:
         self._writer: threading.Thread | None = None
 
     def __enter__(self) -> Self:
+        if self._path and _in_use.setdefault(self._path, self) is not self:
+            warnings.warn(f"another run uses {self._path}, so this one saves nothing", stacklevel=1)
+            self._path = None
+        self._outer = _finished.set(None)  # this one stands for the runs inside it
         return self
 
     def __exit__(self, failure: object, *_: object) -> None:
-        self._settle()
-        if self._path and not failure:
-            _discard(self._path)
+        _finished.reset(self._outer)
+        if self._path:
+            del _in_use[self._path]
+            self._settle()
+            if not failure:
+                _discard(self._path)
 
     def load(self) -> Arrays | None:
         self._settle()
@@ -113,7 +121,8 @@ class Checkpoint:
         for name, value in self._options.items():
             if (stored := header["options"].get(name)) != value:
                 digested = any(str(each).startswith("sha256:") for each in (stored, value))
-                return f"was made with another {name}" + ("" if digested else f": {stored}")
+                other = f"choice of {name}" if digested else f"{name}: {stored}"
+                return f"was made with another {other}"
         return None
 
 
@@ -140,7 +149,7 @@ def _digest(value: Any, seen: dict[int, tuple[Any, str]]) -> str:
         if dataclasses.is_dataclass(value):
             parts = [getattr(value, field.name) for field in dataclasses.fields(value)]
         elif isinstance(value, Mapping):
-            parts = sorted(value.items())
+            parts = list(value.items())  # a traced program knows them by their order
         if isinstance(value, np.ndarray):
             data = value.dtype.str.encode() + value.tobytes()
         elif isinstance(parts, list | tuple):

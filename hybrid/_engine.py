@@ -56,7 +56,7 @@ def iterate(
         SweepSpec.of(program),
         stopping,
         cluster,
-        {**options, "tol": tol, "max_iter": max_iter, "iterations": iterations},
+        {**options, "tol": tol, "iterations": iterations},
         name=name,
         widened=lambda: SweepSpec.of(replace(program, dtype="float64")),
     )
@@ -75,7 +75,8 @@ def run(
 ) -> tuple[HostArray, Report]:
     """The values in id order, a row for each vertex, and the report."""
     ledger = Ledger(spec.name, time.perf_counter(), graph._load_seconds)
-    with Progress(f"{spec.name}: placing blocks") as progress:
+    kept = checkpoint(graph, name or spec.name, options, cluster)
+    with kept, Progress(f"{spec.name}: placing blocks") as progress:
 
         def show(iteration: int, residual: float) -> None:
             if not spec.iterates:
@@ -86,7 +87,6 @@ def run(
                 text, fraction_done(iteration, stopping.limit, residual, stopping.tolerance)
             )
 
-        kept = checkpoint(graph, name or spec.name, options, cluster)
         stored = kept.load()  # one that does not fit is refused before any work
         if widened and stopping.on_stall and stored and stored["values"].dtype == "float64":
             spec, stopping = widened(), replace(stopping, on_stall=False)
@@ -94,7 +94,7 @@ def run(
         session = _cluster.for_running(cluster)
         session.grow_for(graph._manifest.arcs)
         residence = graph._on(session)
-        with kept, residence.in_use(), Run(residence, ledger, show, kept) as running:
+        with residence.in_use(), Run(residence, ledger, show, kept) as running:
             outcome, values = running.iterate(spec, stopping)
             if outcome == "stalled" and widened:
                 ledger.notes.append(

@@ -5,6 +5,7 @@ wait can take the lease from a client that was killed or suspended.
 """
 
 import asyncio
+import threading
 import time
 import uuid
 from collections.abc import Iterator
@@ -23,23 +24,31 @@ EXPIRY_SECONDS = 30.0  # Dask's own, for a holder that died before it left a not
 CLOSE_SECONDS = 2.0
 
 
+def _end(done: Pending[None] | None) -> None:
+    if done and not done.done():
+        done.set_result(None)
+
+
 class Lease:
     def __init__(self, line: Line) -> None:
         self._line = line
         self._registered = False
-        self._requests: dict[Pending[None], Pending[None]] = {}  # each, and its signal to end
+        self._mine = threading.local()
+        self._requests: set[Pending[None]] = set()
 
     @contextmanager
     def held(self) -> Iterator[None]:
+        _end(getattr(self._mine, "done", None))  # in case an interrupt struck as it was ending
         granted, done = Pending[None](), Pending[None]()
+        self._mine.done = done
         try:
             request = self._line.start(self._hold(granted, done))
-            self._requests[request] = done
-            request.add_done_callback(self._requests.pop)
+            self._requests.add(request)
+            request.add_done_callback(self._requests.discard)
             self._line.wait(granted, lambda _: self._line.addresses())
             yield
         finally:
-            done.set_result(None)
+            _end(done)
 
     def close(self) -> None:
         """Give other threads time to notice the closed line, and every release time to arrive."""
@@ -58,6 +67,8 @@ class Lease:
             ended = asyncio.wrap_future(done)
             await call("set_metadata", keys=[NAME], value=(me, 0))
             while not (await asyncio.wait([ended], timeout=RENEW_SECONDS))[0]:
+                if self._line.closed:
+                    break
                 await call("set_metadata", keys=[NAME], value=(me, time.time()))
                 await call("semaphore_refresh_leases", name=NAME, lease_ids=[me])
             await call("semaphore_release", name=NAME, lease_id=me)

@@ -136,7 +136,7 @@ def test_what_does_not_fit_is_refused_and_kept(cpu, tmp_path):
             (edges(100, shift=1), {}, "is of another graph"),
             (edges(100) + 1, {"restart_at": [4, 6]}, "is of another graph"),
             (graph, {"alpha": 0.9}, "another alpha: 0.85"),
-            (graph, {"restart_at": 3}, "another personalization"),
+            (graph, {"restart_at": 3}, "another choice of personalization"),
             (graph, {"method": "push"}, "another method: pull"),
             (graph, {"tol": 1e-9}, "another tol"),
         ]:
@@ -155,6 +155,27 @@ def test_what_does_not_fit_is_refused_and_kept(cpu, tmp_path):
             JOBS["pagerank"](graph)
     with pytest.raises(gimv.InputError, match="it is a file"):
         gimv.Cluster(cpu.client, checkpoint=file)
+
+
+@pytest.mark.extended
+@pytest.mark.usefixtures("eager")
+def test_parameters_in_another_order_are_another_program(cpu, tmp_path, monkeypatch):
+    def job(graph, first="a", second="b"):
+        return gimv.iterate(
+            graph,
+            initial=0,
+            combine2=lambda weight, value: value,
+            combine_all="sum",
+            assign=lambda old, _, v: old + getattr(v, first) - getattr(v, second),
+            parameters={name: {"a": 1, "b": 5}[name] for name in (first, second)},
+            iterations=9,
+        )
+
+    monkeypatch.setitem(JOBS, "ordered", job)
+    with gimv.Cluster(cpu.client, checkpoint=tmp_path):
+        interrupt("ordered", "grid:3", tmp_path)
+        with pytest.raises(gimv.InputError, match="another choice of parameters"):
+            job("grid:3", "b", "a")
 
 
 @pytest.mark.extended

@@ -96,7 +96,7 @@ def pagerank(
         "dtype": chosen,
     }
     if method == "push":
-        options |= {"tol": tol, "max_iter": max_iter}
+        options["tol"] = tol
         spec = PushSpec(alpha, tol, max_iter, restart, weighted=weighted)
         words, report = _engine.run(graph, spec, Stopping(1), cluster, options)
         scores, [bound] = (

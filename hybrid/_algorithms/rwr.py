@@ -52,7 +52,7 @@ def rwr(
     precise = (weighted and needs_float64(graph, "a random walk")) or tol < FLOAT32_TOL
     dtype, reports = "float64" if precise else "float32", list[Report]()
     options = {"alpha": alpha, "weighted": weighted, "source": sources.astype(np.int64)}
-    whole = {**options, "top": top, "tol": tol, "max_iter": max_iter}
+    whole = {**options, "top": top, "tol": tol}
     with _engine.checkpoint(graph, "rwr", whole, cluster) as kept:
         stored = kept.load()
         rows = [tuple(stored[name] for name in COLUMNS)] if stored else []
