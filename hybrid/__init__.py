@@ -30,8 +30,8 @@ if TYPE_CHECKING:
     from gimv._graph import Graph
     from gimv._info import info
     from gimv._read import read
+    from gimv._report import Report
     from gimv._result import ConvergenceError, Result
-    from gimv.scheduler.report import Report
 
 __version__ = VERSION
 __all__ = [
@@ -64,7 +64,7 @@ _MODULES = {
     "Cluster": "_cluster",
     "ConvergenceError": "_result",
     "Graph": "_graph",
-    "Report": "scheduler.report",
+    "Report": "_report",
     "Result": "_result",
     "bfs": "_algorithms.paths",
     "components": "_algorithms.components",

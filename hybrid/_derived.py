@@ -1,16 +1,31 @@
-"""Graphs that algorithms make of the user's. Each is built once, and kept with it."""
+"""Graphs made of another. Those that algorithms need are built once, and kept with it."""
 
 import time
 from collections.abc import Callable
+from dataclasses import replace
 
 from gimv import _cluster
 from gimv._formats import arcs
-from gimv._formats.source import Reading, Request, Scanned, Shape, Source
+from gimv._formats.source import Reading, Request, Shape
 from gimv._graph import Graph
 from gimv._progress import Progress
 from gimv._read import build
-from gimv.tasks.building.shards import Batch, Intake
+from gimv.tasks.arrays import HostArray
+from gimv.tasks.building.shards import Batch
 from gimv.tasks.store import check_vertex_count
+
+
+def induced(graph: Graph, among: HostArray, cluster: "_cluster.Cluster | None") -> Graph:
+    """The vertices of a mask, and the edges between them."""
+    started, old = time.perf_counter(), graph._reading
+    stays = old.start is not None and among[graph._source_ranks(None)].all()
+    reading = replace(old, format="subgraph", notes=(), start=old.start if stays else None)
+    with Progress("Taking the subgraph") as progress:
+        shape = Shape(reading, graph.directed)
+        source = arcs.relisted(graph._stored, shape, both_ways=False, ids=graph._ids, among=among)
+        session = _cluster.for_building(cluster, source.edges)
+        origin, reading = build(source, Request(), session, progress)
+    return Graph(origin, reading, time.perf_counter() - started)
 
 
 def without_direction(graph: Graph, cluster: "_cluster.Cluster | None") -> Graph:
@@ -20,7 +35,7 @@ def without_direction(graph: Graph, cluster: "_cluster.Cluster | None") -> Graph
         graph,
         "undirected",
         graph.vertices,
-        lambda batch: batch._replace(weights=None),
+        lambda batch: batch,
         request,
         cluster,
     )
@@ -30,7 +45,7 @@ def two_sided(graph: Graph, weighted: bool, cluster: "_cluster.Cluster | None") 
     """Each vertex twice: an arc u -> v becomes an edge between the first u and the second v."""
 
     def across(batch: Batch) -> Batch:
-        return Batch(batch.src, batch.dst + graph.vertices, batch.weights if weighted else None)
+        return Batch(batch.src, batch.dst + graph.vertices, batch.weights)
 
     check_vertex_count(2 * graph.vertices)
     return _derive(
@@ -57,18 +72,10 @@ def _derive(
     """It is undirected, and its ids are the ranks that ``change`` gives."""
     if derived := graph._derived.get(name):
         return derived
-    started, stored = time.perf_counter(), graph._stored
-
-    def part(intake: Intake) -> list[Scanned]:
-        groups = arcs.row_groups(stored)
-        intake.bench.pool.each(
-            lambda group: intake.add(change(arcs.list_arcs(stored, group, both_ways=True))), groups
-        )
-        return []
-
+    started = time.perf_counter()
     shape = Shape(Reading("derived", "", "the graph" if weighted else None), False, range(vertices))
     with Progress("Building") as progress:
-        source = Source([part], lambda _: shape, stored.manifest.arcs)
+        source = arcs.relisted(graph._stored, shape, change, both_ways=True)
         origin, reading = build(source, request, _cluster.for_running(cluster), progress)
     derived = Graph(origin, reading, graph._load_seconds + time.perf_counter() - started)
     return graph._derived.setdefault(name, derived)

@@ -9,8 +9,8 @@ from gimv import _cluster
 from gimv._checkpoint import Checkpoint
 from gimv._graph import Graph
 from gimv._progress import Progress, fraction_done
+from gimv._report import Report
 from gimv.scheduler.ledger import Ledger
-from gimv.scheduler.report import Report
 from gimv.scheduler.run import Run
 from gimv.tasks.arrays import HostArray
 from gimv.tasks.job import Spec
@@ -103,4 +103,5 @@ def run(
                 )
                 _, values = running.iterate(widened(), replace(stopping, on_stall=False))
             ledger.notes += running.justification
-            return values, ledger.report(values.dtype.name, running.cursor, converged=True)
+            report = ledger.report(values.dtype.name, running.cursor, converged=True)
+            return values, Report._of(report)

@@ -4,10 +4,11 @@ import os
 import threading
 from collections.abc import Callable, Iterable
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from gimv import _html
 from gimv._formats.source import Reading
 from gimv._ids import Ids
 from gimv.scheduler.origin import Origin
@@ -18,6 +19,9 @@ from gimv.tasks.arrays import HostArray
 from gimv.tasks.errors import InputError
 from gimv.tasks.fingerprint import Fingerprint, fingerprint
 from gimv.tasks.store import StoredGraph
+
+if TYPE_CHECKING:
+    from gimv._cluster import Cluster
 
 
 class Graph:
@@ -66,6 +70,31 @@ class Graph:
 
         convert(self, path, output_format="gimv")
 
+    def subgraph(self, vertices: Any, *, cluster: "Cluster | None" = None) -> "Graph":
+        """A new graph of these vertices, even isolated ones, and the edges between them.
+
+        Ids, weights and direction are kept.
+
+        Parameters
+        ----------
+        vertices
+            Ids; a DataFrame with a ``vertex`` column; a mask, with a boolean for each row of a
+            result; or a boolean Series whose index is ids. A missing boolean is false.
+        cluster
+            Where to build it, as for `read`.
+
+        Examples
+        --------
+        >>> import gimv
+        >>> graph = gimv.read("grid:3").subgraph([0, 1, 2, 8])
+        >>> graph.subgraph(gimv.components(graph).largest()).vertices
+        3
+        """
+        from gimv._derived import induced
+        from gimv._selection import mask_of
+
+        return induced(self, mask_of(vertices, self._ids), cluster)
+
     def release(self) -> None:
         """Free what the workers hold of this graph. A later call places it again.
 
@@ -84,6 +113,9 @@ class Graph:
             f"{manifest.vertices - manifest.connected:,} isolated",
         ]
         return f"<gimv.Graph: {self._describe()}; {self._format}, {', '.join(counts)}>"
+
+    def _repr_html_(self) -> str:
+        return _html.of_graph(self)
 
     def __reduce__(self) -> Any:
         raise TypeError("a gimv.Graph cannot be pickled or copied: it lives in shared memory")

@@ -43,9 +43,13 @@ class Ids:
         ends = self.take(np.array([0, self._count - 1])).to_pylist()
         return bool(ends == [first, first + self._count - 1])
 
-    def ranks(self, ids: Sequence[Any], role: str) -> HostArray:
+    def ranks(self, ids: Sequence[Any] | pa.Array, role: str) -> HostArray:
         """An integer and its plain spelling name the same vertex."""
-        if self.are_text:
+        if isinstance(ids, pa.Array) and (self.are_text or pa.types.is_integer(ids.type)):
+            wanted = ids.cast(pa.large_string() if self.are_text else pa.int64())
+        elif isinstance(ids, pa.Array):
+            return self.ranks(ids.to_pylist(), role)
+        elif self.are_text:
             wanted = pa.array([str(each) for each in ids], pa.large_string())
         else:
             wanted = pa.array([_as_integer(each) for each in ids], pa.int64())
@@ -54,6 +58,10 @@ class Ids:
                 pc.greater_equal(wanted, self._first), pc.less(wanted, self._first + self._count)
             )
             ranks = pc.subtract(pc.if_else(inside, wanted, None), self._first)
+        elif not self.are_text:
+            known = self._array.to_numpy()
+            places = known.searchsorted(wanted.fill_null(0).to_numpy()).clip(max=self._count - 1)
+            ranks = pc.if_else(pc.equal(wanted, known[places]), places, None)
         else:  # hash the few that are wanted, not the many that exist
             found = pc.indices_nonzero(pc.is_in(self._array, pc.unique(wanted.drop_null())))
             ranks = found.take(pc.index_in(wanted, self._array.take(found)))

@@ -18,11 +18,11 @@ from gimv._formats.columns import to_ids
 from gimv._formats.generators import is_generator, read_generator
 from gimv._formats.head import Head, read_head
 from gimv._formats.locations import locate
-from gimv._formats.source import Request, Scanned, Shape, Source, add_batches
+from gimv._formats.source import Request, Shape, Source, add_batches
 from gimv._formats.stored import open_stored
 from gimv._formats.values import BadValueError
 from gimv._graph import Graph
-from gimv.tasks.building.shards import Batch, Intake
+from gimv.tasks.building.shards import Batch
 from gimv.tasks.edges import Generated
 from gimv.tasks.errors import InputError
 
@@ -105,15 +105,7 @@ def _with_vertices(source: Source, request: Request, pipes: ExitStack) -> Source
 
 def _rebuilt(graph: Graph, request: Request) -> Source:
     """A stored graph's edges, for options that make another graph of them."""
-    stored, ids, weighted = graph._stored, graph._ids, graph.weighted and not request.unweighted
-
-    def part(intake: Intake) -> list[Scanned]:
-        def add(group: Any) -> None:
-            src, dst, weights = arcs.list_arcs(stored, group, both_ways=bool(request.directed))
-            intake.add(Batch(ids.take(src), ids.take(dst), weights if weighted else None))
-
-        intake.bench.pool.each(add, arcs.row_groups(stored))
-        return add_batches([Batch(ids.all())], intake)
-
+    weighted = graph.weighted and not request.unweighted
     reading = replace(graph._reading, weights=graph._reading.weights if weighted else None)
-    return Source([part], lambda _: Shape(reading, graph.directed), stored.manifest.arcs)
+    shape = Shape(reading, graph.directed)
+    return arcs.relisted(graph._stored, shape, both_ways=bool(request.directed), ids=graph._ids)

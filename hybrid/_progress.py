@@ -1,53 +1,94 @@
-"""A line of progress on a terminal's standard error, for work that lasts."""
+"""A line of progress in a notebook or on a terminal's standard error, for work that lasts."""
 
+import contextvars
 import math
 import sys
 import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from html import escape
 from typing import Any, Self
 
 DELAY_SECONDS = 0.5
+REFRESH_SECONDS = 0.25
+
+Draw = Callable[[str, float | None, float], None]  # the text, the fraction done and the seconds
 
 
 class Progress:
+    """Only its own thread draws, so `show` costs nothing wherever it is called."""
+
     def __init__(self, text: str) -> None:
-        self._state: dict[str, Any] = {"description": text}
-        self._bar: Any = None
-        self._timer = threading.Timer(DELAY_SECONDS, self._appear)
+        self._state: tuple[str, float | None] = text, None
+        self._done = threading.Event()
+        self._thread: threading.Thread | None = None
 
     def __enter__(self) -> Self:
-        if sys.stderr is not None and sys.stderr.isatty():
-            self._timer.start()
+        shell = getattr(sys.modules.get("IPython"), "get_ipython", lambda: None)()
+        in_notebook = hasattr(shell, "kernel")
+        if in_notebook or (sys.stderr is not None and sys.stderr.isatty()):
+            context = contextvars.copy_context()  # it tells a kernel which cell this is
+            arguments = self._run, _in_notebook if in_notebook else _on_terminal
+            self._thread = threading.Thread(target=context.run, args=arguments, daemon=True)
+            self._thread.start()
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._timer.cancel()
-        if self._timer.ident:
-            self._timer.join()
-        if self._bar:
-            self._bar.stop()
+        self._done.set()
+        if self._thread:
+            self._thread.join()
 
     def show(self, text: str, fraction: float | None = None) -> None:
-        self._state = {"description": text}
-        if fraction is not None:
-            self._state |= {"completed": fraction, "total": 1}
-        if self._bar:
-            self._bar.update(self._bar.task_ids[0], **self._state)
+        self._state = text, fraction
 
-    def _appear(self) -> None:
-        from rich import console, progress
+    def _run(self, bar: Callable[[], Any]) -> None:
+        started = time.monotonic()
+        if self._done.wait(DELAY_SECONDS):
+            return
+        with bar() as draw:
+            while not self._done.is_set():
+                draw(*self._state, time.monotonic() - started)
+                self._done.wait(REFRESH_SECONDS)
 
-        bar = progress.Progress(
-            progress.TextColumn("{task.description}", markup=False),
-            progress.BarColumn(),
-            progress.TimeElapsedColumn(),
-            console=console.Console(stderr=True),
-            transient=True,
-            refresh_per_second=4,
-            redirect_stdout=False,
-        )
-        bar.update(bar.add_task("", total=None), **self._state)
-        bar.start()
-        self._bar = bar
+
+@contextmanager
+def _on_terminal() -> Iterator[Draw]:
+    from rich import console, progress
+
+    bar = progress.Progress(
+        progress.TextColumn("{task.description}", markup=False),
+        progress.BarColumn(),
+        progress.TimeElapsedColumn(),
+        console=console.Console(stderr=True),
+        transient=True,
+        auto_refresh=False,
+        redirect_stdout=False,
+    )
+    task = bar.add_task("", total=None)
+
+    def draw(text: str, fraction: float | None, seconds: float) -> None:
+        total = None if fraction is None else 1
+        bar.update(task, description=text, completed=fraction, total=total, refresh=True)
+
+    with bar:
+        yield draw
+
+
+@contextmanager
+def _in_notebook() -> Iterator[Draw]:
+    """Plain HTML needs no widgets. It is emptied, as clearing would take the cell's prints."""
+    handle = sys.modules["IPython.display"].display({"text/html": ""}, raw=True, display_id=True)
+
+    def draw(text: str, fraction: float | None, seconds: float) -> None:
+        value = "" if fraction is None else f' value="{fraction:.3f}"'
+        line = f"<progress{value}></progress> {escape(text)} ({seconds:.0f} s)"
+        handle.update({"text/html": line}, raw=True)
+
+    try:
+        yield draw
+    finally:
+        handle.update({"text/html": ""}, raw=True)
 
 
 def fraction_done(iteration: int, limit: int, residual: float, tolerance: float | None) -> float:

@@ -1,7 +1,8 @@
 """`gimv.Result`."""
 
 import os
-from functools import cached_property
+from collections.abc import Callable
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -9,12 +10,14 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gimv import _checks, _output
+from gimv import _checks, _counting, _html, _output, _pictures, _plots
 from gimv._ids import Ids
-from gimv.scheduler.report import Report
+from gimv._report import Report
 from gimv.tasks.arrays import HostArray
 from gimv.tasks.edges import NO_VERTEX
 from gimv.tasks.errors import InputError, RunError
+
+PARTITION_ROWS = 1 << 22  # about 100 MB
 
 
 class Result:
@@ -34,6 +37,32 @@ class Result:
 
     def to_pandas(self) -> pd.DataFrame:
         return self.to_arrow().to_pandas()
+
+    def to_numpy(self, column: str | None = None) -> HostArray:
+        """One column, or a structured array of them all. Text ids are Python strings.
+
+        Distances and predecessors are masked where they are empty, so integers stay integers.
+        """
+        table = self.to_arrow()
+        if column is not None:
+            _checks.choice("column", column, table.column_names)
+            return self._array(table, column)
+        columns = {name: self._array(table, name) for name in table.column_names}
+        masked = any(map(np.ma.isMaskedArray, columns.values()))
+        fields = [(name, each.dtype) for name, each in columns.items()]
+        rows: HostArray = (np.ma.empty if masked else np.empty)(len(table), fields)
+        for name, values in columns.items():
+            rows[name] = values
+        return rows
+
+    def to_dask(self, *, npartitions: int | None = None) -> Any:
+        """`to_pandas` as a Dask DataFrame, by default with about four million rows a partition."""
+        import dask.dataframe as dd
+
+        if npartitions is None:
+            npartitions = len(self) // PARTITION_ROWS + 1
+        _checks.count("npartitions", npartitions, 1)
+        return dd.from_pandas(self.to_pandas(), npartitions=int(npartitions))
 
     def top(self, k: int = 10) -> pd.DataFrame:
         """The ``k`` highest scores, furthest vertices, or largest groups with their ``size``."""
@@ -64,8 +93,41 @@ class Result:
         else:
             raise InputError(f"a result of {self._column} has no output format {output_format!r}")
 
+    def plot(
+        self, path: str | os.PathLike[str] | None = None, *, kind: str | None = None, ax: Any = None
+    ) -> Any:
+        """Draw how the values are distributed. It needs no display.
+
+        Parameters
+        ----------
+        path
+            A ``.png``, ``.svg`` or ``.pdf`` file to write, whole or not at all.
+        kind
+            Another picture: a column's name, ``"convergence"`` or ``"split"``; for PageRank
+            ``"degree"``, and for radii ``"neighbourhood"``.
+        ax
+            Matplotlib axes to draw on.
+
+        Returns
+        -------
+        None with ``path``, or else ``ax``, or else a new figure that a notebook shows.
+        """
+        picture = _plots.choose(self._pictures() | self.report._pictures(), kind)
+        return _plots.draw([picture], path, ax)
+
     def __repr__(self) -> str:
         return f"<gimv.Result: {self._describe()}>"
+
+    def _repr_html_(self) -> str:
+        return _html.of_result(self)
+
+    def _pictures(self) -> dict[str, _plots.Picture]:
+        """By kind, with the natural one first."""
+        return {self._column: partial(_pictures.distribution, self._values, self._column)}
+
+    def _array(self, table: pa.Table, name: str) -> HostArray:
+        values: HostArray = np.require(table[name].to_numpy(), requirements="W")
+        return values
 
     def _describe(self) -> str:
         report = self.report
@@ -103,13 +165,27 @@ class Columns(Result):
     def _describe(self) -> str:
         return self._summary or super()._describe()
 
+    def _pictures(self) -> dict[str, _plots.Picture]:
+        return super()._pictures() | {
+            name: partial(_pictures.distribution, values, name)
+            for name, values in self._columns.items()
+        }
+
 
 class Listing(Result):
     """Rows that are not one for each vertex. `top` goes by the column ``key``."""
 
-    def __init__(self, table: pa.Table, key: str, report: Report, summary: str) -> None:
+    def __init__(
+        self,
+        table: pa.Table,
+        key: str,
+        report: Report,
+        summary: str,
+        picture: Callable[[pa.Table, Any], None],
+    ) -> None:
         super().__init__(Ids(range(len(table))), key, table[key].to_numpy(), report)
         self._table = table
+        self._picture = picture
         self._summary = summary
 
     def to_arrow(self) -> pa.Table:
@@ -121,19 +197,44 @@ class Listing(Result):
     def _describe(self) -> str:
         return self._summary
 
+    def _pictures(self) -> dict[str, _plots.Picture]:
+        return {self._column: partial(self._picture, self._table)}
+
 
 class Labels(Result):
     """The values are ranks of ids, and name groups."""
 
+    @cached_property
+    def _groups(self) -> tuple[HostArray, HostArray]:
+        """Their labels, ascending, and their sizes."""
+        return _counting.occurrences(self._values)
+
     def top(self, k: int = 10) -> pd.DataFrame:
-        sizes = np.bincount(self._values)
-        ranks = largest(sizes, k)
-        ranks = ranks[sizes[ranks] > 0]
-        return pa.table({self._column: self._ids.take(ranks), "size": sizes[ranks]}).to_pandas()
+        labels, sizes = self._groups
+        chosen = largest(sizes, k)
+        named = self._ids.take(labels[chosen])
+        return pa.table({self._column: named, "size": sizes[chosen]}).to_pandas()
+
+    def largest(self, k: int = 1) -> HostArray:
+        """For each row, whether it is in one of the ``k`` groups of `top`."""
+        labels, sizes = self._groups
+        wanted = np.zeros(len(self), np.bool_)
+        wanted[labels[largest(sizes, k)]] = True
+        return wanted[self._values]
+
+    def _pictures(self) -> dict[str, _plots.Picture]:
+        return {
+            self._column: lambda ax: _pictures.frequencies(
+                self._groups[1], f"{self._column} size", self._several, ax
+            )
+        }
+
+    @property
+    def _several(self) -> str:
+        return f"{self._column}s".replace("ys", "ies")
 
     def _describe(self) -> str:
-        groups = np.count_nonzero(np.bincount(self._values))
-        several = f"{self._column}s".replace("ys", "ies")
+        groups, several = len(self._groups[0]), self._several
         return f"{groups:,} {self._column if groups == 1 else several} among {len(self):,} vertices"
 
     def _shown(self, values: HostArray) -> Any:
@@ -171,6 +272,21 @@ class Distances(Result):
         reached = np.flatnonzero(~self._unreached)
         ranks = reached[largest(self._values[reached].astype(self.report.dtype), k)]
         return _with_nullable_integers(self._rows(self._ids.take(ranks), ranks))
+
+    def _pictures(self) -> dict[str, _plots.Picture]:
+        def draw(ax: Any) -> None:
+            reached = self._values[~self._unreached]
+            _pictures.distances(reached, len(self), self.report.levels is not None, ax)
+
+        return {"distance": draw}
+
+    def _array(self, table: pa.Table, name: str) -> HostArray:
+        if name == "vertex":
+            return super()._array(table, name)
+        column = table[name]
+        filled = column.fill_null(-1) if pa.types.is_integer(column.type) else column
+        values = np.require(filled.to_numpy(), requirements="W")
+        return np.ma.masked_array(values, np.array(column.is_null()))
 
     def _rows(self, ids: pa.Array, ranks: slice | HostArray) -> pa.Table:
         parents = self._parents[ranks]

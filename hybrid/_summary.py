@@ -2,11 +2,12 @@
 
 from typing import Any
 
-import pandas as pd
 from dask.utils import format_time
 
 from gimv._graph import Graph
 from gimv._result import Result
+from gimv._text import cell
+from gimv._text import printable as printable
 
 
 def summarize(name: str, graph: Graph, result: Result) -> str:
@@ -14,7 +15,7 @@ def summarize(name: str, graph: Graph, result: Result) -> str:
     seconds = report.seconds
     shares = report.epochs[-1].shares if report.epochs else {}
     working = ", ".join(f"{worker} {share:.0%}" for worker, share in shares.items() if share)
-    cells = [[str(column), *map(_cell, top[column].tolist())] for column in top.columns]
+    cells = [[str(column), *map(cell, top[column].tolist())] for column in top.columns]
     widths = [max(map(len, column)) for column in cells]
     rows = ["  ".join(map(str.rjust, row, widths)) for row in zip(*cells, strict=True)]
     return "\n".join(
@@ -51,14 +52,3 @@ def describe(name: str, facts: dict[str, Any]) -> str:
     }
     lines = [*rows.items(), *(("note", note) for note in facts["notes"])]
     return "\n".join(map(printable, [name, *(f"  {label:<11} {value}" for label, value in lines)]))
-
-
-def printable(text: str) -> str:
-    """Users' text must not reach a terminal as control sequences."""
-    return "".join(each if each.isprintable() else repr(each)[1:-1] for each in text)
-
-
-def _cell(value: object) -> str:
-    if pd.isna(value):
-        return ""
-    return f"{value:.6g}" if isinstance(value, float) else printable(str(value))

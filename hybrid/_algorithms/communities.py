@@ -6,12 +6,12 @@ from typing import Any
 from gimv import _checks, _engine
 from gimv._cluster import Cluster
 from gimv._read import as_graph
-from gimv._result import Labels, Result
+from gimv._result import Labels
 from gimv.tasks.plan import Stopping
 from gimv.tasks.traversal.communities import CommunitySpec
 
 
-def communities(graph: Any, *, iterations: int = 10, cluster: Cluster | None = None) -> Result:
+def communities(graph: Any, *, iterations: int = 10, cluster: Cluster | None = None) -> Labels:
     """Label propagation as LDBC Graphalytics defines it, which always gives the same answer.
 
     Each vertex starts with its id. In each of ``iterations``, all take the commonest label among

@@ -6,19 +6,19 @@ from typing import Any
 from gimv import _engine
 from gimv._cluster import Cluster
 from gimv._read import as_graph
-from gimv._result import Labels, Result
+from gimv._result import Labels
 from gimv.tasks.forest_job import ITERATIONS, ForestSpec
 from gimv.tasks.job import Spec
 from gimv.tasks.plan import Stopping
 from gimv.tasks.traversal.scc import SccSpec
 
 
-def components(graph: Any, *, strong: bool = False, cluster: Cluster | None = None) -> Result:
+def components(graph: Any, *, strong: bool = False, cluster: Cluster | None = None) -> Labels:
     """Label each vertex with the smallest id in its component.
 
     ``graph`` is a `Graph`, or anything that `read` takes. Direction is ignored, unless ``strong``
     asks for the components in which every vertex reaches every other. The result has the columns
-    ``vertex`` and ``component``.
+    ``vertex`` and ``component``, and its ``largest()`` is a mask for `Graph.subgraph`.
 
     Examples
     --------

@@ -1,18 +1,29 @@
 """Degrees, which the stored graph's offsets already hold."""
 
 import time
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
+from gimv import _pictures, _plots
 from gimv._cluster import Cluster
 from gimv._graph import Graph
 from gimv._read import as_graph
+from gimv._report import Report
 from gimv._result import Columns, Listing, Result
-from gimv.scheduler.report import Report, Seconds
+from gimv.scheduler.report import Seconds
 from gimv.tasks.arrays import HostArray
 from gimv.tasks.degrees import count_ends
+
+
+class Degrees(Columns):
+    def _pictures(self) -> dict[str, _plots.Picture]:
+        return {
+            name: partial(_pictures.frequencies, self._columns[name], name, "vertices")
+            for name in ("degree", "in_degree", "out_degree")
+        }
 
 
 def degrees(graph: Any, *, distribution: bool = False, cluster: Cluster | None = None) -> Result:
@@ -40,7 +51,7 @@ def degrees(graph: Any, *, distribution: bool = False, cluster: Cluster | None =
     summary = f"degrees from {total.min():,} to {total.max():,}, with a mean of {total.mean():.4g}"
     if not distribution:
         columns = {"in_degree": entering, "out_degree": leaving, "degree": total}
-        return Columns(graph._ids, columns, "degree", report, summary)
+        return Degrees(graph._ids, columns, "degree", report, summary)
     counts = np.array(
         [np.bincount(each, minlength=total.max() + 1) for each in (entering, leaving, total)]
     )
@@ -48,7 +59,7 @@ def degrees(graph: Any, *, distribution: bool = False, cluster: Cluster | None =
     table = pa.table(
         [found, *counts[:, found]], ["degree", "in_vertices", "out_vertices", "vertices"]
     )
-    return Listing(table, "vertices", report, summary)
+    return Listing(table, "vertices", report, summary, _pictures.degree_table)
 
 
 def ends_of(graph: Graph) -> tuple[HostArray, HostArray, HostArray]:

@@ -3,16 +3,20 @@
 import os
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from gimv import _checks, _engine
+from gimv import _checks, _engine, _pictures, _plots
 from gimv._cluster import Cluster
 from gimv._graph import Graph
+from gimv._in_degrees import InDegrees
 from gimv._personalization import restart_distribution
 from gimv._read import as_graph
+from gimv._report import Report
 from gimv._result import ConvergenceError, Result
+from gimv.tasks.arrays import HostArray
 from gimv.tasks.errors import InputError
 from gimv.tasks.plan import Stopping
 from gimv.tasks.program import GraphArray, SparseArray, SweepProgram
@@ -21,6 +25,16 @@ from gimv.tasks.traversal.push import PushSpec
 FLOAT32_TOL = 1e-6  # the least tolerance that float32's rounding usually lets a run reach
 # Beyond these and their inverses, a score over a total weight can leave the range of the type.
 FLOAT32_WEIGHTS, FLOAT64_WEIGHTS = 1e18, 1e290
+
+
+class Ranks(Result):
+    def __init__(self, graph: Graph, scores: HostArray, report: Report) -> None:
+        super().__init__(graph._ids, "pagerank", scores, report)
+        self._degrees = InDegrees(graph)
+
+    def _pictures(self) -> dict[str, _plots.Picture]:
+        against = partial(_pictures.against_degree, self._values, self._degrees)
+        return {**super()._pictures(), "degree": against}
 
 
 def pagerank(
@@ -116,7 +130,7 @@ def pagerank(
             may_widen=not chosen,
             cluster=cluster,
         )
-    result = Result(graph._ids, "pagerank", scores[:, 0], report)
+    result = Ranks(graph, scores[:, 0], report)
     if iterations is None and not report.converged:
         raise ConvergenceError(result, tol)
     return result

@@ -1,16 +1,17 @@
 """Radii and diameters. `gimv.tasks.traversal.radius` explains the method."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from gimv import _engine
+from gimv import _engine, _pictures, _plots
 from gimv._cluster import Cluster
 from gimv._ids import Ids
 from gimv._read import as_graph
+from gimv._report import Report
 from gimv._result import Columns
-from gimv.scheduler.report import Report
 from gimv.tasks.arrays import HostArray
 from gimv.tasks.plan import Stopping
 from gimv.tasks.traversal.radius import EFFECTIVE, STANDARD_ERROR, RadiusSpec
@@ -38,6 +39,10 @@ class Radii(Columns):
             "effective_radius": values.view(np.float32)[:, 1],
         }
         super().__init__(ids, columns, "radius", replace(report, dtype="int64"), summary)
+
+    def _pictures(self) -> dict[str, _plots.Picture]:
+        hops = partial(_pictures.neighbourhood, self.neighbourhood, self.effective_diameter)
+        return {**super()._pictures(), "neighbourhood": hops}
 
 
 def radius(graph: Any, *, exact: bool = False, cluster: Cluster | None = None) -> Radii:

@@ -8,12 +8,13 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from gimv import _checks, _engine
+from gimv import _checks, _engine, _pictures
 from gimv._algorithms.pagerank import FLOAT32_TOL, needs_float64
 from gimv._cluster import Cluster
 from gimv._read import as_graph
+from gimv._report import Report
 from gimv._result import ConvergenceError, Listing, Result, largest
-from gimv.scheduler.report import Report, joined
+from gimv.scheduler.report import joined
 from gimv.tasks.arrays import HostArray
 from gimv.tasks.expression import select
 from gimv.tasks.program import Function, GraphArray, SparseArray, SweepProgram
@@ -83,7 +84,8 @@ def rwr(
         {"source": graph._ids.take(starts), "vertex": graph._ids.take(ends), "score": values}
     )
     summary = f"walks from {len(sources):,} source{'s' * (len(sources) > 1)}"
-    result = Listing(table, "score", replace(joined(reports), dtype=values.dtype.name), summary)
+    report = Report._of(replace(joined(reports), dtype=values.dtype.name))
+    result = Listing(table, "score", report, summary, _pictures.walks)
     if not result.report.converged:
         raise ConvergenceError(result, tol)
     return result

@@ -1,11 +1,13 @@
 """A built graph's edges again, in order of id: for writing it out, or building it another way."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
+from gimv._formats.source import Scanned, Shape, Source, add_batches
+from gimv._ids import Ids
 from gimv.tasks.arrays import HostArray, Span, chunks, cut_rows
-from gimv.tasks.building.shards import Batch
+from gimv.tasks.building.shards import Batch, Intake
 from gimv.tasks.store import StoredGraph
 
 BATCH_ARCS = 1 << 17
@@ -45,3 +47,43 @@ def list_arcs(
         return Batch(src, keys & 0xFFFFFFFF)
     order = keys.argsort()
     return Batch(src, dst[order].astype(np.int64), weights[arcs[order]])
+
+
+def relisted(
+    graph: StoredGraph,
+    shape: Shape,
+    change: Callable[[Batch], Batch] = lambda batch: batch,
+    *,
+    both_ways: bool,
+    ids: Ids | None = None,
+    among: HostArray | None = None,
+) -> Source:
+    """The input of another graph: the edges between the vertices of the mask ``among``, or all.
+
+    ``change`` gets them by rank. With ``ids`` they are then named, and isolated vertices are kept.
+    """
+
+    def add(intake: Intake, group: tuple[int, HostArray, HostArray]) -> None:
+        first, starts, degrees = group
+        if among is not None:
+            degrees = degrees * among[first : first + len(degrees)]
+        batch = list_arcs(graph, (first, starts, degrees), both_ways=both_ways)
+        if among is not None:
+            kept = among[batch.dst]
+            batch = Batch(*(None if column is None else column[kept] for column in batch))
+        src, dst, weights = change(batch)
+        if ids is not None:
+            src, dst = ids.take(src), ids.take(dst)
+        intake.add(Batch(src, dst, weights if shape.reading.weights else None))
+
+    def part(intake: Intake) -> list[Scanned]:
+        intake.bench.pool.each(lambda group: add(intake, group), row_groups(graph))
+        if ids is None:
+            return []
+        vertices = ids.all() if among is None else ids.take(np.flatnonzero(among))
+        return add_batches([Batch(vertices)], intake)
+
+    count = graph.manifest.arcs
+    if among is not None:
+        count = sum(int(degrees @ among[ranks.slice]) for ranks, _, degrees in out_degrees(graph))
+    return Source([part], lambda _: shape, count)

@@ -1,0 +1,73 @@
+"""The ways in which a user may choose some of a graph's vertices."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from gimv._formats.columns import to_ids
+from gimv._formats.values import BadValueError
+from gimv._ids import Ids
+from gimv.tasks.arrays import HostArray
+from gimv.tasks.errors import InputError
+
+
+def mask_of(given: Any, ids: Ids) -> HostArray:
+    """By rank, whether each vertex is chosen."""
+    series, mask = _series(given), np.zeros(len(ids), np.bool_)
+    if pd.api.types.infer_dtype(series) != "boolean":
+        mask[_ranks(series, ids)] = True
+    else:
+        flags = series.astype("boolean").to_numpy(np.bool_, na_value=False)
+        if _holds_ids(series.index, ids):
+            mask[_ranks(series.index.to_series(), ids)[flags]] = True
+        elif len(flags) == len(ids):
+            mask[series.index[flags]] = True
+        else:
+            raise InputError(
+                f"a mask needs a value for each of the {len(ids):,} vertices, and has "
+                f"{len(flags):,}; or give ids, or a Series whose index is named vertex"
+            )
+    if not mask.any():
+        raise InputError("no vertex is chosen, and a graph needs at least one")
+    return mask
+
+
+def _series(given: Any) -> pd.Series:
+    if hasattr(given, "__dask_graph__"):
+        given = given.compute()
+    if isinstance(given, pd.DataFrame) and "vertex" in given:
+        given = given["vertex"]
+    if isinstance(given, pd.Series):
+        return given
+    if isinstance(given, np.ma.MaskedArray) and given.ndim == 1:
+        return pd.Series(given.filled(False) if given.dtype == np.bool_ else given.compressed())
+    if isinstance(given, pa.Array | pa.ChunkedArray):
+        return given.to_pandas()
+    listing = isinstance(given, Iterable) and not isinstance(given, str | bytes | Mapping)
+    if not listing or getattr(given, "ndim", 1) != 1:
+        raise InputError(
+            "vertices must be a list of ids, a mask, a pandas Series or a DataFrame with a vertex "
+            f"column, not this {type(given).__name__}"
+        )
+    if isinstance(given, np.ndarray) and given.dtype.names:
+        raise InputError("vertices must be one column, and this array has several")
+    return pd.Series(given if isinstance(given, np.ndarray | pd.Index | range) else list(given))
+
+
+def _holds_ids(index: pd.Index, ids: Ids) -> bool:
+    """Or else row numbers, as in a frame from `Result.to_pandas`, however it has been sorted."""
+    if index.name is not None or not pd.api.types.is_integer_dtype(index):
+        return True
+    if isinstance(index, pd.RangeIndex) and (index.start, index.step) == (0, 1):
+        return False
+    return not (index.is_unique and index.min() >= 0 and index.max() < len(ids))
+
+
+def _ranks(series: pd.Series, ids: Ids) -> HostArray:
+    try:
+        return ids.ranks(to_ids(series, "vertex"), "the subgraph")
+    except BadValueError as error:
+        raise InputError(f"vertices, item {error.row}: {error.cause}") from None
