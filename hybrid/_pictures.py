@@ -16,6 +16,7 @@ from gimv.tasks.arrays import HostArray
 
 BINS = 60
 SKEWED = 30  # a greater ratio between the ends of an axis makes it logarithmic
+SKEWED_COUNTS = 300  # the same for counts, whose shape is better seen plain
 MOST_LEVELS = 2000  # drawn one by one
 MOST_NAMES = 10  # in a legend: the colours repeat after that
 MOST_MARKS = 2000  # more are drawn as pixels, even in SVG and PDF
@@ -146,8 +147,9 @@ def _frequencies(values: HostArray, counts: HostArray, name: str, things: str, a
         values, counts = values[1:], counts[1:]
     ax.plot(values, counts, "o", markersize=4, rasterized=len(values) > MOST_MARKS)
     _scale(ax, "x", log=log, whole=True)
-    _scale(ax, "y", log=counts.max() > SKEWED, whole=True)
-    _label(ax, f"Distribution of {name}{note}", name, things)
+    _scale(ax, "y", log=counts.max() > SKEWED_COUNTS, whole=True)
+    ax.grid(alpha=0.3)
+    _label(ax, f"Distribution of {name}, up to {values[-1]:,}{note}", name, things)
 
 
 def _histogram(values: HostArray, bins: Bins, ax: Any) -> int:
@@ -155,7 +157,9 @@ def _histogram(values: HostArray, bins: Bins, ax: Any) -> int:
     counts = histogram((values, bins))
     ax.stairs(counts, bins.edges, fill=True)
     _scale(ax, "x", log=bins.log, whole=values.dtype.kind in "iu")
-    _scale(ax, "y", log=(log := counts.max() > SKEWED * counts[counts > 0].min()), whole=True)
+    _scale(
+        ax, "y", log=(log := counts.max() > SKEWED_COUNTS * counts[counts > 0].min()), whole=True
+    )
     if log:
         ax.set_ylim(bottom=0.5)  # so that a bin of one vertex has a height
     return int(counts.sum())
