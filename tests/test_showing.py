@@ -11,7 +11,7 @@ import networkx as nx
 import numpy as np
 import pandas as pd
 import pytest
-from support import table
+from support import table, until
 
 import gimv
 from gimv import _html, _in_degrees, _plots
@@ -118,7 +118,7 @@ def test_degree_against_pagerank_outlives_the_graph(copied, monkeypatch):
     del graph
     gc.collect()
     assert gone() is None
-    assert not folder.exists()
+    until(lambda: not folder.exists())
     [mesh] = ranks.plot(kind="degree").axes[0].collections
     corners, degrees = mesh.get_coordinates(), [oracle.in_degree[each] for each in range(501)]
     bins = corners[:, 0, 1], corners[0, :, 0]
