@@ -42,9 +42,10 @@ def main(count=100_000_000):
     with tempfile.TemporaryDirectory() as folder:
         gimv.degrees("grid:2").plot(f"{folder}/warm.png")
         for name, result, kind in cases(int(count)):
-            started = time.perf_counter()
+            started, used = time.perf_counter(), time.process_time()
             result.plot(f"{folder}/plot.png", kind=kind)
-            print(f"| {name} | {time.perf_counter() - started:.1f} s |", flush=True)
+            elapsed, used = time.perf_counter() - started, time.process_time() - used
+            print(f"| {name} | {used:.1f} s of CPU | {elapsed:.1f} s elapsed |", flush=True)
 
 
 if __name__ == "__main__":

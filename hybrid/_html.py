@@ -10,7 +10,7 @@ from dask.utils import format_bytes, format_time
 from gimv._text import cell, printable, shortened
 from gimv.scheduler.patience import in_time
 from gimv.scheduler.report import Report
-from gimv.scheduler.session import Session
+from gimv.scheduler.session import Session, threads_for
 from gimv.tasks.errors import GimvError
 
 if TYPE_CHECKING:
@@ -40,7 +40,7 @@ def of_result(result: "Result") -> str:
     top, seconds = result.top(TOP_ROWS), result.report.seconds
     rows = zip(*(map(cell, top[column].tolist()) for column in top.columns), strict=True)
     took = format_time(seconds.prepare + seconds.compute)
-    note = f"top({TOP_ROWS}) of {len(result):,} rows. The run took {took}."
+    note = f"These rows are top({TOP_ROWS}). The run took {took}."
     return _card("Result", result._describe(), _table(list(top.columns), rows), _note(note))
 
 
@@ -92,8 +92,10 @@ def _workers(session: Session) -> str:
             time.sleep(0.02)
     except (OSError, GimvError):
         return _note("The scheduler gives no answer.")
-    rows = [[each.name, each.kind, str(each.cores), each.address] for each in workers]
-    table = _table(["worker", "kind", "cores", "address"], rows)
+    rows = [
+        [each.name, each.kind, str(threads_for(each, workers)), each.address] for each in workers
+    ]
+    table = _table(["worker", "kind", "threads", "address"], rows)
     if (others := listed - len(workers)) > 0:
         return table + _note(f"Workers that are starting, busy or not used: {others}.")
     return table or _note("It has no workers.")
@@ -120,7 +122,7 @@ def _table(heads: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
 
     if not (shown := list(rows)):
         return ""
-    if len(shown) > MOST_ROWS:
+    if len(shown) > MOST_ROWS + 1:
         shown[MOST_ROWS // 2 : -MOST_ROWS // 2] = [["…"] * len(heads)]
     body = "".join(row("td", each) for each in shown)
     return (

@@ -1,7 +1,9 @@
 """The notebooks, and what gimv shows in a real kernel."""
 
+import json
 import re
 import sys
+from itertools import pairwise
 from pathlib import Path
 
 import nbformat
@@ -71,12 +73,12 @@ def test_first_analysis(tmp_path):
 
 @pytest.mark.extended
 def test_rebalancing(tmp_path):
-    moves = "[epoch.reason for epoch in report.epochs[1:]].count('rebalance')"
-    least = "min(epoch.shares['cpu-1'] for epoch in report.epochs)"
-    cells = execute("2-rebalancing", tmp_path, f"print({moves}, {least})")
-    moves, least = map(float, printed(cells[-1]).split())
-    assert moves >= 1
-    assert least < 0.5
+    cells = execute("2-rebalancing", tmp_path, "import json; print(json.dumps(report.to_dict()))")
+    epochs = json.loads(printed(cells[-1]))["epochs"]
+    assert any(
+        after["reason"] == "rebalance" and after["shares"]["cpu-1"] < before["shares"]["cpu-1"]
+        for before, after in pairwise(epochs)
+    )
     assert images(*cells) == 1
 
 

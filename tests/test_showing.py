@@ -199,3 +199,20 @@ def test_to_numpy_is_a_copy(ranks):
     assert ranks.to_numpy()["pagerank"].sum() == pytest.approx(1, abs=1e-5)
     with pytest.raises(gimv.InputError, match="column must be vertex or pagerank"):
         ranks.to_numpy("score")
+
+
+def test_a_graph_that_another_host_built(client, hire):
+    hire(far="elsewhere")
+    with gimv.Cluster(client):
+        graph = gimv.read("rmat:15")
+        ranks, late = gimv.pagerank(graph), gimv.pagerank(graph)
+        assert graph._origin.local is None
+        [mesh] = ranks.plot(kind="degree").axes[0].collections
+        connected = gimv.degrees(graph).to_numpy("degree") > 0
+        part = graph.subgraph(connected)
+        assert mesh.get_array().sum() == connected.sum() == part.vertices
+        assert part.edges == graph.edges
+        del graph
+        gc.collect()
+        with pytest.raises(gimv.InputError, match="went with the graph"):
+            late.plot(kind="degree")
