@@ -75,5 +75,7 @@ def variants(algorithms: tuple[str, ...]) -> dict[str, list[str]]:
     """The algorithms, by the form of the graph that they need."""
     found: dict[str, list[str]] = {}
     for each in algorithms:
-        found.setdefault({"sssp": "weighted", "scc": "directed"}.get(each, "plain"), []).append(each)
+        found.setdefault({"sssp": "weighted", "scc": "directed"}.get(each, "plain"), []).append(
+            each
+        )
     return found

@@ -20,7 +20,10 @@ SECONDS = click.FloatRange(0, 86400, min_open=True)
 @click.argument("graphs", nargs=-1)
 @click.option("--full", is_flag=True, help="Every algorithm, tool and measure, on a larger suite.")
 @click.option(
-    "--graphs", "folder", metavar="DIR", help="The full suite's real graphs.  [default: GIMV_GRAPHS]"
+    "--graphs",
+    "folder",
+    metavar="DIR",
+    help="The full suite's real graphs.  [default: GIMV_GRAPHS]",
 )
 @click.option(
     "--algorithm", "algorithms", type=click.Choice(ALGORITHMS), multiple=True, help="Repeatable."

@@ -54,6 +54,7 @@ class Bench:
         self._own: Server | None = None
         self._others: dict[str, Server] = {}
         self._too_large: dict[tuple[str, str, str], tuple[int, str]] = {}
+        self._warmed: set[str] = set()
         self._name = self._source = self._variant = ""
         self._loaded: tuple[Facts, float, str] | None = None
 
@@ -270,6 +271,8 @@ class Bench:
             self._setup("write_text", text)
         except ContenderError as error:
             raise RunError(f"cannot write {self._name} as text: {error}") from None
+        if self._setup("has_gpu"):  # on a larger graph, auto may use other kernels
+            self._warmed.discard("gimv")
         entered: list[tuple[Row, Repeat | None]] = []
         for name in ("gimv", *self._settings.against):
             row = Row(name, "process", "pagerank", facts.arcs)
@@ -296,6 +299,9 @@ class Bench:
             file = {"path": str(text), "out": str(out), "threads": _threads(row.name)}
             file |= {"directed": facts.directed, "has_loops": facts.self_loops > 0}
             arguments = ["-m", "gimv._bench.serve", row.name, json.dumps(file)]
+        if row.name not in self._warmed and (row.name == "gimv" or TOOLS[row.name].gpu):
+            process.run(arguments, self._settings.timeout)  # kernels compile once for a machine
+            self._warmed.add(row.name)
         out.unlink(missing_ok=True)
         seconds, peak = process.run(arguments, self._settings.timeout)
         row.peak_bytes = max(row.peak_bytes or 0, peak) or None

@@ -37,7 +37,13 @@ summary. A ring marks an interpolated crossover. Graphs named rmat, uniform and 
 def read(path: str) -> Results:
     try:
         results: Results = json.loads(Path(path).read_bytes())
-        "".join([*_machine(results["machine"]), *_details(results), *_table(_summary(results["graphs"]))])
+        "".join(
+            [
+                *_machine(results["machine"]),
+                *_details(results),
+                *_table(_summary(results["graphs"])),
+            ]
+        )
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from None
     except (ValueError, LookupError, TypeError, AttributeError) as error:
@@ -86,7 +92,9 @@ def _machine(machine: dict[str, Any]) -> Iterator[str]:
 
 
 def _by_measure(entry: dict[str, Any]) -> dict[str, list[dict[str, Any]]]:
-    found = {each: [row for row in entry["rows"] if row["algorithm"] == each] for each in ALGORITHMS}
+    found = {
+        each: [row for row in entry["rows"] if row["algorithm"] == each] for each in ALGORITHMS
+    }
     return {**found, "file": entry["file"]}
 
 
@@ -97,7 +105,9 @@ def _summary(entries: list[dict[str, Any]]) -> Table:
         if not ranked:
             return ""
         least, winner = ranked[0]
-        rivals = [each for each in ranked if each[1].startswith("gimv") != winner.startswith("gimv")]
+        rivals = [
+            each for each in ranked if each[1].startswith("gimv") != winner.startswith("gimv")
+        ]
         if not rivals:
             return f"{winner}, alone"
         return f"{winner}, {number(rivals[0][0] / least)}\N{MULTIPLICATION SIGN} {rivals[0][1]}"
@@ -116,7 +126,7 @@ def _details(run: Results) -> Iterator[str]:
         size = f"{entry['vertices']:,} vertices, {entry['edges']:,} edges, {kind}"
         yield f"<details><summary><b>{_text(entry['graph'])}</b>: {size}</summary>"
         settings = (
-            f"gimv loaded it in {entry['load']:.2f} s. PageRank ran {run['iterations']} iterations. "
+            f"Loaded in {entry['load']:.2f} s. PageRank ran {run['iterations']} iterations. "
             f"Up to {run['repeats']} runs were timed, with a time-out of {run['timeout']:g} s."
         )
         yield f"<p>{_text(settings)}</p>"
@@ -133,7 +143,9 @@ def _details(run: Results) -> Iterator[str]:
 def _table(table: Table) -> Iterator[str]:
     def line(tag: str, row: dict[str, str]) -> str:
         kinds = {key: ' class="words"' * (key in tables.WORDS) for key in table.columns}
-        return "<tr>" + "".join(f"<{tag}{kinds[k]}>{_text(row[k])}</{tag}>" for k in kinds) + "</tr>"
+        return (
+            "<tr>" + "".join(f"<{tag}{kinds[k]}>{_text(row[k])}</{tag}>" for k in kinds) + "</tr>"
+        )
 
     yield "<div><table>" + line("th", {key: key for key in table.columns})
     yield from (line("td", row) for row in table.rows)

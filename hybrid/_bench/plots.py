@@ -139,7 +139,7 @@ _RING: dict[str, Any] = {"marker": "o", "ms": 11, "mfc": "none", "color": "black
 
 
 def _lines(ax: Any, series: Series) -> bool:
-    """Rings mark where gimv's fastest way meets each other tool, and where its GPU meets its CPU."""
+    """Rings mark where gimv's fastest way meets each tool, and where its GPU meets its CPU."""
     fastest: dict[int, float] = {}
     for name, line in series.items():
         sizes = sorted(line)
@@ -181,7 +181,10 @@ def _repay(entries: list[Entry]) -> Figure | None:
     tools = [(e, {r["against"]: r for r in e["repay"] if r["against"] in TOOLS}) for e in entries]
     panels = {
         title: sorted(found, key=lambda each: each[0]["arcs"])
-        for title, graphs in {"a GPU against gimv's CPU": gpu, "gimv against each tool": tools}.items()
+        for title, graphs in {
+            "a GPU against gimv's CPU": gpu,
+            "gimv against each tool": tools,
+        }.items()
         if (found := [each for each in graphs if each[1]])
     }
     if not panels:
