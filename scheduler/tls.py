@@ -1,5 +1,7 @@
 """What gimv adds to Dask's TLS settings."""
 
+from collections.abc import Mapping
+from datetime import UTC, datetime, timedelta
 from importlib.util import find_spec
 
 import dask
@@ -8,6 +10,8 @@ from distributed import Security
 from gimv.tasks.errors import InputError
 
 ROLES = ("scheduler", "worker", "client")
+DAYS = 365
+_CLOCK_SKEW = timedelta(days=1)  # another host may be behind this one
 
 
 def is_required() -> bool:
@@ -40,9 +44,61 @@ def credentials() -> dict[str, str]:
             "Dask's configuration requires encryption, so the embedded cluster needs certificates: "
             f"install cryptography, or set {tls} for the scheduler, worker and client"
         )
-    made = Security.temporary()
-    return {f"{tls}.ca-file": made.tls_ca_file} | {
-        f"{tls}.{role}.{part}": getattr(made, f"tls_{role}_{part}")
+    return settings(issue(DAYS))
+
+
+def settings(files: Mapping[str, str]) -> dict[str, str]:
+    """Dask's settings, given the text or the path of each file that `issue` names."""
+    tls = "distributed.comm.tls"
+    return {f"{tls}.ca-file": files["ca.pem"]} | {
+        f"{tls}.{role}.{part}": files[f"{role}.{suffix}"]
         for role in ROLES
-        for part in ("cert", "key")
+        for part, suffix in (("cert", "pem"), ("key", "key"))
     }
+
+
+def issue(days: int) -> dict[str, str]:
+    """A new authority's certificate, and a certificate and key for each role, by file name.
+
+    Dask trusts whatever the authority signs, so its key is thrown away.
+    """
+    from cryptography import x509
+    from cryptography.hazmat.primitives import hashes
+    from cryptography.hazmat.primitives.asymmetric import ec
+    from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
+
+    now, files = datetime.now(UTC), {}
+    keys = {name: ec.generate_private_key(ec.SECP256R1()) for name in ("ca", *ROLES)}
+    issuer = x509.AuthorityKeyIdentifier.from_issuer_public_key(keys["ca"].public_key())
+    for name, key in keys.items():
+        is_authority = name == "ca"
+        usage = x509.KeyUsage(
+            digital_signature=not is_authority,
+            key_cert_sign=is_authority,
+            crl_sign=is_authority,
+            content_commitment=False,
+            key_encipherment=False,
+            data_encipherment=False,
+            key_agreement=False,
+            encipher_only=False,
+            decipher_only=False,
+        )
+        certificate = (
+            x509.CertificateBuilder()
+            .subject_name(x509.Name.from_rfc4514_string(f"CN=gimv-{name}"))
+            .issuer_name(x509.Name.from_rfc4514_string("CN=gimv-ca"))
+            .public_key(key.public_key())
+            .serial_number(x509.random_serial_number())
+            .not_valid_before(now - _CLOCK_SKEW)
+            .not_valid_after(now + timedelta(days))
+            .add_extension(x509.BasicConstraints(is_authority, 0 if is_authority else None), True)
+            .add_extension(usage, True)
+            .add_extension(x509.SubjectKeyIdentifier.from_public_key(key.public_key()), False)
+            .add_extension(issuer, False)
+            .sign(keys["ca"], hashes.SHA256())
+        )
+        files[f"{name}.pem"] = certificate.public_bytes(Encoding.PEM).decode()
+        if not is_authority:
+            private = key.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, NoEncryption())
+            files[f"{name}.key"] = private.decode()
+    return files

@@ -1,17 +1,21 @@
 """Clusters that require Dask's mutual TLS."""
 
+import errno
 import os
+import shutil
+import subprocess
 from contextlib import ExitStack
 
 import dask
 import numpy as np
 import pandas as pd
 import pytest
-from distributed import Client, LocalCluster, Security
+from distributed import Client, LocalCluster
 from everything import check_everything, ring_with_chords
 from support import dask_worker, distance, scipy_pagerank
 
 import gimv
+from gimv._certificates import write_certificates
 from gimv.scheduler import tls
 
 pytestmark = pytest.mark.extended
@@ -26,14 +30,7 @@ def as_environment(settings):
 
 @pytest.fixture(scope="module")
 def settings(tmp_path_factory):
-    """Dask makes the certificate, with the cryptography package."""
-    folder, made = tmp_path_factory.mktemp("tls"), Security.temporary()
-    (cert := folder / "cert.pem").write_text(made.tls_ca_file)
-    (key := folder / "key.pem").write_text(made.tls_client_key)
-    files = {"ca-file": cert}
-    for role in tls.ROLES:
-        files |= {f"{role}.cert": cert, f"{role}.key": key}
-    return REQUIRED | {f"distributed.comm.tls.{name}": str(path) for name, path in files.items()}
+    return write_certificates(tmp_path_factory.mktemp("tls") / "certificates")
 
 
 @pytest.fixture(scope="module")
@@ -77,10 +74,11 @@ def test_the_command(settings, address, edges, python, tmp_path):
     assert np.abs(found - scipy_pagerank(MATRIX, 5)).sum() < 2e-6
 
 
-@pytest.mark.parametrize("given", ["nothing", "authority", "plain address"])
-def test_a_client_with_no_certificate_is_refused(settings, address, python, given):
+@pytest.mark.parametrize("given", ["nothing", "authority", "plain address", "another's"])
+def test_a_client_with_no_certificate_is_refused(settings, address, python, tmp_path, given):
     authority = {key: path for key, path in settings.items() if key.endswith("ca-file")}
-    environment = {**os.environ, **as_environment(authority if given == "authority" else {})}
+    known = {"authority": authority, "another's": write_certificates(tmp_path / "b") | authority}
+    environment = {**os.environ, **as_environment(known.get(given, {}))}
     address = address.replace("tls:", "tcp:") if given == "plain address" else address
     done = python("-m", "gimv", "pagerank", "grid:3", "--scheduler", address, env=environment)
     assert done.returncode in (1, 2)
@@ -118,3 +116,68 @@ def test_a_client_is_told_which_setting_is_wrong(settings):
             tls.check_client(f"{scheme}://127.0.0.1:1")
     with dask.config.set(settings):
         tls.check_client("tls://127.0.0.1:1")
+
+
+def test_the_certificates_command_prints_settings_for_a_shell(python, tmp_path):
+    folder = tmp_path / "it's $HOME"
+    done = python("-m", "gimv", "certificates", folder.name, umask=0)
+    assert (done.returncode, done.stderr) == (0, "")
+    modes = {path.name: path.stat().st_mode & 0o777 for path in (folder, *folder.iterdir())}
+    assert modes == {folder.name: 0o700, "ca.pem": 0o644} | {
+        f"{role}.{suffix}": mode
+        for role in tls.ROLES
+        for suffix, mode in (("pem", 0o644), ("key", 0o600))
+    }
+    shell = subprocess.check_output(["sh", "-c", f"{done.stdout}env"], env={}, text=True)
+    environment = dict(line.split("=", 1) for line in shell.splitlines())
+    found = dask.config.collect_env(environment)
+    assert dask.config.get("distributed.comm.require-encryption", config=found) is True
+    key = dask.config.get("distributed.comm.tls.worker.key", config=found)
+    assert key == str(folder / "worker.key")
+
+
+@pytest.mark.skipif(not shutil.which("openssl"), reason="needs openssl")
+def test_openssl_accepts_the_certificates_until_they_expire(tmp_path):
+    write_certificates(tmp_path / "a", days=3)
+    for role in tls.ROLES:
+        path = tmp_path / "a" / f"{role}.pem"
+        verify = ["openssl", "verify", "-x509_strict", "-CAfile", path.with_stem("ca"), path]
+        subprocess.run(verify, check=True)
+        lasts = ["openssl", "x509", "-in", path, "-noout", "-checkend"]
+        assert [subprocess.call([*lasts, str(days * 86400)]) for days in (2, 4)] == [0, 1]
+
+
+def test_certificates_overwrite_nothing(tmp_path):
+    write_certificates(tmp_path / "folder")
+    (tmp_path / "file").write_text("mine")
+    (tmp_path / "link").symlink_to("nowhere")
+
+    def contents():
+        return {path: path.is_file() and path.read_text() for path in tmp_path.rglob("*")}
+
+    before = contents()
+    for name, days, why in [
+        ("folder", 1, "already exists"),
+        ("file", 1, "already exists"),
+        ("link", 1, "already exists"),
+        ("missing/folder", 1, "No such file"),
+        ("new", 0, "days must be"),
+        ("new", 10**9, "days must be"),
+    ]:
+        with pytest.raises(gimv.InputError, match=why):
+            write_certificates(tmp_path / name, days=days)
+    assert contents() == before
+
+
+def test_a_full_disk_leaves_no_certificates(tmp_path, monkeypatch):
+    written = []
+
+    def fsync(descriptor):
+        written.append(descriptor)
+        if len(written) == 4:
+            raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(os, "fsync", fsync)
+    with pytest.raises(gimv.InputError, match="No space left"):
+        write_certificates(tmp_path / "new")
+    assert list(tmp_path.iterdir()) == []
