@@ -3,9 +3,10 @@
 import json
 import os
 import sys
+import time
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from typing import Any, NoReturn
 
 import click
@@ -225,23 +226,46 @@ def doctor(as_json: bool, **options: Any) -> None:
 
 
 @contextmanager
-def _reading(name: str, options: dict[str, Any]) -> Iterator["gimv.Graph"]:
-    """Takes the options for input and running out of ``options``."""
+def _reading(
+    name: str, options: dict[str, Any], *, watched: bool = False, held: ExitStack | None = None
+) -> Iterator["gimv.Graph"]:
+    """Takes the options for input and running out of ``options``. ``held`` keeps the cluster."""
     reading, running = (
         {key: options.pop(key) for key in group if key in options} for group in (INPUT, RUNNING)
     )
-    with gimv.Cluster(**running, dashboard=False):
+    announced = watched and (held is not None or sys.stderr.isatty())
+    dashboard = announced or (watched and running["scheduler"] is not None)
+    with ExitStack() as stack:
+        cluster = (held or stack).enter_context(gimv.Cluster(**running, dashboard=dashboard))
+        if announced and (link := cluster.dashboard_link):
+            _say("dashboard", link)
+        elif held and running["scheduler"]:
+            raise gimv.InputError(
+                "--hold needs a scheduler that serves its dashboard, and has bokeh and gimv"
+            )
+        elif held:
+            raise gimv.InputError("--hold needs the dashboard: pip install bokeh")
         yield gimv.read(name, **reading)
 
 
 def _run(algorithm: str, name: str, options: dict[str, Any]) -> None:
     from gimv._checkpoint import kept_until_done
 
-    with kept_until_done():
-        _run_and_write(algorithm, name, options)
+    hold = options.pop("hold")
+    with ExitStack() as held:
+        with kept_until_done():
+            _run_and_write(algorithm, name, options, held if hold else None)
+        if hold:
+            sys.stdout.flush()
+            with suppress(KeyboardInterrupt):
+                _say("done", "the dashboard stays up until Ctrl-C")
+                while True:
+                    time.sleep(1)
 
 
-def _run_and_write(algorithm: str, name: str, options: dict[str, Any]) -> None:
+def _run_and_write(
+    algorithm: str, name: str, options: dict[str, Any], held: ExitStack | None
+) -> None:
     from gimv import _output, _summary
 
     writing = {key: options.pop(key) for key in OUTPUT}
@@ -251,7 +275,11 @@ def _run_and_write(algorithm: str, name: str, options: dict[str, Any]) -> None:
         (_output.check_writable if output_format else _output.check_table_path)(writing["output"])
     if writing["report"] is not None:
         _output.check_writable(writing["report"])
-    with _reading(name, options) as graph:
+    if writing["plot"] is not None:
+        from gimv._plots import check_path
+
+        check_path(writing["plot"])
+    with _reading(name, options, watched=True, held=held) as graph:
         try:
             result = getattr(gimv, algorithm)(graph, **options)
         except gimv.ConvergenceError as error:
@@ -262,6 +290,8 @@ def _run_and_write(algorithm: str, name: str, options: dict[str, Any]) -> None:
         click.echo(_summary.summarize(name, graph, result))
     else:
         result.write(writing["output"], raw_ids=writing["raw_ids"], output_format=output_format)
+    if writing["plot"] is not None:
+        result.plot(writing["plot"])
 
 
 def _write_json(value: Any, path: str | None) -> None:

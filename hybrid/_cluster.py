@@ -49,7 +49,8 @@ class Cluster:
     cpu_workers
         How many embedded CPU workers divide the cores. One is fastest.
     dashboard
-        Whether an embedded cluster serves Dask's dashboard, on loopback. It needs bokeh.
+        Whether to show runs on the gimv page of Dask's dashboard. An embedded cluster serves it
+        on loopback.
 
     Examples
     --------
@@ -80,10 +81,10 @@ class Cluster:
             options = replace(options, checkpoint=_checkpoint_folder(checkpoint))
         self._owns_client = scheduler is not None and not isinstance(scheduler, Client)
         if scheduler is None:
-            embedded = _embed(options, cpu_workers or 1, dashboard)
-            self._session = Session(embedded.client, options, embedded)
+            embedded = _embed(options, cpu_workers or 1)
+            self._session = Session(embedded.client, options, embedded, dashboard=dashboard)
         else:
-            self._session = Session(_connect(scheduler), options)
+            self._session = Session(_connect(scheduler), options, dashboard=dashboard)
         _opened.append(self)
         atexit.register(self.close)
 
@@ -91,6 +92,12 @@ class Cluster:
     def client(self) -> Client:
         """The Dask client. Its ``dashboard_link`` leads to the task stream."""
         return self._session.client
+
+    @property
+    def dashboard_link(self) -> str | None:
+        """The address of the gimv page. None if the scheduler lacks a dashboard, bokeh or gimv."""
+        feed = self._session.feed
+        return feed.link() if feed and not self._session.closed else None
 
     def close(self) -> None:
         """Free gimv's graphs on the workers, and stop whatever this object started."""
@@ -116,6 +123,11 @@ class Cluster:
             return "<gimv.Cluster: closed>"
         address, devices = self.client.scheduler.address, self._session.options.devices  # type: ignore[union-attr]
         return f"<gimv.Cluster: {address}, devices={devices}>"
+
+    def _repr_html_(self) -> str:
+        from gimv._html import of_cluster
+
+        return of_cluster(self)
 
 
 def for_running(cluster: Cluster | None) -> Session:
@@ -193,9 +205,9 @@ def _size(option: str, size: Any) -> int | None:
     return parsed
 
 
-def _embed(options: Options, cpu_workers: int, dashboard: bool) -> Embedded:
+def _embed(options: Options, cpu_workers: int) -> Embedded:
     gpus = count_gpus() if "gpu" in options.required else 0
-    embedded = Embedded(with_cpu=options.allows("cpu"), dashboard=dashboard)
+    embedded = Embedded(with_cpu=options.allows("cpu"))
     try:
         for number in range(1, cpu_workers):
             embedded.add("cpu", f"cpu-{number}")

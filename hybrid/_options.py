@@ -63,6 +63,9 @@ RUNNING: dict[str, Decorator] = {
     "checkpoint": click.option(
         "--checkpoint", metavar="DIR", help="Save a long run's state here, and resume from it."
     ),
+    "hold": click.option(
+        "--hold", is_flag=True, help="Keep the dashboard up after the run, until Ctrl-C."
+    ),
 }
 OUTPUT: dict[str, Decorator] = {
     "output": click.option(
@@ -71,6 +74,7 @@ OUTPUT: dict[str, Decorator] = {
     "raw_ids": click.option(
         "--raw-ids", is_flag=True, help="Leave ids that look like formulas as they are."
     ),
+    "plot": click.option("--plot", metavar="FILE", help="Draw the result in this image file."),
     "report": click.option("--report", metavar="FILE", help="Write the run's report as JSON."),
 }
 SEARCH: dict[str, Decorator] = {

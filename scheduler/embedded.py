@@ -66,8 +66,7 @@ def _temporary_folder() -> str:
 
 
 class Embedded:
-    def __init__(self, *, with_cpu: bool, dashboard: bool) -> None:
-        dashboard = dashboard and find_spec("bokeh") is not None
+    def __init__(self, *, with_cpu: bool) -> None:
         self._folder = _temporary_folder()
         with dask.config.set({**CONFIG, **tls.credentials(), "temporary-directory": self._folder}):
             self._inherited = dask.config.serialize(
@@ -77,10 +76,11 @@ class Embedded:
                 }
             )
             secured = {"protocol": "tls"} if tls.is_required() else {}
+            # The session starts the dashboard, when a browser first asks for it.
             self._cluster = SpecCluster(
                 scheduler={
                     "cls": Scheduler,
-                    "options": {**ON_LOOPBACK, "dashboard": dashboard, "port": 0, **secured},
+                    "options": {**ON_LOOPBACK, "dashboard": False, "port": 0, **secured},
                 },
                 workers={"cpu": {"cls": Worker, "options": WORKER | secured}} if with_cpu else {},
                 silence_logs=logging.ERROR,

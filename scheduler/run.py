@@ -11,6 +11,7 @@ from typing import Any
 from gimv.scheduler import advice, budgets, epochs, placement
 from gimv.scheduler.balancer import Balancer, Decision
 from gimv.scheduler.costs import Worker
+from gimv.scheduler.dashboard.narrator import Narrator
 from gimv.scheduler.ledger import Ledger
 from gimv.scheduler.line import deadline
 from gimv.scheduler.residence import Residence
@@ -50,6 +51,7 @@ class Run:
         self._ledger = ledger
         self._progress = progress
         self._id = uuid.uuid4().hex
+        self._narrator = Narrator(self._session.feed, self._id, ledger.names)
         self._generation = self._number = 0
         self._owners: list[Worker] = []  # none when a new generation must start
         self._anchors: list[Any] = []
@@ -64,7 +66,8 @@ class Run:
         listeners[self._id] = lambda event: self._progress(event["iteration"], event["residual"])
         return self
 
-    def __exit__(self, *_: object) -> None:
+    def __exit__(self, _: object, error: object, __: object) -> None:
+        self._narrator.ended(error)
         del listeners[self._id]
         saved = self._snapshots.saved
         for future in [*self._anchors, *(saved.anchors if saved else ())]:
@@ -83,6 +86,7 @@ class Run:
                 try:
                     outcome = self._epoch(spec, stopping, balancer)
                     if outcome in FINAL:
+                        self._narrator.fell_short = outcome == "limit" and bool(stopping.tolerance)
                         return outcome, self._finish(balancer)
                     if self.cursor.iteration > self._reached or not spec.iterates:
                         failures, self._reached = 0, self.cursor.iteration
@@ -109,6 +113,7 @@ class Run:
         fresh = self._choose_owners(spec, stopping, decision, balancer)
         self._decision, before = decision, self.cursor
         due = self._snapshots.is_due(decision.pace.seconds)
+        self._narrator.planned(spec, decision, workers, workload)
         finished, outcome = self._execute(
             spec, stopping, decision, balancer, fresh=fresh, publish=due
         )
@@ -119,6 +124,7 @@ class Run:
         else:
             self._owners = []  # all its state is in the snapshot
         self._ledger.record(decision, workers, workload, finished.timings, done, began)
+        self._narrator.timed(decision, workers, balancer, finished.timings)
         if done and 0 < self.cursor.residual < before.residual < math.inf:
             self._decay = (self.cursor.residual / before.residual) ** (1 / done)
         self._progress(self.cursor.iteration, self.cursor.residual)
@@ -180,6 +186,7 @@ class Run:
             publish=publish,
             direct=residence.direct,
             deadline=max(deadline(), 10 * decision.placement.seconds),
+            watched_at=self._narrator.now(),
         )
         finished = epochs.execute(session, plan, residence.manifest.arcs)
         residence.has_blocks |= informed
@@ -219,6 +226,7 @@ class Run:
         named = f"{name} " if name and name != error.address else ""
         self._last_failure = f"the worker {named}at {error.address} {error.reason}".rstrip(".")
         self._ledger.notes.append(f"The run recovered when {self._last_failure}.")
+        self._narrator.recovered(self._last_failure)
         if isinstance(error, DeviceFullError) and self._shrink(error.address, balancer):
             pass
         elif isinstance(error, AmnesiaError):

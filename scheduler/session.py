@@ -12,6 +12,7 @@ from typing import Any
 from dask.system import CPU_COUNT
 from distributed import Client, KilledWorker
 
+from gimv.scheduler.dashboard.feed import Feed
 from gimv.scheduler.embedded import Embedded, count_gpus
 from gimv.scheduler.lease import Lease
 from gimv.scheduler.line import Line, deadline
@@ -35,12 +36,20 @@ listeners: dict[str, Callable[[dict[str, Any]], None]] = {}
 
 
 class Session:
-    def __init__(self, client: Client, options: Options, embedded: Embedded | None = None) -> None:
+    def __init__(
+        self,
+        client: Client,
+        options: Options,
+        embedded: Embedded | None = None,
+        *,
+        dashboard: bool = False,
+    ) -> None:
         self.client = client
         self.options = options
         self.embedded = embedded
         self.residents: weakref.WeakSet[Any] = weakref.WeakSet()  # each has a `release`
         self._line = line = Line(client)
+        self.feed = Feed(line, embedded=embedded is not None) if dashboard else None
         self._lease = Lease(line)
         self._watch = Watch(line)
         self.roster = Roster(
@@ -106,6 +115,8 @@ class Session:
                 warnings.warn(f"carrying on without a GPU: {error}", stacklevel=1)
 
     def close(self) -> None:
+        if self.feed and not self.embedded:
+            self.feed.close()
         self._line.closed = True
         self._lease.close()
         for resident in list(self.residents):

@@ -1,16 +1,23 @@
 """Every use that gimv makes of Dask beyond its public API."""
 
 import asyncio
+import importlib
 import logging
+import pickle
+import sys
 from collections.abc import Callable, Coroutine
 from concurrent.futures import Future
 from typing import Any, TypeVar, cast
 
-from distributed import Client, Worker
+from distributed import Client, Scheduler, Worker
+from distributed.diagnostics.task_stream import TaskStreamPlugin
 from distributed.protocol.serialize import to_serialize
+from tornado import web
 
 T = TypeVar("T")
 _PLUGIN = "gimv"
+_DASHBOARD = "distributed.dashboard.scheduler"
+_STREAMED_TASKS = 1000  # kept for a task stream that is opened later
 _logger = logging.getLogger("gimv")
 
 
@@ -23,6 +30,62 @@ async def call_scheduler(client: Client, operation: str, **arguments: Any) -> An
     if client.scheduler is None or client.status != "running":
         raise OSError("the client is closed")
     return await getattr(client.scheduler, operation)(**arguments)
+
+
+class _Source(str):
+    """Unpickles as the value of this expression."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return eval, (str(self), {})
+
+
+async def evaluate(client: Client, function: str) -> Any:
+    """Call the function that this text defines on the scheduler. None if it raises."""
+    reply = await call_scheduler(client, "run_function", function=pickle.dumps(_Source(function)))
+    return reply["result"] if reply["status"] == "OK" else None
+
+
+def dashboard_prefix(scheduler: Scheduler) -> str | None:
+    """As in ``/dask``, or empty. None if the scheduler serves no dashboard."""
+    apps = scheduler.http_application.applications
+    return next((app.prefix for app in apps if hasattr(app, "app_paths")), None)
+
+
+def add_dashboard_page(scheduler: Scheduler, name: str, draw: Callable[[Any], None]) -> None:
+    """``draw`` fills a bokeh document. Every page gets a tab for the new one."""
+    from distributed.dashboard.components.scheduler import env
+    from distributed.dashboard.core import BokehApplication
+
+    def page(_: Scheduler, variables: dict[str, Any], document: Any) -> None:
+        draw(document)
+        document.template = env.get_template("simple.html")
+        document.template_variables.update(variables)
+
+    variables = sys.modules[_DASHBOARD].template_variables(scheduler)
+    app = BokehApplication({f"/{name}": page}, scheduler, dashboard_prefix(scheduler), variables)
+    scheduler.http_application.add_application(app)
+    app.initialize(scheduler.loop)
+    app.start()
+    variables["pages"].insert(1, name)
+
+
+def start_dashboard_on_request(scheduler: Scheduler, then: Callable[[], None]) -> None:
+    """For a scheduler started without one: importing bokeh takes about a second."""
+    routes = scheduler.http_application
+
+    class Starter(web.RequestHandler):
+        async def get(self) -> None:
+            dashboard = await asyncio.to_thread(importlib.import_module, _DASHBOARD)
+            if waiting in routes.applications:
+                routes.applications.remove(waiting)
+                dashboard.connect(routes, scheduler.http_server, scheduler, prefix="/")
+                then()
+            self.redirect(
+                "./" + self.request.path.rpartition("/")[2]
+            )  # a proxy may add to the path
+
+    routes.add_application(waiting := web.Application([(r"/.*", Starter)]))
+    scheduler.add_plugin(TaskStreamPlugin(scheduler, maxlen=_STREAMED_TASKS), idempotent=True)
 
 
 def installed(worker: Worker) -> Any:

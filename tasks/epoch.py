@@ -12,8 +12,9 @@ from gimv.tasks.errors import AmnesiaError, RunError, SnapshotLostError
 from gimv.tasks.exchange import Exchange
 from gimv.tasks.job import Check, Holding, Job
 from gimv.tasks.node import Node
-from gimv.tasks.plan import EpochPlan, Timing
+from gimv.tasks.plan import EpochPlan, Lap, Timing
 from gimv.tasks.run_state import RunState
+from gimv.tasks.trace import Trace
 from gimv.tasks.visit import site_of
 
 PREPARE_SECONDS_PER_ARC = 2e-7  # patience at the barrier: 30 times what one core takes
@@ -44,6 +45,7 @@ class Epoch:
         self._peers = [index for index in range(len(plan.shares)) if index != me]
         self._owners = {i: share.owns for i, share in enumerate(plan.shares) if share.owns}
         self._leads = me == min(self._owners)
+        self._trace = Trace(node.worker, plan, me, leads=self._leads)
         try:
             self._site = site_of(node, plan.graph)
         except FileNotFoundError:
@@ -68,6 +70,9 @@ class Epoch:
 
     def run(self) -> Timing:
         raise NotImplementedError
+
+    def _tell(self, step: int, value: float, lap: Lap) -> None:
+        self._trace.tell(step, value, lap, self._site.blocks[self._plan.spec.layout])
 
     def _prepare(self) -> tuple[Job, int]:
         plan, site, layout = self._plan, self._site, self._plan.spec.layout

@@ -13,9 +13,8 @@ from gimv.tasks.arrays import clip
 from gimv.tasks.epoch import Epoch
 from gimv.tasks.job import Iterated
 from gimv.tasks.pacing import Pacer
-from gimv.tasks.plan import FINAL, PROGRESS_TOPIC, Cursor, Lap, Outcome, Timing
+from gimv.tasks.plan import FINAL, Cursor, Lap, Outcome, Timing
 
-PROGRESS_SECONDS = 0.25
 MOST_RESIDUALS = 256  # that an epoch reports
 Sums = tuple[float, ...]
 
@@ -25,7 +24,6 @@ class IteratedEpoch(Epoch):
 
     def run(self) -> Timing:
         plan, started = self._plan, time.perf_counter()
-        self._reported = time.monotonic()
         job, moved_arcs = self._prepare()
         self._job = cast(Iterated, job)
         sums = self._start() if plan.fresh and self._share.owns else ()
@@ -115,7 +113,8 @@ class IteratedEpoch(Epoch):
             Lap(total, sweep, resident(), update, copying + sharing, merging, turnaround)
         )
         cursor = cursor.advance(sums, job.residual(sums))
-        self._report(cursor)
+        if self._trace.due:
+            self._tell(cursor.iteration, cursor.residual, self._pacer.laps[-1])
         return cursor, self._plan.stopping.outcome(cursor) or halt
 
     def _merge(self, turn: int) -> tuple[dict[int, float], float]:
@@ -152,13 +151,3 @@ class IteratedEpoch(Epoch):
             busy += time.perf_counter() - started
         each = zip(*(notes[owner][0] for owner in self._owners), strict=True)
         return tuple(map(sum, each)), notes[min(self._owners)][1], busy
-
-    def _report(self, cursor: Cursor) -> None:
-        if self._leads and time.monotonic() - self._reported > PROGRESS_SECONDS:
-            self._reported = time.monotonic()
-            event = {
-                "run": self._plan.run,
-                "iteration": cursor.iteration,
-                "residual": cursor.residual,
-            }
-            self._node.worker.log_event(PROGRESS_TOPIC, event)

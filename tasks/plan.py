@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 Outcome = Literal["converged", "limit", "stalled", "time", "drift"]
 FINAL: tuple[Outcome, ...] = ("converged", "limit", "stalled")
 PROGRESS_TOPIC = "gimv-progress"
+DASHBOARD_TOPIC = "gimv-dashboard"
 STALL_ITERATIONS = 4  # without a new least residual
 
 
@@ -133,6 +134,7 @@ class EpochPlan:
     publish: bool  # end with a snapshot, even if the run goes on
     direct: bool  # GPUs of one host copy from each other's memory
     deadline: float  # seconds to wait for a peer, until iterations have been timed
+    watched_at: float | None = None  # seconds into the run, if a dashboard shows it
 
     @property
     def tag(self) -> str:
@@ -171,3 +173,4 @@ class Timing:
     traversed_edges: int | None = None
     residuals: tuple[tuple[int, float], ...] = ()  # by iteration: all, or an even sample
     findings: tuple[float, ...] = ()  # of the whole graph, beside the values
+    frontiers: tuple[tuple[int, float], ...] = ()  # of a traversal, by step: all, or a sample

@@ -93,6 +93,8 @@ class _Legacy(_Bfs):
         self._tree[sources] = NO_VERTEX
         for depth in range(1, self._spec.limit + 1):
             self.check()
+            if self.detailed:
+                self.note(depth - 1, int(self.device.xp.count_nonzero(masks.frontier)))
             masks.more.fill(0)
             for rows in self.holding.everything(self.sides, self.check):
                 self.kernels.legacy_expand(masks, self._tree, rows, depth)

@@ -64,7 +64,9 @@ class _Propagation(Traversal):
             for sides in self.holding.side_by_side(self.check):
                 self.mining.vote(sides, self.holding.notes["heavy"], labels, chosen, distinct)
             self.team.fold(chosen, "minimum")
-            done, settled = done + 1, bool((labels == chosen).all())
+            changed = int(self.device.xp.count_nonzero(labels != chosen))
+            done, settled = done + 1, not changed
+            self.note(done, changed)
             labels[...] = chosen
         self.findings = (float(settled),)
         return done

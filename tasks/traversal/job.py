@@ -68,6 +68,8 @@ class Traversal:
     team: Team
     check: Check
     pauses: Pauses
+    watcher: Callable[[int, int], None] | None = None
+    detailed = False  # whether to find the frontiers that take work to count
 
     def __init__(self, site: Site, shelf: RowShelf, name: str) -> None:
         self.graph = site.graph
@@ -93,6 +95,11 @@ class Traversal:
 
     def traverse(self) -> int:
         raise NotImplementedError
+
+    def note(self, step: int, frontier: int) -> None:
+        """Say how many vertices are active in this step."""
+        if self.watcher:
+            self.watcher(step, frontier)
 
     def conclude(self) -> int | None:
         """Put the leader's answer in ``values``. Return the edges that a search has traversed."""

@@ -87,6 +87,7 @@ class _Push(Traversal):
             self.team.fold(state.arrived, "add")
             self.team.fold(state.touched, "bitwise_or")
             scored, rounds = scored + mass.taken, rounds + 1
+            self.note(rounds, wave.vertices)
             left = mass.total - (1 - spec.alpha) * mass.taken  # or less, if some was dropped
             to_come = left / (1 - spec.alpha)
             bound = 2 * to_come / (scored + to_come)

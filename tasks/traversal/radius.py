@@ -147,6 +147,7 @@ class _Radius(Traversal):
             if distance:
                 yield distance, vertices, gains
             distance, self._steps = distance + 1, self._steps + 1
+            self.note(self._steps, count)
             self.check()
             for rows in self.holding.everything(self.sides, self.check):
                 self.mining.merge_sketches(rows, self._old, self._new, self._changed, self._exact)

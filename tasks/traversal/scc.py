@@ -96,6 +96,7 @@ class _Strong(Traversal):
         """The vertices that have no label."""
         self.kernels.match(self._bits, self._labels, NO_VERTEX, equal=True)
         self._active = self.kernels.collect(self._bits, self._degrees, self._queue)
+        self.note(self._steps, self._active.vertices)
 
     def _forward_backward(self) -> None:
         words = (

@@ -8,6 +8,7 @@ itself, so they need no exchange.
 """
 
 import time
+from bisect import bisect_right
 from collections.abc import Generator, Iterator
 from dataclasses import dataclass
 
@@ -31,6 +32,7 @@ DEVICE_LEVELS = 1 << 16  # between looks at whether the run has been stopped
 THIN_SHARE = 8  # no level of a small graph is thin if it has over this fraction of the arcs
 BALANCED_LEVELS = 16  # a balance that was asked for is used for this many, however thin
 TELLING_LEVELS = 64  # fewer are too short to time
+NOTED_LEVELS = 48  # of one walk on the host
 
 
 @dataclass
@@ -84,6 +86,8 @@ class Search:
         narrow = False
         while wave.vertices and depth < limit:
             job.check()
+            if front.tree is not None:
+                job.note(depth, wave.vertices)
             if walked := (yield from self._thin_levels(wave, range(depth, limit), narrow)):
                 depth, unexplored, wave = (
                     walked.depth,
@@ -183,6 +187,8 @@ class Search:
             )
         if depth - depths.start >= TELLING_LEVELS:
             self._pace.host_item = (time.perf_counter() - started) / (arcs + last.stop)
+        if job.detailed and tree is not None:
+            self._note_walk(queue[wave.vertices : last.stop], tree, range(depths.start + 1, depth))
         if visited is not front.visited:
             found = queue[wave.vertices : last.stop]
             for part in chunks(len(found), PIECE_ITEMS):
@@ -190,6 +196,15 @@ class Search:
                 job.kernels.visit(front, job.device.upload(found[part.slice]), entries)
         job.device.write(queue[last.slice].copy(), front.queue[: last.size])
         return Walked(depth, front.queue[: last.size], arcs)
+
+    def _note_walk(self, found: HostArray, tree: HostArray, depths: range) -> None:
+        """The queue is in order of depth. In a long walk, note the mean of every few levels."""
+        stride, start = len(depths) // NOTED_LEVELS + 1, 0
+        for index in range(0, len(depths), stride):
+            levels = depths[index : index + stride]
+            stop = bisect_right(found.data, levels[-1], start, key=lambda v: tree.item(v) >> 32)
+            self._job.note(levels[len(levels) // 2], (stop - start) // len(levels))
+            start = stop
 
     def _resume(self, frontier: DeviceArray) -> Wave:
         """Bring the bitmaps up to date with a frontier that is only listed."""

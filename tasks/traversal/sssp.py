@@ -112,6 +112,7 @@ class _NearFar(Traversal):
                 mine = self.kernels.collect(paths.improved, self._degrees, self._queue)
                 self.team.lower(paths.distances, paths.improved, self._queue[: mine.vertices])
             self._rounds += 1
+            self.note(self._rounds, wave.vertices)
             under_bound += wave.load
             if under_bound > REPEATS * (self.manifest.arcs + self.manifest.vertices):
                 self._step = self._longest_step = self._step / 8

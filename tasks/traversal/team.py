@@ -1,5 +1,6 @@
 """How the workers of a traversal tell each other what changed. Every call is made by them all."""
 
+import time
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,7 @@ class Team:
     ) -> None:
         self.alone = not peers
         self.leads = leads
+        self.seconds = self.waited = 0.0  # in `share`, and the part of that spent on the others
         self._device = device
         self._exchange = exchange
         self._peers = peers
@@ -27,6 +29,7 @@ class Team:
 
     def share(self, mine: HostArray, note: Any = None) -> list[tuple[HostArray, Any]]:
         """What each of the others passed: an array of the same type and any length, and a note."""
+        started = time.perf_counter()
         data, theirs = mine.view(np.uint8), {peer: list[HostArray]() for peer in self._peers}
         notes, start, longest = {}, 0, 1
         while start < longest and self._peers:
@@ -36,14 +39,17 @@ class Team:
             ranges = dict.fromkeys(self._peers, (Span(0, len(part)),) if len(part) else ())
             self._exchange.send(subject, self._turn, self._outbox, ranges, (len(data), note))
             for peer in self._peers:
+                asked = time.perf_counter()
                 parcel = self._exchange.receive(
                     subject, self._turn, peer, self._outbox, self._patience
                 )
+                self.waited += time.perf_counter() - asked
                 theirs[peer] += [piece.copy() for _, piece in parcel.parts]
                 size, notes[peer] = parcel.note
                 longest = max(longest, size, len(data))
             self._turn += 1
             start += MESSAGE_BYTES
+        self.seconds += time.perf_counter() - started
         return [
             (np.concatenate([data[:0], *theirs[peer]]).view(mine.dtype), notes[peer])
             for peer in self._peers
