@@ -13,7 +13,7 @@ from bokeh.plotting import figure
 from gimv.scheduler.dashboard import panels, series
 from gimv.scheduler.dashboard.history import History, Story
 
-REFRESH_MILLISECONDS = 500
+REFRESH_MILLISECONDS = 1000
 NEWEST = "newest"
 WIDE: dict[str, Any] = {"sizing_mode": "stretch_width"}
 MARKED = " ".join(
@@ -56,7 +56,7 @@ class Page:
 
     def refresh(self) -> None:
         runs = {run: story for run, story in self._history.runs.items() if story.latest}
-        options = [(run, _label(story)) for run, story in reversed(runs.items())]
+        options: list[Any] = [(run, _label(story)) for run, story in reversed(runs.items())]
         if (options := [(NEWEST, "Follow the newest run"), *options]) != self.choice.options:
             self.choice.options = options
         if self.choice.value != NEWEST and self.choice.value not in runs:

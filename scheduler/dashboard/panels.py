@@ -108,9 +108,8 @@ def block_map(epoch: EpochEvent) -> str:
         told = f"{sum(held.values()):,} of {total:,} blocks"
         if held.keys() - {"CPU"}:
             told += ": " + ", ".join(f"{blocks:,} {home}" for home, blocks in held.items())
-        rows.append(
-            f'<b>{escape(each["name"])}</b> <small>{told}</small><div class="squares">{squares}</div>'
-        )
+        rows.append(f"<b>{escape(each['name'])}</b> <small>{told}</small>")
+        rows.append(f'<div class="squares">{squares}</div>')
     unit = "a block" if step == 1 else f"{step} blocks"
     return (
         f"<h3>Blocks by home <small>a square is {unit}</small></h3>{_key(HOMES)}"
