@@ -16,11 +16,13 @@ from gimv.tasks.pacing import Pacer
 from gimv.tasks.plan import FINAL, Cursor, Lap, Outcome, Timing
 
 MOST_RESIDUALS = 256  # that an epoch reports
+TOLD_LAPS = 31  # the latest, whose median stands for them on the dashboard
 Sums = tuple[float, ...]
 
 
 class IteratedEpoch(Epoch):
     _job: Iterated
+    _told = 0  # laps
 
     def run(self) -> Timing:
         plan, started = self._plan, time.perf_counter()
@@ -114,7 +116,10 @@ class IteratedEpoch(Epoch):
         )
         cursor = cursor.advance(sums, job.residual(sums))
         if self._trace.due:
-            self._tell(cursor.iteration, cursor.residual, self._pacer.laps[-1])
+            laps = self._pacer.laps[self._told :][-TOLD_LAPS:]
+            self._told = len(self._pacer.laps)
+            laps.sort(key=lambda lap: lap.total)
+            self._tell(cursor.iteration, cursor.residual, laps[len(laps) // 2])
         return cursor, self._plan.stopping.outcome(cursor) or halt
 
     def _merge(self, turn: int) -> tuple[dict[int, float], float]:

@@ -101,6 +101,15 @@ def test_a_gpu_that_was_never_timed_gives_no_estimate():
     assert "(estimate)</small><b>none" in panels.tiles(story, story.latest)
 
 
+def test_a_move_is_marked_unless_a_recovery_caused_it():
+    epoch, *_, recovery = made_up()[0]
+    reasons = {2: "workers changed", 3: "steady", 4: "rebalance", 5: "workers changed"}
+    later = [{**epoch, "at": at, "reason": reason} for at, reason in reasons.items()]
+    story = story_of([{**epoch, "at": 0}, {**recovery, "at": 1}, *later])
+    marks = [(mark.at, mark.kind) for mark in story.marks]
+    assert marks == [(1, "recovery"), (4, "rebalance"), (5, "rebalance")]
+
+
 def test_the_history_is_bounded_and_keeps_the_run_that_goes_on():
     epoch, lap, *_ = made_up()[0]
     (kept := History()).add([epoch])
@@ -304,7 +313,7 @@ def test_a_running_scheduler_with_a_prefix_shows_two_clients_and_a_recovery(
 
 
 @extended
-@pytest.mark.parametrize("lacking", ["gimv", "bokeh", "dashboard"])
+@pytest.mark.parametrize("lacking", ["gimv.scheduler.dashboard", "bokeh", "dashboard"])
 def test_a_scheduler_that_cannot_show_the_page_still_runs(tmp_path, python, lacking):
     flags = ["--no-dashboard"] * (lacking == "dashboard")
     with (
@@ -323,6 +332,13 @@ def test_a_scheduler_that_cannot_show_the_page_still_runs(tmp_path, python, lack
 
 
 @extended
+def test_asking_for_the_page_does_no_harm_to_a_scheduler_without_gimv(tmp_path):
+    with dask_scheduler(tmp_path, without="gimv") as address, gimv.Cluster(address) as cluster:
+        assert cluster.dashboard_link is None
+        assert cluster.client.nthreads() == {}
+
+
+@extended
 def test_hold_keeps_the_page_until_ctrl_c(tmp_path):
     pytest.importorskip("bokeh")
     command = [sys.executable, "-m", "gimv", "components", "grid:3", "-o", "out.csv", "--hold"]
@@ -338,7 +354,7 @@ def test_hold_keeps_the_page_until_ctrl_c(tmp_path):
             assert re.fullmatch(r"http://127\.0\.0\.1:\d+/gimv", link)
             assert "Ctrl-C" in process.stderr.readline()
             assert len((tmp_path / "out.csv").read_text().splitlines()) == 10
-            assert b"components" in build_opener(ProxyHandler({})).open(link, timeout=90).read()
+            assert b'href="gimv"' in build_opener(ProxyHandler({})).open(link, timeout=90).read()
             process.send_signal(signal.SIGINT)
             assert (process.wait(60), process.stderr.read()) == (0, "")
         finally:

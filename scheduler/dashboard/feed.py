@@ -11,7 +11,7 @@ from gimv.tasks import dask_internals
 from gimv.tasks.errors import RunError
 from gimv.tasks.plan import DASHBOARD_TOPIC
 
-BATCH_SECONDS = 0.25  # short runs share a message
+BATCH_SECONDS = 0.5  # short runs share a message
 MOST_WAITING = 1000  # events, while the scheduler does not answer
 CLOSE_SECONDS = 2.0
 # As text, because the scheduler may have no gimv, an older one, or another Python.

@@ -63,7 +63,8 @@ class Story:
     def _begin(self, event: EpochEvent) -> None:
         if not self.latest or _shares(self.latest) != _shares(event):
             self.changes.append(event)
-        if self.latest and event["reason"] in MARKED:
+        recovered = self.latest and self.marks and self.marks[-1].at > self.latest["at"]
+        if self.latest and event["reason"] in MARKED and not recovered:  # that has its own mark
             self.rebalances += 1
             self.marks.append(Mark(event["at"], "rebalance", event["reason"]))
         self.latest = event

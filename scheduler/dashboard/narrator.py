@@ -49,7 +49,7 @@ class Narrator:
                 reason=decision.reason,
                 workers=[
                     _member(each, self._names[each.address], homes.get(each.address), workload)
-                    for each in workers
+                    for each in sorted(workers, key=lambda each: self._names[each.address])
                 ],
             )
         )

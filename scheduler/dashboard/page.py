@@ -109,7 +109,7 @@ class Page:
 
     def _over_time(self, **options: Any) -> Any:
         chart = _chart(x_range=self._seconds, **options)
-        chart.xaxis.formatter = models.CustomJSTickFormatter(code='return +tick.toFixed(4) + " s"')
+        chart.xaxis.formatter = models.CustomJSTickFormatter(code='return +tick.toFixed(6) + " s"')
         return chart
 
     def _with_marks(self, chart: Any) -> Any:
