@@ -225,6 +225,16 @@ def doctor(as_json: bool, **options: Any) -> None:
     sys.exit(int(any(finding.level == "fail" for finding in findings)))
 
 
+@cli.command()
+@click.argument("folder")
+@click.option("--days", default=365, show_default=True, help="How long they are valid.")
+def certificates(folder: str, days: int) -> None:
+    """Make the new FOLDER of certificates for mutual TLS, and print Dask's settings for them."""
+    from gimv._certificates import as_exports, write_certificates
+
+    click.echo(as_exports(write_certificates(folder, days=days)))
+
+
 @contextmanager
 def _reading(
     name: str, options: dict[str, Any], *, watched: bool = False, held: ExitStack | None = None

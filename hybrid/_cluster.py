@@ -9,11 +9,13 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self, get_args
 
+import dask
 from dask.utils import parse_bytes
 from distributed import Client
 from distributed.comm.addressing import get_address_host_port
 
 from gimv import _checks
+from gimv.scheduler import tls
 from gimv.scheduler.embedded import Embedded, count_gpus
 from gimv.scheduler.options import Devices, Options
 from gimv.scheduler.patience import in_time
@@ -32,8 +34,8 @@ class Cluster:
     Parameters
     ----------
     scheduler
-        A Dask scheduler's address, a Dask cluster or a Dask client. Without one, gimv starts an
-        embedded cluster on this machine.
+        A Dask scheduler's address, a Dask cluster or a Dask client. Without one, gimv uses
+        ``DASK_SCHEDULER_ADDRESS``, or else starts an embedded cluster on this machine.
     devices
         ``"cpu"`` or ``"gpu"`` uses one kind of worker. ``"hybrid"`` needs both, and lets the
         scheduler divide the work. ``"auto"`` uses what there is, and starts embedded GPU workers
@@ -73,6 +75,8 @@ class Cluster:
         dashboard: bool = True,
     ) -> None:
         options = _options(devices, gpu_memory, host_memory, cpu_share)
+        if scheduler is None and cpu_workers is None:
+            scheduler = configured_scheduler()
         if cpu_workers is not None and (scheduler is not None or devices == "gpu"):
             raise InputError("cpu_workers applies only to an embedded cluster with CPU workers")
         if cpu_workers is not None:
@@ -152,9 +156,12 @@ def for_running(cluster: Cluster | None) -> Session:
 
 def for_building(cluster: Cluster | None, arcs: int) -> Session | None:
     """Like `for_running`, but start no cluster for a graph that the CPU builds sooner."""
-    if cluster or _opened or _dask_client() or None in _implicit or is_gpu_worthy(arcs):
-        return for_running(cluster)
-    return None
+    exists = cluster or _opened or _dask_client() or None in _implicit or configured_scheduler()
+    return for_running(cluster) if exists or is_gpu_worthy(arcs) else None
+
+
+def configured_scheduler() -> str | None:
+    return dask.config.get("scheduler-address", None) or None
 
 
 def _dask_client() -> Client | None:
@@ -223,6 +230,8 @@ def _embed(options: Options, cpu_workers: int) -> Embedded:
 def _connect(scheduler: Any) -> Client:
     if isinstance(scheduler, Client):
         return scheduler
+    if isinstance(scheduler, str) and not scheduler.startswith("inproc://"):
+        tls.check_client(scheduler)
     try:
         if isinstance(scheduler, str) and not scheduler.startswith("inproc://"):
             get_address_host_port(scheduler)  # Dask would take 20 s to give up on a malformed one

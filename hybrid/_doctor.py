@@ -11,7 +11,7 @@ from functools import partial
 from dask.utils import format_bytes, format_time
 from distributed.versions import VersionMismatchWarning
 
-from gimv._cluster import Cluster
+from gimv._cluster import Cluster, configured_scheduler
 from gimv._findings import Finding, diagnose, speed
 from gimv._summary import printable
 from gimv.scheduler.checkup import Facts, Process, Worker, by_machine, gather, this_process
@@ -27,6 +27,7 @@ def examine(
     gpu_memory: str | None = None,
     host_memory: str | None = None,
 ) -> tuple[Facts, list[Finding]]:
+    scheduler = scheduler or configured_scheduler()
     connect = partial(
         Cluster,
         scheduler,

@@ -14,6 +14,7 @@ from distributed import get_worker
 
 from gimv.scheduler.line import deadline
 from gimv.scheduler.session import Session, threads_for
+from gimv.tasks import dask_internals
 from gimv.tasks.building.bench import Allowance, Sight, look, make_folder, run_here, run_step
 from gimv.tasks.cores import CPU_COUNT
 from gimv.tasks.device import Kind
@@ -154,7 +155,8 @@ class Crew:
             allowance = self._allowance(self._workers[0])
             delayed = [task(allowance, step, *call) for call in calls]
         with session.lease():
-            futures = session.client.compute(delayed, optimize_graph=False)
+            with dask_internals.in_one_span():
+                futures = session.client.compute(delayed, optimize_graph=False)
             try:
                 yield from (self._result(future, *addresses) for future in futures)
             finally:

@@ -1,4 +1,7 @@
-"""Runs one epoch as a Dask task graph: the plan, a task for each worker, and the merge."""
+"""Runs one epoch as a Dask task graph: the plan, a task for each worker, and the merge.
+
+A worker that is alone needs only its own task.
+"""
 
 from dataclasses import dataclass
 from typing import Any
@@ -29,16 +32,29 @@ def execute(session: Session, plan: EpochPlan, arcs: int) -> Finished:
     patience = (
         patience if plan.spec.iterates else None
     )  # no time bounds it; its workers are watched
+
+    def submit(me: int, received: Any) -> Any:
+        share = plan.shares[me]
+        return session.submit(
+            f"{plan.spec.name}-{share.kind}", share.address, epoch.task, received, me
+        )
+
+    def wait(future: Any) -> Any:
+        return session.result(future, [leader, *addresses], patience, urgent=patience is None)
+
     anchors: list[Any] = []
     tasks: list[Any] = []
     with session.lease():
         try:
-            for me, share in enumerate(plan.shares):
-                anchors.append(session.submit("gimv-plan", share.address, receive_plan, plan))
-                name = f"{plan.spec.name}-{share.kind}"
-                tasks.append(session.submit(name, share.address, epoch.task, anchors[-1], me))
-            tasks.append(session.submit("gimv-merge", leader, merge_timings, *tasks))
-            timings = session.result(tasks[-1], [leader, *addresses], patience)
+            if len(plan.shares) == 1:
+                anchors.append(submit(0, (plan, None)))
+                timings = [wait(anchors[0])]
+            else:
+                for me, share in enumerate(plan.shares):
+                    anchors.append(session.submit("gimv-plan", share.address, receive_plan, plan))
+                    tasks.append(submit(me, anchors[-1]))
+                tasks.append(session.submit("gimv-merge", leader, merge_timings, *tasks))
+                timings = wait(tasks[-1])
         except BaseException as error:
             for future in anchors:
                 future.release()

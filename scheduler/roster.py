@@ -49,8 +49,6 @@ class Roster:
         met = self._met.copy().items()
         return {each for each, worker in met if not (worker and self._options.allows(worker.kind))}
 
-    irreplaceable = useless
-
     def workers(self, *, wait: bool) -> list[Introduction]:
         """Those that the options allow. Without ``wait``, a newcomer is left until it is ready."""
         with self._lock:

@@ -9,7 +9,6 @@ from concurrent.futures import CancelledError
 from contextlib import AbstractContextManager
 from typing import Any
 
-from dask.system import CPU_COUNT
 from distributed import Client, KilledWorker
 
 from gimv.scheduler.dashboard.feed import Feed
@@ -18,8 +17,10 @@ from gimv.scheduler.lease import Lease
 from gimv.scheduler.line import Line, deadline
 from gimv.scheduler.options import Options
 from gimv.scheduler.roster import Roster
-from gimv.scheduler.watch import Watch
+from gimv.scheduler.watch import Start, Watch
+from gimv.tasks import dask_internals
 from gimv.tasks.arrays import HostArray
+from gimv.tasks.cores import CPU_COUNT
 from gimv.tasks.errors import InputError, RunError, WorkerError, WorkerLostError
 from gimv.tasks.plan import PROGRESS_TOPIC
 from gimv.tasks.visit import Introduction
@@ -49,6 +50,7 @@ class Session:
         self.embedded = embedded
         self.residents: weakref.WeakSet[Any] = weakref.WeakSet()  # each has a `release`
         self._line = line = Line(client)
+        line.require_open()
         self.feed = Feed(line, embedded=embedded is not None) if dashboard else None
         self._lease = Lease(line)
         self._watch = Watch(line)
@@ -70,15 +72,29 @@ class Session:
     def submit(self, name: str, address: str, function: Callable[..., Any], *arguments: Any) -> Any:
         self._line.require_open()
         key = (name, uuid.uuid4().hex)
-        return self.client.submit(
-            function, *arguments, key=key, workers=[address], priority=PRIORITY
-        )
+        with dask_internals.in_one_span():
+            return self.client.submit(
+                function, *arguments, key=key, workers=[address], priority=PRIORITY
+            )
 
-    def result(self, future: Any, needs: Collection[str], patience: float | None = None) -> Any:
-        """Wait, watching the workers that it ``needs``: a task pinned to a dead one never ends."""
+    def result(
+        self,
+        future: Any,
+        needs: Collection[str],
+        patience: float | None = None,
+        *,
+        urgent: bool = False,
+    ) -> Any:
+        """Wait, watching the workers that it ``needs``: a task pinned to a dead one never ends.
+
+        What is ``urgent`` must begin within the deadline, however long it then takes.
+        """
+        start = Start(self._line, future.key) if urgent else None
         try:
             # Not `future.result(timeout)`: a gather that is cancelled midway can fail the next one.
-            return self._await(self.client.gather(future, asynchronous=True), needs, patience)
+            return self._await(
+                self.client.gather(future, asynchronous=True), needs, patience, start
+            )
         except BaseException:
             future.release()  # which ends the gather too
             raise
@@ -125,10 +141,14 @@ class Session:
         if self.embedded:
             self.embedded.close()
 
-    def _await(self, work: Any, needs: Collection[str], patience: float | None) -> Any:
+    def _await(
+        self, work: Any, needs: Collection[str], patience: float | None, start: Start | None = None
+    ) -> Any:
         def check(waited: float) -> None:
-            if lost := self._watch.look(needs, self.roster.irreplaceable):
+            if lost := self._watch.look(needs, self.roster.useless):
                 raise lost[0]
+            if start and not start.is_seen() and waited > deadline():
+                raise WorkerLostError(next(iter(needs)), "stayed busy with other tasks")
             if patience and waited > patience:
                 raise WorkerLostError(next(iter(needs)), f"gave no answer for {patience:.0f} s")
 

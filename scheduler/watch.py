@@ -99,3 +99,19 @@ class Watch:
             message = {"op": "echo", "data": True}
             asked = self._line.call("broadcast", msg=message, workers=[address], on_error="ignore")
             pulse.ping, pulse.pinged = self._line.start(asked), pulse.looked
+
+
+class Start:
+    """Finds out whether a task, or one that it waits for, has been given a thread."""
+
+    def __init__(self, line: Line, key: Any) -> None:
+        self._line, self._key = line, key
+        self._asked: Pending[Any] | None = None
+
+    def is_seen(self) -> bool:
+        if (asked := self._asked) and not asked.done():
+            return False
+        if asked and not asked.exception() and asked.result():
+            return True
+        self._asked = self._line.start(self._line.call("call_stack", keys=[self._key]))
+        return False

@@ -9,6 +9,7 @@ from collections.abc import Callable, Coroutine
 from concurrent.futures import Future
 from typing import Any, TypeVar, cast
 
+import dask
 from distributed import Client, Scheduler, Worker
 from distributed.diagnostics.task_stream import TaskStreamPlugin
 from distributed.protocol.serialize import to_serialize
@@ -86,6 +87,11 @@ def start_dashboard_on_request(scheduler: Scheduler, then: Callable[[], None]) -
 
     routes.add_application(waiting := web.Application([(r"/.*", Starter)]))
     scheduler.add_plugin(TaskStreamPlugin(scheduler, maxlen=_STREAMED_TASKS), idempotent=True)
+
+
+def in_one_span() -> Any:
+    """Otherwise each task would start a span, which the scheduler and workers keep for ever."""
+    return dask.annotate(span={"name": ("gimv",), "ids": ("gimv",)})  # type: ignore[attr-defined]
 
 
 def installed(worker: Worker) -> Any:

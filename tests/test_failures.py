@@ -130,6 +130,21 @@ def test_a_killed_client_frees_the_workers_and_the_lease(client, hire):
     assert ring(5).recoveries == 0
 
 
+def test_a_search_leaves_a_worker_that_becomes_busy(client, hire):
+    hire(a=None, b=None, flags=["--nthreads", "1"])
+    graph, free = gimv.read("grid:9"), Event("free")
+    with gimv.Cluster(client, cpu_share=1):  # so that both have compiled
+        gimv.bfs(graph, source=0)
+    shares = gimv.bfs(graph, source=0).report.epochs[-1].shares
+    [busy] = [each for each in client.nthreads() if shares[name_of(client, each)]]
+    task = client.submit(lambda: Event("free").wait(), workers=[busy])
+    until(lambda: client.processing()[busy])
+    with dask.config.set({"gimv.deadline": "4s"}), pytest.warns(UserWarning, match="stayed busy"):
+        assert gimv.bfs(graph, source=0).report.levels == 17
+    free.set()
+    assert task.result()
+
+
 def test_a_busy_worker_is_gone_on_without(client, hire):
     hire(a=None, b=None, flags=["--nthreads", "1"])
     ring(1)

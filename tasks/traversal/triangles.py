@@ -20,6 +20,7 @@ from gimv.tasks.traversal.job import MaybeWeighted, Traversal, needs
 
 PARTS = 16  # between which it can pause
 LEAST_PART_ARCS = 1 << 22
+GPU_PART = 64  # times as many, or waiting for the end of each would show
 
 
 class TriangleSpec(MaybeWeighted):
@@ -67,8 +68,13 @@ class _Triangles(Traversal):
 
     def _parts(self, done: HostArray) -> Iterator[Rows]:
         """This worker's rows that are not done. Each part would stream the other rows again."""
-        streams = self.device.kind == "gpu" and not self.holding.is_whole
-        arcs = self.manifest.arcs if streams else max(self.manifest.arcs // PARTS, LEAST_PART_ARCS)
+        arcs = max(self.manifest.arcs // PARTS, LEAST_PART_ARCS)
+        if self.device.kind == "gpu":
+            arcs = (
+                max(arcs, GPU_PART * LEAST_PART_ARCS)
+                if self.holding.is_whole
+                else self.manifest.arcs
+            )
         for rows in self.holding.everything(self.sides, self.check):
             first = rows.rows.start
             turns = first + np.flatnonzero(
