@@ -16,7 +16,7 @@ from playwright.sync_api import sync_playwright
 
 import gimv
 
-CALLS = 100
+CALLS = 400
 
 
 def measure(cluster, work):
@@ -34,9 +34,8 @@ def measure(cluster, work):
 def trial(name, seconds, mode, browser):
     with ExitStack() as stack:
         cluster = stack.enter_context(gimv.Cluster(devices="cpu", dashboard=mode != "off"))
-        graph, small = gimv.read(name), gimv.read("rmat:12")
+        graph = gimv.read(name)
         lap = gimv.pagerank(graph, iterations=20).report.epochs[-1].iteration_seconds
-        gimv.pagerank(small)
         if mode == "browser":
             page = stack.enter_context(browser.new_page())
             page.goto(cluster.dashboard_link)
@@ -44,8 +43,22 @@ def trial(name, seconds, mode, browser):
             time.sleep(1)
         count = int(seconds / lap)
         whole, loop, caller = measure(cluster, lambda: gimv.pagerank(graph, iterations=count))
-        short = measure(cluster, lambda: [gimv.pagerank(small).report for _ in range(CALLS)])
-    return 1e3 * whole / count, 100 * (loop + caller) / whole, *(1e3 * x / CALLS for x in short)
+    return 1e3 * whole / count, 100 * (loop + caller) / whole
+
+
+def short_calls():
+    """In turn on two clusters, so that both meet the same noise."""
+    with (
+        gimv.Cluster(devices="cpu", dashboard=False) as off,
+        gimv.Cluster(devices="cpu") as on,
+    ):
+        graph, times = gimv.read("rmat:12"), {off: [], on: []}
+        for _ in range(CALLS):
+            for cluster, found in times.items():
+                started = time.perf_counter()
+                gimv.pagerank(graph, cluster=cluster)
+                found.append(1e3 * (time.perf_counter() - started))
+    print(f"median ms for a short call: off {median(times[off]):.2f}, on {median(times[on]):.2f}")
 
 
 @click.command()
@@ -53,15 +66,14 @@ def trial(name, seconds, mode, browser):
 @click.option("--seconds", default=5.0)
 @click.option("--repeats", default=3)
 def main(graph, seconds, repeats):
+    short_calls()
     found = {"off": [], "on": [], "browser": []}
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
         for _ in range(repeats):
             for mode, trials in found.items():
                 trials.append(trial(graph, seconds, mode, browser))
-    print(
-        "dashboard  ms/iteration  CPU % of run  ms/call  scheduler CPU ms/call  caller CPU ms/call"
-    )
+    print("dashboard  ms/iteration  CPU % of run")
     for mode, trials in found.items():
         print(f"{mode:9}", *(f"{median(each):13.2f}" for each in zip(*trials, strict=True)))
 
