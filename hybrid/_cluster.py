@@ -9,11 +9,13 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self, get_args
 
+import dask
 from dask.utils import parse_bytes
 from distributed import Client
 from distributed.comm.addressing import get_address_host_port
 
 from gimv import _checks
+from gimv.scheduler import tls
 from gimv.scheduler.embedded import Embedded, count_gpus
 from gimv.scheduler.options import Devices, Options
 from gimv.scheduler.patience import in_time
@@ -32,8 +34,8 @@ class Cluster:
     Parameters
     ----------
     scheduler
-        A Dask scheduler's address, a Dask cluster or a Dask client. Without one, gimv starts an
-        embedded cluster on this machine.
+        A Dask scheduler's address, a Dask cluster or a Dask client. Without one, gimv uses
+        ``DASK_SCHEDULER_ADDRESS``, or else starts an embedded cluster on this machine.
     devices
         ``"cpu"`` or ``"gpu"`` uses one kind of worker. ``"hybrid"`` needs both, and lets the
         scheduler divide the work. ``"auto"`` uses what there is, and starts embedded GPU workers
@@ -49,7 +51,8 @@ class Cluster:
     cpu_workers
         How many embedded CPU workers divide the cores. One is fastest.
     dashboard
-        Whether an embedded cluster serves Dask's dashboard, on loopback. It needs bokeh.
+        Whether to show runs on the gimv page of Dask's dashboard. An embedded cluster serves it
+        on loopback.
 
     Examples
     --------
@@ -72,6 +75,8 @@ class Cluster:
         dashboard: bool = True,
     ) -> None:
         options = _options(devices, gpu_memory, host_memory, cpu_share)
+        if scheduler is None and cpu_workers is None:
+            scheduler = configured_scheduler()
         if cpu_workers is not None and (scheduler is not None or devices == "gpu"):
             raise InputError("cpu_workers applies only to an embedded cluster with CPU workers")
         if cpu_workers is not None:
@@ -80,10 +85,10 @@ class Cluster:
             options = replace(options, checkpoint=_checkpoint_folder(checkpoint))
         self._owns_client = scheduler is not None and not isinstance(scheduler, Client)
         if scheduler is None:
-            embedded = _embed(options, cpu_workers or 1, dashboard)
-            self._session = Session(embedded.client, options, embedded)
+            embedded = _embed(options, cpu_workers or 1)
+            self._session = Session(embedded.client, options, embedded, dashboard=dashboard)
         else:
-            self._session = Session(_connect(scheduler), options)
+            self._session = Session(_connect(scheduler), options, dashboard=dashboard)
         _opened.append(self)
         atexit.register(self.close)
 
@@ -91,6 +96,12 @@ class Cluster:
     def client(self) -> Client:
         """The Dask client. Its ``dashboard_link`` leads to the task stream."""
         return self._session.client
+
+    @property
+    def dashboard_link(self) -> str | None:
+        """The address of the gimv page. None if the scheduler lacks a dashboard, bokeh or gimv."""
+        feed = self._session.feed
+        return feed.link() if feed and not self._session.closed else None
 
     def close(self) -> None:
         """Free gimv's graphs on the workers, and stop whatever this object started."""
@@ -117,6 +128,11 @@ class Cluster:
         address, devices = self.client.scheduler.address, self._session.options.devices  # type: ignore[union-attr]
         return f"<gimv.Cluster: {address}, devices={devices}>"
 
+    def _repr_html_(self) -> str:
+        from gimv._html import of_cluster
+
+        return of_cluster(self)
+
 
 def for_running(cluster: Cluster | None) -> Session:
     """The cluster named, or the newest open one, or the current Dask client, or an embedded one."""
@@ -140,9 +156,12 @@ def for_running(cluster: Cluster | None) -> Session:
 
 def for_building(cluster: Cluster | None, arcs: int) -> Session | None:
     """Like `for_running`, but start no cluster for a graph that the CPU builds sooner."""
-    if cluster or _opened or _dask_client() or None in _implicit or is_gpu_worthy(arcs):
-        return for_running(cluster)
-    return None
+    exists = cluster or _opened or _dask_client() or None in _implicit or configured_scheduler()
+    return for_running(cluster) if exists or is_gpu_worthy(arcs) else None
+
+
+def configured_scheduler() -> str | None:
+    return dask.config.get("scheduler-address", None) or None
 
 
 def _dask_client() -> Client | None:
@@ -193,9 +212,9 @@ def _size(option: str, size: Any) -> int | None:
     return parsed
 
 
-def _embed(options: Options, cpu_workers: int, dashboard: bool) -> Embedded:
+def _embed(options: Options, cpu_workers: int) -> Embedded:
     gpus = count_gpus() if "gpu" in options.required else 0
-    embedded = Embedded(with_cpu=options.allows("cpu"), dashboard=dashboard)
+    embedded = Embedded(with_cpu=options.allows("cpu"))
     try:
         for number in range(1, cpu_workers):
             embedded.add("cpu", f"cpu-{number}")
@@ -211,6 +230,8 @@ def _embed(options: Options, cpu_workers: int, dashboard: bool) -> Embedded:
 def _connect(scheduler: Any) -> Client:
     if isinstance(scheduler, Client):
         return scheduler
+    if isinstance(scheduler, str) and not scheduler.startswith("inproc://"):
+        tls.check_client(scheduler)
     try:
         if isinstance(scheduler, str) and not scheduler.startswith("inproc://"):
             get_address_host_port(scheduler)  # Dask would take 20 s to give up on a malformed one
