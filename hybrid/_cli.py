@@ -12,6 +12,7 @@ from typing import Any, NoReturn
 import click
 
 import gimv
+from gimv._bench.command import bench
 from gimv._formats import OUTPUT_FORMATS
 from gimv._options import (
     CLUSTER,
@@ -24,8 +25,6 @@ from gimv._options import (
     WALK,
     with_options,
 )
-
-TOOLS = ("cusparse", "scipy", "networkit")
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
@@ -183,34 +182,7 @@ def convert(graph: str, out: str, output_format: str | None, raw_ids: bool, **op
         gimv.convert(found, out, output_format=output_format, raw_ids=raw_ids)
 
 
-@cli.command()
-@click.argument("graphs", nargs=-1)
-@click.option(
-    "--iterations", type=click.IntRange(1), default=20, show_default=True, help="Of PageRank."
-)
-@click.option(
-    "--repeats", type=click.IntRange(1), default=5, show_default=True, help="Of each timing."
-)
-@click.option(
-    "--against",
-    type=click.Choice([*TOOLS, "none"]),
-    multiple=True,
-    help="A tool to time as well. Repeatable.  [default: all]",
-)
-@click.option("--json", "json_path", metavar="FILE", help="Also write every timing here.")
-@with_options(CLUSTER)
-def bench(graphs: tuple[str, ...], json_path: str | None, **options: Any) -> None:
-    """Time PageRank and components on GRAPHS (by default rmat:18), beside other tools."""
-    from gimv import _output
-    from gimv._bench.compare import Settings, compare
-
-    if json_path:
-        _output.check_writable(json_path)
-    against = [tool for tool in options.pop("against") or TOOLS if tool != "none"]
-    settings = Settings(options.pop("iterations"), options.pop("repeats"), against)
-    results = compare(graphs or ("rmat:18",), options, settings, click.echo)
-    if json_path:
-        _write_json(results, json_path)
+cli.add_command(bench)
 
 
 @cli.command()

@@ -77,7 +77,9 @@ def expected(network, algorithm, source):
     if algorithm == "pagerank":
         found = nx.pagerank(network, weight=None, tol=1e-13, max_iter=1000)
     elif algorithm in ("bfs", "sssp"):
-        found = nx.shortest_path_length(network, source, weight=algorithm == "sssp" and "weight" or None)
+        found = nx.shortest_path_length(
+            network, source, weight=(algorithm == "sssp" and "weight") or None
+        )
     else:
         arcs = (network if algorithm == "scc" else nx.Graph(network)).to_directed()
         found = {v: min(each) for each in nx.strongly_connected_components(arcs) for v in each}
@@ -100,7 +102,9 @@ def test_bench(bench):
 
 
 @extended
-@pytest.mark.parametrize("name", ["scipy", "scipy-degree", "networkit", "igraph", "graphblas", "duckdb"])
+@pytest.mark.parametrize(
+    "name", ["scipy", "scipy-degree", "networkit", "igraph", "graphblas", "duckdb"]
+)
 def test_a_contender_answers_as_networkx_does(own, network, name, tmp_path):
     installed(name)
     module = import_module(f"gimv._bench.{TOOLS[name].module}")
@@ -238,7 +242,9 @@ def test_no_process_outlives_the_command(tmp_path, sent):
     assert len(family) >= 3
     _, left = psutil.wait_procs(family, 3)
     assert all(each.status() == psutil.STATUS_ZOMBIE for each in left)
-    assert [g["graph"] for g in json.loads((tmp_path / "b.json").read_text())["graphs"]] == ["grid:3"]
+    assert [g["graph"] for g in json.loads((tmp_path / "b.json").read_text())["graphs"]] == [
+        "grid:3"
+    ]
     assert sent == signal.SIGKILL or not list(scratch.glob("gimv-*"))
 
 

@@ -78,25 +78,6 @@ def test_progress_on_a_terminal_and_an_interrupt(tmp_path):
     assert not list(tmp_path.iterdir())
 
 
-def test_bench(gimv, tmp_path):
-    done = gimv(
-        "bench",
-        "rmat:10",
-        "--devices",
-        "cpu",
-        "--against",
-        "scipy",
-        "--repeats",
-        "2",
-        "--json",
-        "b.json",
-    )
-    assert done.returncode == 0, done.stderr
-    [graph] = json.loads((tmp_path / "b.json").read_text())["graphs"]
-    timed = [(row["name"], len(row["seconds"]), row["problem"]) for row in graph["rows"]]
-    assert timed == [("gimv cpu", 2, None), ("scipy", 2, None), ("gimv cpu", 2, None)]
-
-
 def test_convert_and_info(gimv):
     done = gimv("convert", "-", "out.gimv", "--undirected", input="a b\nb a\nc c\n")
     assert (done.returncode, done.stdout, done.stderr) == (0, "", "")

@@ -8,7 +8,7 @@ TOL = 1e-6  # from a file, every tool stops at an L1 change under this
 MAX_ITER = 1000
 ALGORITHMS = ("pagerank", "components", "bfs", "sssp", "scc")
 MEASURES = ("compute", "file", "resident")
-QUICK = ("rmat:14", "rmat:17")
+QUICK = ("rmat:14", "rmat:16")
 FULL = (
     *(f"rmat:{scale}" for scale in (16, 18, 20, 22)),
     *(f"rmat:{scale}:128" for scale in (16, 18)),
