@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 import time
+from functools import partial
 from html.parser import HTMLParser
 from importlib import import_module
 from importlib.util import find_spec
@@ -232,7 +233,8 @@ def test_no_process_outlives_the_command(tmp_path, sent):
     command += [*flags("against", "scipy", "igraph"), "--algorithm", "pagerank"]
     (scratch := tmp_path / "scratch").mkdir()
     env |= {"TMPDIR": str(scratch), "GIMV_SCRATCH": str(scratch)}
-    with subprocess.Popen(command, cwd=tmp_path, env=env, stdout=subprocess.DEVNULL) as process:
+    heed = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # a background job ignores it
+    with subprocess.Popen(command, cwd=tmp_path, env=env, preexec_fn=heed) as process:
         while not (tmp_path / "busy").exists():
             assert process.poll() is None
             time.sleep(0.05)

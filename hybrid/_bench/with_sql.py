@@ -2,6 +2,9 @@
 
 The first stage joins the arcs with the vector, and the second groups by destination. On Spark this
 is our implementation of PEGASUS's two MapReduce stages, not PEGASUS's own code.
+
+A vertex's old value reaches the second stage as one more message. With a second join instead,
+Spark's estimate of the vector's size would be squared in each iteration, until planning stalled.
 """
 
 import os
@@ -152,12 +155,14 @@ def _rank(engine: Engine, count: int, iterations: int | None) -> None:
         restart = (1 - ALPHA + ALPHA * sunk) / count
         engine.store(
             "ranks",
-            f"""SELECT id, degree, {restart:.17e} + {ALPHA:e} * coalesce(total, 0) AS x, x AS old
-            FROM ranks LEFT JOIN (
-                SELECT dst, sum(part) AS total
+            f"""SELECT id, max(degree) AS degree, {restart:.17e} + {ALPHA:e} * sum(total) AS x,
+                max(old) AS old
+            FROM (
+                SELECT id, degree, x AS old, 0e0 AS total FROM ranks
+                UNION ALL SELECT dst, 0, 0e0, sum(part)
                 FROM arcs JOIN (SELECT id, x / degree AS part FROM ranks WHERE degree > 0) AS parts
                 ON src = id GROUP BY dst
-            ) AS totals ON id = dst""",
+            ) AS messages GROUP BY id""",
         )
 
 
@@ -191,11 +196,12 @@ def components(given: Given) -> Run:
         while engine.row("SELECT bool_or(changed) FROM labels")[0]:
             engine.store(
                 "labels",
-                f"""SELECT id, least(x, offer) AS x, coalesce(offer < x, false) AS changed
-                FROM labels LEFT JOIN (
-                    SELECT dst, min(x) AS offer FROM {links} JOIN labels ON src = id
+                f"""SELECT id, min(offer) AS x, min(offer) < max(own) AS changed
+                FROM (
+                    SELECT id, x AS own, x AS offer FROM labels
+                    UNION ALL SELECT dst, 0, min(x) FROM {links} JOIN labels ON src = id
                     WHERE changed GROUP BY dst
-                ) AS offers ON id = dst""",
+                ) AS messages GROUP BY id""",
             )
 
     return Run(
