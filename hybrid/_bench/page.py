@@ -24,7 +24,7 @@ body { font: 15px/1.45 system-ui, sans-serif; max-width: 76rem; margin: 2rem aut
 img { display: block; width: 100%; max-width: 62rem; margin: 1.5rem 0 }
 div { overflow-x: auto } table { border-collapse: collapse; font-size: 13px }
 th, td { padding: .2rem .5rem; border-bottom: 1px solid #ddd; text-align: right }
-td { white-space: nowrap } .words { text-align: left } h4 { margin: 1.2rem 0 .2rem }
+.words { text-align: left; white-space: nowrap } h4 { margin: 1.2rem 0 .2rem }
 summary { cursor: pointer; padding: .3rem 0 } ul { margin: .3rem 0; color: #555; font-size: 13px }
 </style>
 <h1>gimv bench</h1>
@@ -117,7 +117,7 @@ def _summary(entries: list[dict[str, Any]]) -> Table:
         | {TITLES[measure]: fastest(rows) for measure, rows in _by_measure(entry).items()}
         for entry in entries
     ]
-    return Table(rows, ["Each cell has the winner, and its speed over the best of the other side."])
+    return Table(rows, ["A cell has the winner, and its speed as a multiple of its best rival."])
 
 
 def _details(run: Results) -> Iterator[str]:

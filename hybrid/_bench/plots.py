@@ -17,7 +17,7 @@ from gimv._bench.tables import TITLES, number, printable
 
 Entry = dict[str, Any]  # the results for one graph
 Series = dict[str, dict[int, float]]  # by contender, then by arcs
-OWN = {"gimv": "*", "gimv cpu": "o", "gimv gpu": "s", "gimv hybrid": "D"}
+OWN = {"gimv gpu": "s", "gimv hybrid": "D"}
 COLOURS = {
     "cusparse": "tab:green",
     "cugraph": "tab:olive",
