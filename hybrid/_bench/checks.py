@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-AGREEMENT = 1e-4  # L1 distance between PageRanks: adding a hub's arcs in float32 loses some 1e-5
+AGREEMENT = 1e-4  # L1 distance between PageRanks: TOL alone can leave two of them 1e-5 apart
 
 
 def disagreement(algorithm: str, answer: Any, reference: Path) -> str | None:
