@@ -7,7 +7,16 @@ import numpy as np
 
 from gimv.tasks.arrays import HostArray, Span, chunks, cut_rows
 from gimv.tasks.cpu.jit import int64, kernel
-from gimv.tasks.layout import LANES, SEGMENT, SPARSE, SPARSE_ARC_WORK, STRIPE, Block, slice_work
+from gimv.tasks.layout import (
+    LANES,
+    SEGMENT,
+    SPARSE,
+    SPARSE_ARC_WORK,
+    STRIPE,
+    Block,
+    slice_lengths,
+    slice_work,
+)
 from gimv.tasks.store import Csr, StoredGraph
 from gimv.tasks.strands import first_at_least, plan_strands
 from gimv.tasks.threads import Pool
@@ -66,14 +75,14 @@ def _survey(csr: Csr, rows: Span, columns: Span) -> Block | None:
     segments = tuple(np.flatnonzero(dense).tolist())
     block = Block(rows, Span(least, greatest + 1), total, work=0, nbytes=0, dense=segments)
     plan = plan_strands(csr, block, weight_bytes=0)
-    cells = LANES * plan.slices["width"].astype(np.int64)
+    cells = LANES * slice_lengths(plan.slices)
     return replace(
         block,
         work=int(slice_work(plan.slices).sum()),
         nbytes=plan.nbytes + plan.slices.nbytes,
         table_bytes=plan.slices.nbytes,
         cells=int(cells.sum()),
-        sparse=bool(cells[plan.slices["segment"] == SPARSE].sum() > SPARSE_BLOCK * cells.sum()),
+        sparse=bool(cells[plan.slices["segment"] >= SPARSE].sum() > SPARSE_BLOCK * cells.sum()),
     )
 
 

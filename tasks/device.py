@@ -69,8 +69,12 @@ class SweepKernels(Protocol):
         arrays: Sequence[DeviceArray],
         scalars: Sequence[float],
         step: Step,
+        meanwhile: Callable[[], None],
     ) -> tuple[float, ...]:
-        """Set ``values`` and ``sent`` in ``rows``, reset ``combined``, and return the sums."""
+        """Set ``values`` and ``sent`` in ``rows``, reset ``combined``, and return the sums.
+
+        ``meanwhile`` may give the device more work, to follow while the sums are on their way.
+        """
 
 
 class Rows(NamedTuple):

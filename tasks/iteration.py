@@ -6,22 +6,26 @@ All add up the same sums in the same order, so all stop on the same iteration.
 """
 
 import time
+from collections.abc import Callable
 from dataclasses import replace
-from typing import cast
+from typing import Any, cast
 
-from gimv.tasks.arrays import clip
+from gimv.tasks.arrays import Span, clip
 from gimv.tasks.epoch import Epoch
 from gimv.tasks.job import Iterated
 from gimv.tasks.pacing import Pacer
 from gimv.tasks.plan import FINAL, Cursor, Lap, Outcome, Timing
+from gimv.tasks.sweep_job import SweepJob
 
 MOST_RESIDUALS = 256  # that an epoch reports
 TOLD_LAPS = 31  # the latest, whose median stands for them on the dashboard
 Sums = tuple[float, ...]
+Swept = tuple[Any, Callable[[], tuple[float, float]], Any]  # `Lap.resident`, between two marks
 
 
 class IteratedEpoch(Epoch):
     _job: Iterated
+    _ahead: Swept | None = None
     _told = 0  # laps
 
     def run(self) -> Timing:
@@ -34,10 +38,15 @@ class IteratedEpoch(Epoch):
         cursor, outcome = self._meet(sums)
         ready_seconds = time.perf_counter() - started
         self._pacer = Pacer(plan.pace)
-        residuals = []
+        # A GPU that is alone starts each sweep before the host has decided that it is wanted.
+        homes, residuals = self._share.homes, []
+        alone = not self._peers and self._device.kind == "gpu" and homes.resident == homes.blocks
+        self._runs_ahead = alone and isinstance(job, SweepJob)
         while outcome is None:
             cursor, outcome = self._iterate(cursor)
             residuals.append((cursor.iteration, cursor.residual))
+        if self._ahead:
+            self._job.clear(Span(0, len(self._job.combined)))
         publishing = self._share.owns and (plan.publish or outcome in FINAL)
         snapshot = self._publish() if publishing else None
         return Timing(
@@ -82,9 +91,7 @@ class IteratedEpoch(Epoch):
     def _iterate(self, cursor: Cursor) -> tuple[Cursor, Outcome | None]:
         job, device, turn = self._job, self._device, cursor.iteration
         self._check()
-        sweep_start = device.mark()
-        resident = job.sweep(turn, self._check)
-        sweep_end = device.mark()
+        (sweep_start, resident, sweep_end), self._ahead = self._ahead or self._sweep(turn), None
         if self._peers:
             device.seconds(sweep_start, sweep_end)  # so that copying is timed apart from it
 
@@ -101,9 +108,15 @@ class IteratedEpoch(Epoch):
         merging = update = 0.0
         if self._share.owns:
             turnaround, merging = self._merge(turn)
-            update_start = device.mark()
-            sums = job.update(turn, cursor.sums)
-            update = device.seconds(update_start, device.mark())
+            marks = [device.mark() if self._peers else sweep_end]
+
+            def meanwhile() -> None:
+                marks.append(device.mark())
+                if self._runs_ahead and turn + 1 < self._plan.stopping.limit:
+                    self._ahead = self._sweep(turn + 1, marks[-1])
+
+            sums = job.update(turn, cursor.sums, meanwhile)
+            update = device.seconds(*marks)
             self._updated = time.perf_counter()
         halt = self._pacer.halt(counting=1) if self._leads else None
         sums, halt, sharing = self._share_vector(turn, sums, halt, self._deadline)
@@ -121,6 +134,10 @@ class IteratedEpoch(Epoch):
             laps.sort(key=lambda lap: lap.total)
             self._tell(cursor.iteration, cursor.residual, laps[len(laps) // 2])
         return cursor, self._plan.stopping.outcome(cursor) or halt
+
+    def _sweep(self, turn: int, start: Any = None) -> Swept:
+        start = start or self._device.mark()
+        return start, self._job.sweep(turn, self._check), self._device.mark()
 
     def _merge(self, turn: int) -> tuple[dict[int, float], float]:
         turnaround, busy = {}, 0.0
@@ -140,6 +157,8 @@ class IteratedEpoch(Epoch):
     ) -> tuple[Sums, Outcome | None, float]:
         """Return the total of the owners' sums, the first owner's halt, and the seconds copying."""
         job, shares = self._job, self._plan.shares
+        if not self._peers:
+            return sums, halt, 0.0
         notes = {self._me: (sums, halt)}
         started = time.perf_counter()
         if owned := self._share.owns:

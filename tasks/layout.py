@@ -1,13 +1,18 @@
 """The sweep layout's constants and records. Both kinds of device read the same bytes.
 
 Columns are cut into *segments*. Within a block, a segment where rows have several arcs each is a
-*dense tile*, with 16-bit column numbers; the block's other arcs form its one *sparse tile*, with
-32-bit numbers. A row's arcs in a tile are cut into *strands*. Strands are sorted by length and
-packed `LANES` at a time into *slices*, the shorter ones padded with all-ones columns.
+*dense tile*, with 16-bit column numbers; the block's other arcs form a *sparse tile*, with 32-bit
+numbers, for each *band* of segments. A row's arcs in a tile are cut into *strands*. Strands are
+sorted by length and packed `LANES` at a time into *slices*, the shorter ones padded with all-ones
+columns.
 
 A slice of width ``w`` is ``LANES`` 16-bit rows, then ``LANES * w`` columns, then as many weights if
 the sweep uses them. Columns come in rounds: while 16 bytes a lane are left, each lane has 16 bytes
 in turn, and after that each has one column in turn. Weights are in the same order.
+
+A strand of full length whose columns lie close together is *tight*, and a slice of those has the
+width `TIGHT`. After its rows come ``LANES`` 16-bit first columns, and then in place of each column
+the 8-bit step from the one before.
 
 A block that is streamed carries its table of `SLICE` records after its slices.
 """
@@ -22,7 +27,9 @@ LANES = 32  # a CUDA warp
 SEGMENT = 49_152  # 192 KB of float32: fits an H100's shared memory and a core's L2 cache
 STRIPE = 65_536  # a block stays within one stripe of rows, so that rows take 16 bits
 MAX_STRAND = 256  # longer strands mean fewer atomics, but a longer wait for a warp's last slice
-SPARSE = 0xFFFF  # the segment number of a sparse tile
+TIGHT = MAX_STRAND + 1
+BAND = 64  # segments: 12 MB of float32, which stays in a GPU's L2 cache while its band is swept
+SPARSE = 0xF000  # plus its band, in place of a sparse tile's segment number
 ROW_BYTES = 2 * LANES
 ALIGNMENT = 4096  # of a block in memory and on disk, where it is read past the page cache
 
@@ -66,7 +73,12 @@ class Packed:
     data: DeviceArray
 
 
+def slice_lengths(slices: HostArray) -> HostArray:
+    lengths: HostArray = np.minimum(slices["width"], MAX_STRAND).astype(np.int64)
+    return lengths
+
+
 def slice_work(slices: HostArray) -> HostArray:
-    per_arc = np.where(slices["segment"] == SPARSE, SPARSE_ARC_WORK, 1)
-    work: HostArray = LANES * (slices["width"] * per_arc + STRAND_WORK)
+    per_arc = np.where(slices["segment"] >= SPARSE, SPARSE_ARC_WORK, 1)
+    work: HostArray = LANES * (slice_lengths(slices) * per_arc + STRAND_WORK)
     return work

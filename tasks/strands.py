@@ -7,6 +7,7 @@ import numpy as np
 from gimv.tasks.arrays import HostArray, Span
 from gimv.tasks.cpu.jit import inlined, int64, kernel
 from gimv.tasks.layout import (
+    BAND,
     LANES,
     MAX_STRAND,
     ROW_BYTES,
@@ -15,9 +16,13 @@ from gimv.tasks.layout import (
     SPARSE,
     STRAND,
     STRIPE,
+    TIGHT,
     Block,
+    slice_lengths,
 )
 from gimv.tasks.store import Csr
+
+TIGHT_SPAN = 96 * MAX_STRAND  # a strand that reaches further all but surely has a long step
 
 
 @dataclass(frozen=True)
@@ -70,56 +75,86 @@ def _list_pieces(
     return count
 
 
+@inlined
+def _shortness(columns: HostArray, start: int, length: int, dense: bool) -> int:
+    """A strand's place in the order: 0 if it is tight, and then by falling length."""
+    if (
+        not dense
+        or length < MAX_STRAND
+        or columns[start + length - 1] - columns[start] > TIGHT_SPAN
+    ):
+        return TIGHT - length
+    steps = np.uint32(0)
+    for arc in range(np.uint64(start), np.uint64(start + MAX_STRAND - 1)):
+        steps |= np.uint32(columns[arc + np.uint64(1)] - columns[arc])
+    return int(steps > 255)
+
+
 @kernel
-def _count_lengths(pieces: HostArray, counts: HostArray) -> None:
+def _count_lengths(pieces: HostArray, columns: HostArray, dense: int, counts: HostArray) -> None:
     for piece in range(len(pieces)):
-        length, tile = int64(pieces[piece, 2]), pieces[piece, 3]
-        full = (length - 1) // MAX_STRAND
-        counts[tile, 0] += full
-        counts[tile, (full + 1) * MAX_STRAND - length] += 1
+        start, left, tile = int64(pieces[piece, 1]), int64(pieces[piece, 2]), pieces[piece, 3]
+        while left:
+            length = min(left, MAX_STRAND)
+            counts[tile, _shortness(columns, start, length, tile < dense)] += 1
+            start += length
+            left -= length
 
 
 @kernel
-def _sort_strands(pieces: HostArray, slots: HostArray, first_row: int, strands: HostArray) -> None:
+def _sort_strands(
+    pieces: HostArray,
+    columns: HostArray,
+    dense: int,
+    slots: HostArray,
+    first_row: int,
+    strands: HostArray,
+) -> None:
     for piece in range(len(pieces)):
         start, left, tile = int64(pieces[piece, 1]), int64(pieces[piece, 2]), pieces[piece, 3]
         row = first_row + int64(pieces[piece, 0])
         while left:
             length = min(left, MAX_STRAND)
-            strands[slots[tile, MAX_STRAND - length]] = start | row << 32 | length << 48
-            slots[tile, MAX_STRAND - length] += 1
+            kind = _shortness(columns, start, length, tile < dense)
+            strands[slots[tile, kind]] = start | row << 32 | length << 48
+            slots[tile, kind] += 1
             start += length
             left -= length
 
 
 def plan_strands(csr: Csr, block: Block, weight_bytes: int) -> Strands:
     """Counting-sort the block's strands by tile, then by falling length, then by row."""
-    segments = np.array([*block.dense, SPARSE])
-    bounds = [(segment + end) * SEGMENT for segment in block.dense for end in (0, 1)]
-    cuts = np.unique(np.clip([*block.columns, *bounds], *block.columns))
-    tile_of = {segment: tile for tile, segment in enumerate(block.dense)}
-    tiles = np.array([tile_of.get(cut // SEGMENT, len(tile_of)) for cut in cuts[:-1].tolist()])
+    bands = range(block.columns.stop // (BAND * SEGMENT) + 1)
+    segments = np.array([*block.dense, *(SPARSE + band for band in bands)])
+    edges = [*block.dense, *(each + 1 for each in block.dense), *(BAND * band for band in bands)]
+    cuts = np.unique(np.clip([*block.columns, *(SEGMENT * each for each in edges)], *block.columns))
+    tile_of, dense = {segment: tile for tile, segment in enumerate(block.dense)}, len(block.dense)
+    tiles = np.array(
+        [tile_of.get(each, dense + each // BAND) for each in (cuts[:-1] // SEGMENT).tolist()]
+    )
 
     offsets = csr.offsets[block.rows.start : block.rows.stop + 1]
     pieces = np.empty((min(block.arcs, block.rows.size * len(tiles)), 4), np.uint32)
     pieces = pieces[: _list_pieces(offsets, csr.columns, cuts, tiles, pieces)]
 
-    counts = np.zeros((len(segments), MAX_STRAND), np.int64)  # longest first
-    _count_lengths(pieces, counts)
+    counts, columns = np.zeros((len(segments), TIGHT), np.int64), csr.columns[offsets[0] :]
+    _count_lengths(pieces, columns, dense, counts)
     tile_slices = -(-counts.sum(axis=1) // LANES)
     tile_starts = LANES * (tile_slices.cumsum() - tile_slices)
     slots = tile_starts[:, None] + counts.cumsum(axis=1) - counts
     first_row = block.rows.start % STRIPE
     unused = first_row << 32  # an empty strand, which still names a row of the block
     packed = np.full(LANES * tile_slices.sum(), unused, np.int64)
-    _sort_strands(pieces, slots, first_row, packed)
+    _sort_strands(pieces, columns, dense, slots, first_row, packed)
     strands = packed.view(STRAND)
 
     slices = np.empty(tile_slices.sum(), SLICE)
     slices["first_row"] = block.rows.start - first_row
     slices["width"] = strands["length"][::LANES]
     slices["segment"] = segments.repeat(tile_slices)
-    arc_bytes = np.where(slices["segment"] == SPARSE, 4, 2) + weight_bytes
-    sizes = ROW_BYTES + LANES * arc_bytes * slices["width"]
+    tight = np.arange(len(slices)) < (tile_starts + counts[:, 0]).repeat(tile_slices) // LANES
+    slices["width"][tight] = TIGHT
+    arc_bytes = np.where(slices["segment"] >= SPARSE, 4, 2 - tight) + weight_bytes
+    sizes = ROW_BYTES * (1 + tight) + LANES * arc_bytes * slice_lengths(slices)
     slices["address"] = sizes.cumsum() - sizes
     return Strands(Span(int(offsets[0]), int(offsets[-1])), strands, slices, int(sizes.sum()))

@@ -11,7 +11,7 @@ import numpy as np
 from gimv.tasks.arrays import DeviceArray, HostArray, Span
 from gimv.tasks.blocks import sweep_blocks
 from gimv.tasks.device import Step, Vectors, reordering_bytes
-from gimv.tasks.job import Check, Needs
+from gimv.tasks.job import Check, Needs, nothing
 from gimv.tasks.layout import Block
 from gimv.tasks.plan import Homes
 from gimv.tasks.program import GraphArray, SparseArray, SweepProgram, Traced
@@ -118,17 +118,21 @@ class SweepJob:
     def merge(self, rows: Span, partial: DeviceArray) -> None:
         self._kernels.merge(self.combined[rows.slice], partial)
 
-    def update(self, iteration: int, sums: tuple[float, ...]) -> tuple[float, ...]:
-        return self._update(sums, Step.ASSIGN)
+    def update(
+        self, iteration: int, sums: tuple[float, ...], meanwhile: Callable[[], None] = nothing
+    ) -> tuple[float, ...]:
+        return self._update(sums, Step.ASSIGN, meanwhile)
 
     def residual(self, sums: tuple[float, ...]) -> float:
         named = dict(zip(self._spec.sum_names, sums, strict=True))
         return self._spec.to_residual(SimpleNamespace(**named))
 
-    def _update(self, sums: tuple[float, ...], step: Step) -> tuple[float, ...]:
+    def _update(
+        self, sums: tuple[float, ...], step: Step, meanwhile: Callable[[], None] = nothing
+    ) -> tuple[float, ...]:
         vectors = Vectors(self.values, self.sent, self.combined)
         scalars = (*self._spec.parameters, *sums)
-        return self._kernels.update(vectors, self._owned, self._arrays, scalars, step)
+        return self._kernels.update(vectors, self._owned, self._arrays, scalars, step, meanwhile)
 
     def _vector(self, length: int) -> DeviceArray:
         return self._device.empty((length, self._spec.traced.width), self._spec.traced.dtype)

@@ -4,12 +4,15 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from scipy import sparse
 from support import as_matrix, random_matrix, scipy_labels, scipy_pagerank
 
 import gimv
 from gimv._algorithms.pagerank import _program
+from gimv.tasks import strands
 from gimv.tasks.arrays import Span
 from gimv.tasks.forest_job import ForestSpec
+from gimv.tasks.layout import SPARSE, TIGHT
 from gimv.tasks.plan import Homes
 from gimv.tasks.site import Site
 from gimv.tasks.store import StoredGraph
@@ -52,6 +55,28 @@ def run(spec, graph, device, folder, iterations):
 def test_sums(graph, device, tmp_path, dtype, weighted):
     spec = SweepSpec.of(_program(graph.vertices, 0.85, None, dtype, weighted))
     matrix = as_matrix(graph)
+    expected = scipy_pagerank(matrix if weighted else matrix != 0, 2)
+    assert np.abs(run(spec, graph, device, tmp_path, 2)[:, 0] - expected).sum() < 2e-6
+
+
+@pytest.mark.parametrize(("dtype", "weighted"), [("float32", False), ("float64", True)])
+def test_tight_slices_and_several_bands(device, tmp_path, monkeypatch, dtype, weighted):
+    monkeypatch.setattr(strands, "BAND", 1)
+    near = np.random.default_rng(1).random((1200, 1200))
+    matrix = sparse.block_diag([near * (near > 0.4), random_matrix(300_000, 200_000, 1, True)])
+    matrix = sparse.csr_array(matrix)
+    matrix.eliminate_zeros()
+    graph = gimv.read(matrix)
+    spec, stored = (
+        SweepSpec.of(_program(graph.vertices, 0.85, None, dtype, weighted)),
+        graph._stored,
+    )
+    plans = [
+        strands.plan_strands(stored.incoming, each, 0) for each in spec.cut(stored, device.pool)
+    ]
+    slices = np.concatenate([plan.slices for plan in plans])
+    assert TIGHT in slices["width"]
+    assert SPARSE + 1 in slices["segment"]
     expected = scipy_pagerank(matrix if weighted else matrix != 0, 2)
     assert np.abs(run(spec, graph, device, tmp_path, 2)[:, 0] - expected).sum() < 2e-6
 

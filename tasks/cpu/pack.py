@@ -6,7 +6,7 @@ import numpy as np
 
 from gimv.tasks.arrays import HostArray
 from gimv.tasks.cpu.jit import inlined, int64, kernel, pointer
-from gimv.tasks.layout import LANES, ROW_BYTES, SEGMENT, SPARSE
+from gimv.tasks.layout import LANES, MAX_STRAND, ROW_BYTES, SEGMENT, SPARSE, TIGHT
 from gimv.tasks.strands import Strands
 
 
@@ -40,7 +40,17 @@ def _pack(
         mine, start = strands[index * LANES : (index + 1) * LANES], address + ROW_BYTES
         for lane in range(LANES):
             pointer(address, np.uint16)[lane] = mine[lane].row
-        if slices[index].segment == SPARSE:
+        if width == TIGHT:
+            width, group, start = MAX_STRAND, 16, start + ROW_BYTES
+            for lane in range(LANES):
+                first = int64(mine[lane].start)
+                base = np.uint32(slices[index].segment * SEGMENT)
+                pointer(address + ROW_BYTES, np.uint16)[lane] = source[first] - base
+                for step in range(MAX_STRAND):
+                    place = step // 16 * 16 * LANES + lane * 16 + step % 16
+                    before = source[first + max(step - 1, 0)]
+                    pointer(start, np.uint8)[place] = source[first + step] - before
+        elif slices[index].segment >= SPARSE:
             group = 4
             _interleave(source, mine, width, 4, zero, ones, pointer(start, np.uint32))
         else:

@@ -5,7 +5,7 @@ import importlib.util
 import re
 import sys
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from importlib import resources
 from itertools import pairwise
 from types import ModuleType
@@ -115,6 +115,7 @@ class CpuSweep:
         arrays: Sequence[HostArray],
         scalars: Sequence[float],
         step: Step,
+        meanwhile: Callable[[], None],
     ) -> tuple[float, ...]:
         addresses = tuple(vector.ctypes.data for vector in vectors)
         table = np.array([array.ctypes.data for array in arrays], np.int64)
@@ -125,6 +126,7 @@ class CpuSweep:
             rows,
             self._rows_per_call(rows.size),
         )
+        meanwhile()
         return tuple(sum(part[i] for part in parts) for i in range(len(self._program.terms)))
 
     def _rows_per_call(self, rows: int) -> int:

@@ -18,7 +18,7 @@ from gimv.tasks.cpu.jit import (
     pointer,
     prefetch,
 )
-from gimv.tasks.layout import LANES, ROW_BYTES, SEGMENT, SPARSE, STRIPE
+from gimv.tasks.layout import LANES, MAX_STRAND, ROW_BYTES, SEGMENT, SPARSE, STRIPE, TIGHT
 
 # The hardware prefetcher stops at each page, and is kept busy by the reads of the vector.
 AHEAD_BYTES = 2048
@@ -30,9 +30,13 @@ if TYPE_CHECKING:
 
 
 @inlined
+def _term(weights: Any, place: int, sent: Any, column: int) -> Any:
+    return combine2(weights[place] if WEIGHTED else scalar(1), load(sent, column))
+
+
+@inlined
 def _arc(columns: Any, weights: Any, sent: Any, place: int) -> Any:
-    weight = weights[place] if WEIGHTED else scalar(1)
-    return combine2(weight, load(sent, int64(columns[place])))
+    return _term(weights, place, sent, int64(columns[place]))
 
 
 @inlined
@@ -79,6 +83,35 @@ def _fold(
 
 
 @inlined
+def _four_steps(steps: Any, weights: Any, sent: Any, place: int, column: int) -> Any:
+    """Returns the total, and the column that they reach."""
+    a = column + int64(steps[place])
+    b = a + int64(steps[place + 1])
+    c = b + int64(steps[place + 2])
+    d = c + int64(steps[place + 3])
+    return merge(
+        merge(_term(weights, place, sent, a), _term(weights, place + 1, sent, b)),
+        merge(_term(weights, place + 2, sent, c), _term(weights, place + 3, sent, d)),
+    ), d
+
+
+@inlined
+def _fold_tight(firsts: Any, steps: Any, weights: Any, sent: Any, lanes: Any) -> None:
+    """Lane by lane, since each column follows from the last. The whole slice fits in the cache."""
+    for lane in range(LANES):
+        for line in range(4):  # the next slice
+            prefetch(steps, (LANES + lane) * MAX_STRAND + 64 * line)
+        total, column = identity(), int64(firsts[lane])
+        for place in range(16 * lane, LANES * MAX_STRAND, 16 * LANES):
+            a, column = _four_steps(steps, weights, sent, place, column)
+            b, column = _four_steps(steps, weights, sent, place + 4, column)
+            c, column = _four_steps(steps, weights, sent, place + 8, column)
+            d, column = _four_steps(steps, weights, sent, place + 12, column)
+            total = merge(total, merge(merge(a, b), merge(c, d)))
+        store(lanes, lane, total)
+
+
+@inlined
 def _lock(locks: Any, index: int) -> None:
     while True:
         if compare_and_swap(locks, index, 0, 1):
@@ -117,13 +150,20 @@ def sweep(
             start = address + ROW_BYTES
             for line in range(1 + width % 8):  # its rows and its last few columns
                 prefetch(pointer(address, np.uint8), AHEAD_BYTES + 64 * line)
-            if slices[index].segment == SPARSE:
+            skipped = int64(slices[index].segment) * SEGMENT * WIDTH * itemsize
+            if width == TIGHT:
+                steps, vector = (
+                    pointer(start + ROW_BYTES, np.uint8),
+                    pointer(sent + skipped, scalar),
+                )
+                weights = pointer(start + ROW_BYTES + LANES * MAX_STRAND, scalar)
+                _fold_tight(pointer(start, np.uint16), steps, weights, vector, lanes)
+            elif slices[index].segment >= SPARSE:
                 weights = pointer(start + 4 * LANES * width, scalar)
                 vector = pointer(sent, scalar)
                 _fold(pointer(start, np.uint32), weights, width, 4, 0xFFFFFFFF, vector, lanes)
             else:
                 weights = pointer(start + 2 * LANES * width, scalar)
-                skipped = int64(slices[index].segment) * SEGMENT * WIDTH * itemsize
                 vector = pointer(sent + skipped, scalar)
                 _fold(pointer(start, np.uint16), weights, width, 8, 0xFFFF, vector, lanes)
             for lane in range(LANES):

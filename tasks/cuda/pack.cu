@@ -7,18 +7,21 @@ extern "C" __global__ void pack(const u32* columns, const u32* words, int weight
   const int lane = threadIdx.x % LANES;
   const Strand strand = strands[thread_number()];
   const Slice slice = slices[thread_number() / LANES];
-  const bool sparse = slice.segment == SPARSE;
+  const bool sparse = slice.segment >= SPARSE, tight = slice.width == TIGHT;
   const u32 base = sparse ? 0 : slice.segment * SEGMENT;
-  const int group = sparse ? 4 : 8;
-  const int grouped = slice.width / group * group;
+  const int width = min(slice.width, MAX_STRAND);
+  const int group = sparse ? 4 : tight ? 16 : 8;
+  const int grouped = width / group * group;
 
   u16* rows = reinterpret_cast<u16*>(data + slice.address);
   u16* narrow = rows + LANES;
   u32* wide = reinterpret_cast<u32*>(narrow);
-  u32* weights = reinterpret_cast<u32*>(narrow + LANES * slice.width * (sparse ? 2 : 1));
+  unsigned char* steps = reinterpret_cast<unsigned char*>(narrow + (tight ? LANES : 0));
+  u32* weights = reinterpret_cast<u32*>(steps + LANES * width * (16 / group));
 
   rows[lane] = strand.row;
-  for (int step = 0; step < slice.width; ++step) {
+  if (tight) narrow[lane] = columns[strand.start] - base;
+  for (int step = 0; step < width; ++step) {
     const int within = step % group;
     const int place =
         step < grouped ? (step - within) * LANES + lane * group + within : step * LANES + lane;
@@ -27,6 +30,8 @@ extern "C" __global__ void pack(const u32* columns, const u32* words, int weight
     const u32 column = real ? columns[arc] - base : ~0u;
     if (sparse) {
       wide[place] = column;
+    } else if (tight) {
+      steps[place] = step ? columns[arc] - columns[arc - 1] : 0;
     } else {
       narrow[place] = (u16)column;
     }

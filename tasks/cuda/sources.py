@@ -11,6 +11,7 @@ from gimv.tasks.traversal.mining_kernels import LIGHT_ROW
 OPTIONS = ("--std=c++17",)
 THREADS = 256
 SWEEP_THREADS = 1024  # a segment fills shared memory, so one thread block must fill the processor
+SPARSE_THREADS = 256
 ROUNDS_IN_FLIGHT = 2  # 1 KB of loads for each warp hide the latency of device memory
 RESERVED_SHARED_BYTES = 1024  # for the sweep kernel's own variables
 
@@ -20,7 +21,10 @@ def _read(name: str) -> str:
 
 
 def _assemble(files: list[str], before: str = "", **constants: int) -> str:
-    constants |= {name: getattr(layout, name) for name in ("LANES", "SEGMENT", "SPARSE")}
+    constants |= {
+        name: getattr(layout, name)
+        for name in ("LANES", "SEGMENT", "SPARSE", "MAX_STRAND", "TIGHT")
+    }
     constants |= {name: getattr(edges, name) for name in ("RMAT_A", "RMAT_AB", "RMAT_ABC")}
     constants |= {name.upper(): index for index, name in enumerate(edges.GENERATORS)}
     lines = [f"constexpr int {name} = {value};" for name, value in constants.items()]
@@ -39,6 +43,7 @@ def program_source(program: Traced, shared_bytes: int) -> str:
         _read("arithmetic.cu") + cuda_source(program),
         CACHED=cached_columns(program, shared_bytes),
         SWEEP_THREADS=SWEEP_THREADS,
+        SPARSE_THREADS=SPARSE_THREADS,
         ROUNDS_IN_FLIGHT=ROUNDS_IN_FLIGHT,
     )
 

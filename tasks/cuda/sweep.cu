@@ -1,6 +1,7 @@
 // One sweep over slices in the layout of layout.py, compiled after a program's own functions.
 //
-// The kernel is persistent. Each thread block takes *shifts*, runs of slices that read one segment,
+// Dense tiles and sparse ones have a kernel each. That for dense tiles is persistent.
+// Each thread block takes *shifts*, runs of slices that read one segment,
 // and keeps that segment of the vector in shared memory. Each warp takes slices of the shift, each
 // lane reduces one strand, and each strand ends in one atomic.
 
@@ -99,6 +100,43 @@ __device__ __forceinline__ void sweep_slice(const Slice& slice, const char* data
   merge_atomically(combined + slice.first_row + row, total);
 }
 
+__device__ __forceinline__ void sweep_tight(const Slice& slice, const char* data, const Value* __restrict__ sent,
+                                            const Value* cached, Value* combined) {
+  const int lane = threadIdx.x % LANES;
+  const u16* rows = reinterpret_cast<const u16*>(data + slice.address);
+  const unsigned char* steps = reinterpret_cast<const unsigned char*>(rows + 2 * LANES);
+  const scalar* weights = reinterpret_cast<const scalar*>(steps + LANES * MAX_STRAND);
+  const u16 row = __ldcs(rows + lane);
+  u32 column = __ldcs(rows + LANES + lane);
+
+  Value total = identity();
+#pragma unroll ROUNDS_IN_FLIGHT
+  for (int place = 16 * lane; place < LANES * MAX_STRAND; place += 16 * LANES) {
+    Streamed<unsigned char, 16> step;
+    Streamed<scalar, 16> weight;
+    step.load(steps + place);
+    if (WEIGHTED) weight.load(weights + place);
+#pragma unroll
+    for (int i = 0; i < 16; ++i) {
+      column += step.at[i];
+      const bool near = CACHED >= SEGMENT || column < CACHED;
+      total = merge(total, combine2(WEIGHTED ? weight.at[i] : (scalar)1, near ? cached[column] : sent[column]));
+    }
+  }
+  merge_atomically(combined + slice.first_row + row, total);
+}
+
+// A warp for each sparse slice. It uses no shared memory, which leaves the L1 cache to the gathers.
+// Thread blocks start in order, so all that are running read the same band of the vector.
+extern "C" __global__ void __launch_bounds__(SPARSE_THREADS)
+    sweep_sparse(const Slice* __restrict__ slices, int first, int end, const char* data,
+                 const Value* __restrict__ sent, Value* combined) {
+  const i64 index = first + thread_number() / LANES;
+  if (index >= end) return;
+  const Slice slice = slices[index];
+  sweep_slice<u32>(slice, data, sent, nullptr, combined);
+}
+
 // Slices' addresses count from `data`, which is null for resident blocks.
 // `ticket` is zero at the launch, and the last thread block to finish makes it zero again.
 extern "C" __global__ void __launch_bounds__(SWEEP_THREADS, 1)
@@ -114,12 +152,11 @@ extern "C" __global__ void __launch_bounds__(SWEEP_THREADS, 1)
     __syncthreads();
     if (taken >= shift_count) return;
     const Shift shift = shifts[taken];
-    const bool dense = shift.segment != SPARSE;
-    const int skipped = dense ? shift.segment * SEGMENT : 0;
+    const int skipped = shift.segment * SEGMENT;
 
     int index = shift.first + threadIdx.x / LANES;
     Slice next = slices[min(index, shift.end - 1)];
-    if (dense && shift.segment != loaded) {
+    if (shift.segment != loaded) {
       const int count = min(CACHED, columns - skipped);
 #pragma unroll 16
       for (int i = threadIdx.x; i < count; i += SWEEP_THREADS) cached[i] = sent[skipped + i];
@@ -130,10 +167,10 @@ extern "C" __global__ void __launch_bounds__(SWEEP_THREADS, 1)
     for (; index < shift.end; index += WARPS) {
       const Slice slice = next;
       next = slices[min(index + WARPS, shift.end - 1)];
-      if (dense) {
-        sweep_slice<u16>(slice, data, sent + skipped, cached, combined);
+      if (slice.width == TIGHT) {
+        sweep_tight(slice, data, sent + skipped, cached, combined);
       } else {
-        sweep_slice<u32>(slice, data, sent, cached, combined);
+        sweep_slice<u16>(slice, data, sent + skipped, cached, combined);
       }
     }
     __syncthreads();

@@ -1,6 +1,7 @@
 """Compiles a sweep program with NVRTC, and launches its kernels."""
 
 from collections.abc import Callable, Sequence
+from functools import cache
 from itertools import pairwise
 from typing import Any
 
@@ -9,9 +10,15 @@ import numpy as np
 
 from gimv.tasks.arrays import DeviceArray, HostArray, Span, chunks
 from gimv.tasks.cuda.module import NULL, Module, copy
-from gimv.tasks.cuda.sources import SWEEP_THREADS, THREADS, cached_columns, program_source
+from gimv.tasks.cuda.sources import (
+    SPARSE_THREADS,
+    SWEEP_THREADS,
+    THREADS,
+    cached_columns,
+    program_source,
+)
 from gimv.tasks.device import PIECE_BYTES, LooseSweep, Step, Sweep, Vectors
-from gimv.tasks.layout import SLICE, SPARSE, Packed, slice_work
+from gimv.tasks.layout import LANES, SLICE, SPARSE, Packed, slice_work
 from gimv.tasks.program import Traced
 
 # A shift takes 1 / (SHIFT_DIVISOR * processors) of the work left: large ones first, which load
@@ -41,9 +48,14 @@ def _upload(table: HostArray) -> DeviceArray:
     return target
 
 
+@cache
+def _struct(dtype: str, count: int) -> np.dtype[np.void]:
+    return np.dtype([("at", dtype, (count,))])
+
+
 def _by_value(values: Sequence[Any], dtype: str) -> HostArray:
     """A C struct that holds one array, which CuPy passes to a kernel by value."""
-    return np.array([(values,)], np.dtype([("at", dtype, (len(values),))]))
+    return np.array([(values,)], _struct(dtype, len(values)))
 
 
 class CudaSweep:
@@ -55,6 +67,10 @@ class CudaSweep:
         self._segment_bytes = cached_columns(program, shared_bytes) * program.value_bytes
         self._module["sweep"].max_dynamic_shared_size_bytes = self._segment_bytes
         self._sums = len(program.terms)
+        self._totals = np.frombuffer(
+            cupy.cuda.alloc_pinned_memory(8 * self._sums), float, self._sums
+        )
+        self._updated = cupy.cuda.Event(disable_timing=True)
         self._merged_rows = PIECE_BYTES // program.value_bytes
 
     def bind(self, blocks: Sequence[Packed]) -> Sweep:
@@ -72,15 +88,24 @@ class CudaSweep:
         )
 
     def _schedule(self, slices: HostArray) -> Callable[..., None]:
-        listed = _shifts(slices, self._processors)
+        dense = int(slices["segment"].searchsorted(SPARSE))
+        listed, sparse = (
+            _shifts(slices[:dense], self._processors),
+            (np.int32(dense), np.int32(len(slices))),
+        )
         shifts, count, ticket = _upload(listed), np.int32(len(listed)), cupy.zeros(1, np.uint32)
         grid = (min(len(listed), self._processors),)
-        shared = 0 if slices["segment"][0] == SPARSE else self._segment_bytes
-        kernel = self._module["sweep"]
+        sparse_grid = (-(-(len(slices) - dense) * LANES // SPARSE_THREADS),)
+        kernel, sparse_kernel = self._module["sweep"], self._module["sweep_sparse"]
 
         def launch(table: Any, data: Any, sent: DeviceArray, combined: DeviceArray) -> None:
-            arguments = table, shifts, count, ticket, data, sent, np.int32(len(sent)), combined
-            kernel(grid, (SWEEP_THREADS,), arguments, shared_mem=shared)
+            if dense:
+                arguments = table, shifts, count, ticket, data, sent, np.int32(len(sent)), combined
+                kernel(grid, (SWEEP_THREADS,), arguments, shared_mem=self._segment_bytes)
+            if sparse_grid[0]:
+                sparse_kernel(
+                    sparse_grid, (SPARSE_THREADS,), (table, *sparse, data, sent, combined)
+                )
 
         return launch
 
@@ -99,6 +124,7 @@ class CudaSweep:
         arrays: Sequence[DeviceArray],
         scalars: Sequence[float],
         step: Step,
+        meanwhile: Callable[[], None],
     ) -> tuple[float, ...]:
         totals = cupy.zeros(self._sums, np.float64)
         self._module.launch(
@@ -112,4 +138,9 @@ class CudaSweep:
             np.int32(step),
             totals,
         )
-        return tuple(totals.get().tolist())
+        stream = cupy.cuda.get_current_stream()
+        totals.data.copy_to_host_async(self._totals.ctypes.data, totals.nbytes, stream)
+        self._updated.record(stream)
+        meanwhile()
+        self._updated.synchronize()
+        return tuple(self._totals.tolist())
