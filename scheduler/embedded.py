@@ -19,6 +19,7 @@ import dask
 from distributed import Client, Scheduler, SpecCluster, Worker
 
 from gimv.scheduler import tls
+from gimv.tasks import dask_internals
 from gimv.tasks.device import Kind
 from gimv.tasks.errors import InputError, RunError
 from gimv.tasks.folder import temporary_root
@@ -116,6 +117,7 @@ class Embedded:
                     last = log.read().decode(errors="replace").strip().splitlines()[-1:]
                     raise RunError(f"a worker did not start: {last[0] if last else 'no message'}")
             time.sleep(0.02)
+        dask_internals.hasten(self.client, self._cluster.scheduler)
 
     def close(self) -> None:
         self.client.close()

@@ -6,7 +6,7 @@ A profile is a cache: one that is missing, damaged or from another release is ig
 import contextlib
 import hashlib
 import json
-from dataclasses import asdict, astuple, replace
+from dataclasses import replace
 from pathlib import Path
 
 from gimv.scheduler.balancer import Knowledge
@@ -49,7 +49,11 @@ def _read(path: Path) -> dict[tuple[int, ...], Knowledge]:
 
 
 def _is_sound(shape: tuple[int, ...], rates: Rates) -> bool:
-    return len(shape) == 3 and rates.dense > 0 and all(0 <= rate < 1e9 for rate in astuple(rates))
+    return (
+        len(shape) == 3
+        and rates.dense > 0
+        and all(0 <= rate < 1e9 for rate in vars(rates).values())
+    )
 
 
 def recall(device: str, workload: Workload) -> Knowledge | None:
@@ -70,5 +74,8 @@ def remember(device: str, workload: Workload, known: Knowledge) -> None:
     entries = {**_read(path), _shape(workload): known}
     with contextlib.suppress(OSError):
         path.parent.mkdir(exist_ok=True)
-        named = {" ".join(map(str, shape)): asdict(entry) for shape, entry in entries.items()}
+        named = {
+            " ".join(map(str, shape)): {**vars(entry), "rates": vars(entry.rates)}
+            for shape, entry in entries.items()
+        }
         write_whole(path, json.dumps(named))

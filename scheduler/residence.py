@@ -1,6 +1,7 @@
 """One graph on one cluster: getting it to every host, and what has been learned about it there."""
 
 import threading
+import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -27,6 +28,7 @@ from gimv.tasks.threads import Pool
 from gimv.tasks.visit import Introduction, Room
 
 T = TypeVar("T")
+REMEMBER_SECONDS = 1.0  # between writes of a profile, which would be felt in a short call
 SHRINK = 0.75  # of what a worker was using when its memory ran out
 
 
@@ -46,6 +48,7 @@ class Residence:
         self._rooms: dict[str, Room] = {}
         self._blocks: dict[Callable[..., Any], tuple[Block, ...]] = {}
         self._balancers: dict[Any, Balancer] = {}
+        self._remembered: dict[Balancer, float] = {}  # until when
         self._mapped: dict[str, HostArray] = {}
         self._runs: list[None] = []  # a counter that threads can share
         self._released = False
@@ -120,6 +123,9 @@ class Residence:
         return workers
 
     def remember(self, present: Sequence[Introduction], balancer: Balancer) -> None:
+        if time.monotonic() < self._remembered.get(balancer, 0):
+            return
+        self._remembered[balancer] = time.monotonic() + REMEMBER_SECONDS
         for worker in present:
             if (known := balancer.known.get(worker.address)) and known.measured:
                 profiles.remember(_device(worker, present), balancer.workload, known)

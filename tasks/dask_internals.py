@@ -18,6 +18,7 @@ from tornado import web
 T = TypeVar("T")
 _PLUGIN = "gimv"
 _DASHBOARD = "distributed.dashboard.scheduler"
+_BATCH_SECONDS = 0.0005
 _STREAMED_TASKS = 1000  # kept for a task stream that is opened later
 _logger = logging.getLogger("gimv")
 
@@ -87,6 +88,13 @@ def start_dashboard_on_request(scheduler: Scheduler, then: Callable[[], None]) -
 
     routes.add_application(waiting := web.Application([(r"/.*", Starter)]))
     scheduler.add_plugin(TaskStreamPlugin(scheduler, maxlen=_STREAMED_TASKS), idempotent=True)
+
+
+def hasten(client: Client, scheduler: Any) -> None:
+    """Dask holds messages for up to 10 ms to batch them, which is half of a short call."""
+    streams = [*scheduler.stream_comms.values(), *scheduler.client_comms.values()]
+    for stream in (client.scheduler_comm, *streams):
+        cast(Any, stream).interval = _BATCH_SECONDS
 
 
 def in_one_span() -> Any:

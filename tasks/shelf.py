@@ -99,6 +99,10 @@ class Shelf:
         self, sent: DeviceArray, combined: DeviceArray, check: Check
     ) -> Callable[[], tuple[float, float]]:
         device = self._device
+        if self._bound and self._is_whole_gpu(self._bound[0]):
+            for group in self._groups.values():
+                group.sweep(sent, combined)
+            return lambda: (0.0, 0.0)
         marks: list[tuple[bool, Any, Any]] = []
         try:
             for step in self._steps:
@@ -203,8 +207,14 @@ class Shelf:
         order: list[_Resident | int] = [*self._stream.order] if self._stream else []
         self._steps = interleave(order, [self._groups[group] for group in groups])
 
+    def _is_whole_gpu(self, homes: Homes) -> bool:
+        """Then one pass over the segments is faster than timing each kind of block apart."""
+        return self._device.kind == "gpu" and len(homes.resident) == len(self._blocks)
+
     def _group(self, homes: Homes) -> list[tuple[int, ...]]:
         """Resident blocks by kind, so that each kind is timed, and then by size."""
+        if homes.resident and self._is_whole_gpu(homes):
+            return [tuple(homes.resident)]
         groups: dict[tuple[bool, int], list[int]] = {}
         total, streams = 0, homes.resident != homes.blocks
         for index, size in self._sizes(reversed(homes.resident)).items():

@@ -26,6 +26,7 @@ from gimv.tasks.program import Traced
 SHIFT_DIVISOR = 3
 MIN_SHIFT_WORK = 1 << 16
 UPDATE_BLOCKS_PER_PROCESSOR = 16
+UPDATE_BATCH = 4  # vertices for each thread, at least
 
 
 def _shifts(slices: HostArray, processors: int) -> HostArray:
@@ -69,6 +70,9 @@ class CudaSweep:
         self._sums = len(program.terms)
         self._totals = np.frombuffer(
             cupy.cuda.alloc_pinned_memory(8 * self._sums), float, self._sums
+        )
+        self._device_totals = cupy.ndarray(
+            self._sums, float, cupy.cuda.MemoryPointer(cupy.cuda.Memory(8 * self._sums), 0)
         )
         self._updated = cupy.cuda.Event(disable_timing=True)
         self._merged_rows = PIECE_BYTES // program.value_bytes
@@ -126,10 +130,13 @@ class CudaSweep:
         step: Step,
         meanwhile: Callable[[], None],
     ) -> tuple[float, ...]:
-        totals = cupy.zeros(self._sums, np.float64)
-        self._module.launch(
-            "update",
-            min(rows.size, self._processors * UPDATE_BLOCKS_PER_PROCESSOR * THREADS),
+        stream, totals = cupy.cuda.get_current_stream(), self._device_totals
+        totals.data.memset_async(0, totals.nbytes, stream)
+        blocks = min(
+            -(-rows.size // (UPDATE_BATCH * THREADS)),
+            self._processors * UPDATE_BLOCKS_PER_PROCESSOR,
+        )
+        arguments = (
             *vectors,
             *rows,
             len(vectors.sent),
@@ -138,7 +145,7 @@ class CudaSweep:
             np.int32(step),
             totals,
         )
-        stream = cupy.cuda.get_current_stream()
+        self._module["update"]((max(blocks, 1),), (THREADS,), arguments)
         totals.data.copy_to_host_async(self._totals.ctypes.data, totals.nbytes, stream)
         self._updated.record(stream)
         meanwhile()
