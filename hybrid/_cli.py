@@ -1,5 +1,7 @@
 """The `gimv` command. Options have the names of the Python arguments."""
 
+import atexit
+import gc
 import json
 import os
 import sys
@@ -25,6 +27,7 @@ from gimv._options import (
     with_options,
 )
 
+YOUNG_OBJECTS = 100_000  # between collections
 TOOLS = ("cusparse", "scipy", "networkit")
 
 
@@ -320,6 +323,9 @@ def _say(level: str, message: object) -> None:
 
 def main() -> NoReturn:
     """Exit with 0 when done, 1 if the run failed, 2 for bad input or usage, 130 if interrupted."""
+    # Searching the imported modules for garbage would take a quarter of a short command's time.
+    gc.set_threshold(YOUNG_OBJECTS)
+    atexit.register(gc.freeze)
     warnings.showwarning = lambda message, *_, **__: _say("warning", message)
     try:
         sys.exit(cli.main(prog_name="gimv", standalone_mode=False))

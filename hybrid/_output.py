@@ -16,11 +16,14 @@ import pyarrow.compute as pc
 from pyarrow import csv
 
 from gimv._formats.values import is_text
+from gimv.tasks.arrays import Span, chunks
 from gimv.tasks.drafts import drafting
 from gimv.tasks.errors import InputError, RunError
+from gimv.tasks.threads import Pool
 
 DELIMITERS = {".csv": ",", ".tsv": "\t"}
 PEGASUS = {"pagerank": "v", "component": "msf", "radius": "bsf"}
+FORMATTED_ROWS = 1 << 16
 FORMULA = r"(?s)^(=|[-+@].*[(|!])"
 
 
@@ -177,6 +180,12 @@ def write_rows(table: pa.Table, file: Any, delimiter: str) -> None:
     )
     quoting = "needed" if special else "none"  # Arrow's "needed" quotes every text field
     options = csv.WriteOptions(
-        include_header=False, batch_size=1 << 16, delimiter=delimiter, quoting_style=quoting
+        include_header=False, batch_size=FORMATTED_ROWS, delimiter=delimiter, quoting_style=quoting
     )
-    csv.write_csv(table, file, options)
+
+    def format_rows(rows: Span) -> pa.Buffer:
+        csv.write_csv(table[rows.slice], sink := pa.BufferOutputStream(), options)
+        return sink.getvalue()
+
+    for text in Pool().map(format_rows, chunks(len(table), FORMATTED_ROWS)):
+        file.write(text)

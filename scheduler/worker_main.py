@@ -1,6 +1,8 @@
 """The process of an embedded worker: ``python -m gimv.scheduler.worker_main KIND ADDRESS NAME``."""
 
 import asyncio
+import atexit
+import gc
 import os
 import signal
 import sys
@@ -43,4 +45,5 @@ async def _serve(kind: str, address: str, name: str) -> None:
 if __name__ == "__main__":
     dask.config.update(dask.config.config, dask.config.deserialize(os.environ.pop(SETTINGS)))
     dask.config.set(CONFIG)
+    atexit.register(gc.freeze)  # the client waits for this process to end
     asyncio.run(_serve(*sys.argv[1:]))

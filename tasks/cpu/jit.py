@@ -13,6 +13,7 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
+from numba.core.runtime import rtsys
 from numba.extending import intrinsic as _intrinsic
 
 from gimv.tasks.cache import cache_folder
@@ -37,7 +38,20 @@ def kernel(function: F) -> F:
         finally:
             config.CACHE_DIR = chosen
         compiled._cache.save_overload = _unless_full(compiled._cache.save_overload)
+        if load := getattr(compiled._cache, "_load_overload", None):
+            compiled._cache.load_overload = _without_compiler(load)
     return cast(F, compiled)
+
+
+def _without_compiler(load: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
+    """Numba would first import all that it can compile, for half a second. Kernels need none."""
+
+    def attempt(signature: Any, context: Any) -> Any:
+        rtsys.initialize(context)
+        with suppress(OSError):
+            return load(signature, context)
+
+    return attempt
 
 
 def _unless_full(save: Callable[..., None]) -> Callable[..., None]:
