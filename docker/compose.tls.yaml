@@ -8,7 +8,8 @@ x-service: &service
   ipc: host
 
 x-environment: &environment
-  DASK_SCHEDULER_ADDRESS: tls://${GIMV_SCHEDULER:-${GIMV_HOST:-127.0.0.1}}:8786
+  DASK_SCHEDULER_ADDRESS: &address tls://${GIMV_SCHEDULER:-${GIMV_HOST:-127.0.0.1}}:8786
+  DASK_GIMV__SCHEDULER: *address
   DASK_DISTRIBUTED__COMM__REQUIRE_ENCRYPTION: "True"
   DASK_DISTRIBUTED__COMM__TLS__CA_FILE: /run/secrets/ca.pem
 

@@ -28,7 +28,8 @@ x-member: &member
     scheduler: {condition: service_healthy}
 
 x-environment: &environment
-  DASK_SCHEDULER_ADDRESS: tcp://scheduler:8786
+  DASK_SCHEDULER_ADDRESS: &address tcp://scheduler:8786
+  DASK_GIMV__SCHEDULER: *address
   DASK_DISTRIBUTED__DASHBOARD__LINK: http://127.0.0.1:8787/status
   # Sampling stacks would take the GIL from the threads that feed the kernels.
   DASK_DISTRIBUTED__WORKER__PROFILE__ENABLED: "False"

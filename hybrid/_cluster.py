@@ -35,7 +35,7 @@ class Cluster:
     ----------
     scheduler
         A Dask scheduler's address, a Dask cluster or a Dask client. Without one, gimv uses
-        ``DASK_SCHEDULER_ADDRESS``, or else starts an embedded cluster on this machine.
+        the Dask setting ``gimv.scheduler``, or else starts an embedded cluster on this machine.
     devices
         ``"cpu"`` or ``"gpu"`` uses one kind of worker. ``"hybrid"`` needs both, and lets the
         scheduler divide the work. ``"auto"`` uses what there is, and starts embedded GPU workers
@@ -161,7 +161,7 @@ def for_building(cluster: Cluster | None, arcs: int) -> Session | None:
 
 
 def configured_scheduler() -> str | None:
-    return dask.config.get("scheduler-address", None) or None
+    return dask.config.get("gimv.scheduler", None) or None
 
 
 def _dask_client() -> Client | None:

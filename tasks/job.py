@@ -99,7 +99,7 @@ class Spec(Protocol):
 
     @property
     def iterates(self) -> bool:
-        """Whether its job is `Iterated`. If not, it is a traversal, and takes one epoch."""
+        """Whether its job is `Iterated`. If not, it is a traversal."""
 
     @property
     def layout(self) -> str:

@@ -6,12 +6,15 @@ that point to it. With a copy of each vertex for either role, one undirected swe
 
 from typing import Any
 
+import numpy as np
+
 from gimv import _checks, _derived, _engine
 from gimv._cluster import Cluster
 from gimv._read import as_graph
 from gimv._result import Columns, ConvergenceError, Result
 from gimv.tasks.errors import InputError
 from gimv.tasks.program import GraphArray, SweepProgram
+from gimv.tasks.threads import Pool
 
 
 def hits(
@@ -44,7 +47,8 @@ def hits(
     scores, report = _engine.iterate(
         both, program, {"weighted": weighted}, tol=tol, max_iter=max_iter, cluster=cluster
     )
-    hub, authority = (side / (side.sum() or 1) for side in scores.reshape(2, -1))
+    hub, authority = sides = scores.reshape(2, -1)
+    Pool().each(lambda side: np.divide(side, side.sum() or 1, out=side), sides)
     result = Columns(graph._ids, {"hub": hub, "authority": authority}, "authority", report)
     if not report.converged:
         raise ConvergenceError(result, tol)

@@ -7,7 +7,7 @@ from typing import Any
 
 from gimv._networkx.numbered import Numbered
 
-# Below this, NetworkX finishes before gimv has built the graph and spent its 30 ms in Dask.
+# Below this, NetworkX finishes before gimv has built the graph and spent its time in Dask.
 LEAST_EDGES = 50_000
 # Counting every vertex's triangles pays only if at least this share of them is asked for.
 LEAST_SHARE = 0.1

@@ -14,7 +14,7 @@ from gimv.tasks.cuda.build import CudaBuild
 from gimv.tasks.cuda.forest import CudaForest
 from gimv.tasks.cuda.link import CudaLink
 from gimv.tasks.cuda.mining import CudaMining
-from gimv.tasks.cuda.module import Module, copy
+from gimv.tasks.cuda.module import Module, copy, upload
 from gimv.tasks.cuda.sources import graph_source
 from gimv.tasks.cuda.sweep import CudaSweep
 from gimv.tasks.cuda.traversal import CudaTraversal
@@ -146,9 +146,7 @@ class CudaDevice:
         self._memory.free_all_blocks()
 
     def upload(self, source: HostArray) -> DeviceArray:
-        target = cupy.empty(source.shape, source.dtype)
-        self.write(source, target)
-        return target
+        return upload(source)
 
     def write(self, source: DeviceArray, target: DeviceArray) -> None:
         copy(source, target)

@@ -5,7 +5,7 @@ from typing import Any
 import cupy
 import numpy as np
 
-from gimv.tasks.arrays import DeviceArray
+from gimv.tasks.arrays import DeviceArray, HostArray
 from gimv.tasks.cuda.sources import OPTIONS, THREADS
 
 NULL = np.uint64(0)
@@ -21,6 +21,12 @@ def copy(source: DeviceArray, target: DeviceArray) -> None:
         runtime = cupy.cuda.runtime
         runtime.memcpy(target.data.ptr, source.data.ptr, target.nbytes, runtime.memcpyDefault)
     cupy.cuda.get_current_stream().synchronize()
+
+
+def upload(source: HostArray) -> DeviceArray:
+    target = cupy.empty(source.shape, source.dtype)
+    copy(source, target)
+    return target
 
 
 class Module:

@@ -9,7 +9,7 @@ import cupy
 import numpy as np
 
 from gimv.tasks.arrays import DeviceArray, HostArray, Span, chunks
-from gimv.tasks.cuda.module import NULL, Module, copy
+from gimv.tasks.cuda.module import NULL, Module, copy, upload
 from gimv.tasks.cuda.sources import (
     SPARSE_THREADS,
     SWEEP_THREADS,
@@ -41,12 +41,6 @@ def _shifts(slices: HostArray, processors: int) -> HostArray:
             shifts.append((first, end, slices["segment"][first], 0))
             first = end
     return np.array(shifts, np.int32)
-
-
-def _upload(table: HostArray) -> DeviceArray:
-    target = cupy.empty(table.nbytes, np.uint8)
-    copy(table.reshape(-1).view(np.uint8), target)
-    return target
 
 
 @cache
@@ -82,7 +76,7 @@ class CudaSweep:
         starts = np.array([block.data.data.ptr for block in blocks], np.int64)
         slices["address"] += starts.repeat([len(block.slices) for block in blocks])
         slices = slices[slices["segment"].argsort(kind="stable")]
-        table, launch = _upload(slices), self._schedule(slices)
+        table, launch = upload(slices.view(np.uint8)), self._schedule(slices)
         return lambda sent, combined: launch(table, NULL, sent, combined)
 
     def bind_loose(self, rows: Span, slices: HostArray, table_at: int) -> LooseSweep:
@@ -97,7 +91,7 @@ class CudaSweep:
             _shifts(slices[:dense], self._processors),
             (np.int32(dense), np.int32(len(slices))),
         )
-        shifts, count, ticket = _upload(listed), np.int32(len(listed)), cupy.zeros(1, np.uint32)
+        shifts, count, ticket = upload(listed), np.int32(len(listed)), cupy.zeros(1, np.uint32)
         grid = (min(len(listed), self._processors),)
         sparse_grid = (-(-(len(slices) - dense) * LANES // SPARSE_THREADS),)
         kernel, sparse_kernel = self._module["sweep"], self._module["sweep_sparse"]
