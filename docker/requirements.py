@@ -7,7 +7,7 @@ from pathlib import Path
 
 SETTINGS = tomllib.loads(Path("pyproject.toml").read_text())
 PARTS = {
-    "cpu": [*SETTINGS["project"]["dependencies"], "gimv[dashboard]", "cryptography"],
+    "cpu": [*SETTINGS["project"]["dependencies"], "gimv[tls]"],
     "cuda": ["gimv[cu13]"],
     "lab": ["jupyterlab"],
     "build": SETTINGS["build-system"]["requires"],
