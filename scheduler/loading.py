@@ -10,6 +10,7 @@ from gimv.scheduler.origin import Keeper, Origin
 from gimv.scheduler.session import Session
 from gimv.tasks.building import order, renumber, shards, sort
 from gimv.tasks.building.recipe import Recipe
+from gimv.tasks.building.transpose import transpose
 from gimv.tasks.edges import Generated, Listed
 from gimv.tasks.errors import InputError, RunError, WorkerError
 from gimv.tasks.store import VECTOR_BYTES, Manifest, StoredGraph
@@ -122,6 +123,8 @@ def _build(crew: Crew, build: order.Build) -> Manifest:
     spill = crew.folder(sort.spill_bytes(build)) if crew.kind == "cpu" else None
     try:
         for name in build.sides:
+            if name == "out" and spill and crew.size == 1 and crew.run(transpose, build):
+                break
             side, size = sort.Side(build, name, spill), crew.size
             shares = crew.run(sort.divide, side, size)
             if spill:

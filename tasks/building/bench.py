@@ -37,7 +37,7 @@ class Bench(ExitStack):
         self.pool = device.pool
         self.check = check
         self.memory = max(budget or available_memory() // 2, LEAST_MEMORY)  # on the host
-        self._frugal = budget is not None
+        self.is_frugal = budget is not None
         if self.memory > HEAP_BYTES * 4 * self.pool.threads:
             # Once glibc has freed a block this large, it stops giving smaller ones back to the
             # system. Faulting them in again for every piece takes longer than parsing it.
@@ -58,7 +58,7 @@ class Bench(ExitStack):
         """Ends a piece of work. Dask counts mapped pages against a worker's limit."""
         self.check()
         for array in mapped:
-            if self._frugal and array is not None:
+            if self.is_frugal and array is not None:
                 unmap_pages(array)
 
 
