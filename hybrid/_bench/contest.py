@@ -72,6 +72,7 @@ class Run:
     equal_work: bool = True
     converges: bool = False  # its PageRank is checked against the converged one
     checked: Callable[[], Any] | None = None  # the call to check, if it is not the one timed
+    forget: Callable[[], None] = lambda: None  # before each timed call, so that none is remembered
 
 
 @dataclass(frozen=True)

@@ -51,6 +51,7 @@ class Contender:
             problem = disagreement(task, run.answer(run.checked()), reference)
             return {"problem": problem, "call": self._fastest[task], "first": 0}
         for name, call in run.calls.items():
+            run.forget()
             started = time.perf_counter()
             result = call()
             tried[name] = time.perf_counter() - started
@@ -60,6 +61,7 @@ class Contender:
         return {"problem": None, "call": best, "first": tried[best]}
 
     def run(self, task: str) -> dict[str, Any]:
+        self._runs[task].forget()
         call, started = self._runs[task].calls[self._fastest[task]], time.perf_counter()
         call()
         return {"seconds": time.perf_counter() - started}

@@ -41,7 +41,13 @@ def from_file(file: TextFile) -> None:
 def _labels(given: Given, work: str, mode: str) -> Run:
     graph, _ = given.built(_graph)
     calls = {mode: lambda: igraph.GraphBase.connected_components(graph, mode)}
-    return Run(work, calls, threads=1)
+
+    def forget() -> None:
+        """Once igraph has found a graph to be connected, it answers without looking."""
+        graph.add_vertices(1)
+        graph.delete_vertices([given.facts.vertices])
+
+    return Run(work, calls, threads=1, forget=forget)
 
 
 def components(given: Given) -> Run:
