@@ -123,11 +123,12 @@ class SortedRows(NamedTuple):
 
 
 class Buckets(NamedTuple):
-    """Arcs in a scratch file, grouped by range of rows. The workers of a host fill it together."""
+    """Arcs grouped by range of rows, in the graph's own files. Workers fill them together."""
 
     bounds: HostArray  # the first row of each bucket, and the end of the last
     filled: HostArray  # where each bucket's next arc goes
-    keys: HostArray  # row << 32 | column
+    rows: HostArray  # from the first of the bucket, in 16 bits
+    columns: HostArray
     weights: HostArray | None
 
 

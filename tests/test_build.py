@@ -123,6 +123,17 @@ def test_generators_are_the_same_on_the_gpu(rule, directed):
         assert (first.folder.path / name).read_bytes() == (second.folder.path / name).read_bytes()
 
 
+@pytest.mark.parametrize("workers", [1, 3])
+def test_short_rows_fill_several_buckets(workers):
+    """A bucket's rows take 16 bits, however few arcs they have."""
+    src = np.random.default_rng(0).permutation(150_000)
+    dst, weights = np.roll(src, 1), np.arange(len(src))
+    parts = [lambda intake: intake.add(Batch(src, dst, weights))] * 2
+    graph = built(parts, Recipe(True, "sum", weighted=True), CpuDevice(), workers)
+    expected = dict(zip(zip(src, dst, strict=True), 2 * weights, strict=True))
+    assert arcs(graph.outgoing, graph.rank) == expected
+
+
 def test_grid_is_a_lattice():
     import networkx as nx
 

@@ -130,9 +130,10 @@ for size in range(200, 3000, 150):
     try:
         gimv.convert("a.csv", "small/a.gimv")
     except gimv.RunError as error:
-        print(error, os.listdir("small"))
+        message = str(error)  # its traceback may hold the graph that could not be written
     else:
         sys.exit(print(gimv.read("small/a.gimv").edges))
+    print(message, os.listdir("small"))
 """
 
 

@@ -1,7 +1,8 @@
 """The last steps: sort each side's arcs into CSR, a range of rows to each worker.
 
 CPU workers first deal the arcs into buckets of rows, in one pass over the edges, and then sort a
-bucket at a time. So the time is in proportion to the edges, whatever the memory.
+bucket at a time. So the time is in proportion to the edges, whatever the memory. A bucket lies
+where its sorted arcs will, so only the arcs' rows take extra space.
 """
 
 from collections.abc import Sequence
@@ -13,7 +14,7 @@ import numpy as np
 from gimv.tasks.arrays import HostArray, Span, chunks, cut_rows
 from gimv.tasks.building.bench import Bench
 from gimv.tasks.building.order import Build, load_chunks
-from gimv.tasks.cpu.build import BUCKET_ARCS, SORT_BYTES_PER_ARC, deal
+from gimv.tasks.cpu.build import BUCKET_ARCS, BUCKET_ROWS, SORT_BYTES_PER_ARC, deal
 from gimv.tasks.device import Buckets, Sorting
 from gimv.tasks.edges import Listed
 from gimv.tasks.folder import Folder
@@ -21,12 +22,13 @@ from gimv.tasks.store import Manifest
 
 USUAL_BUCKETS = 4096  # more would scatter the writes too thinly, so buckets grow while they may
 MOVED_ARCS = 1 << 20
+ROW = np.dtype(np.uint16)
 
 
 class Side(NamedTuple):
     build: Build
     name: str
-    spill: str | None  # the folder for the buckets, if CPU workers sort
+    spill: str | None  # the folder for the buckets' rows, if CPU workers sort
 
 
 class Written(NamedTuple):
@@ -39,7 +41,7 @@ class Written(NamedTuple):
 
 
 def spill_bytes(build: Build) -> int:
-    return build.edges.count * (1 + build.both_ways) * (8 + _weight_bytes(build))
+    return build.edges.count * (1 + build.both_ways) * ROW.itemsize
 
 
 def graph_bytes(build: Build) -> int:
@@ -50,22 +52,26 @@ def graph_bytes(build: Build) -> int:
 
 def divide(bench: Bench, side: Side, workers: int) -> list[Span]:
     """Make the side's files, and give each worker rows with about as many arcs."""
-    folder, dtype = bench.folder(side.build.graph), side.build.edges.weight_dtype
+    folder = bench.folder(side.build.graph)
     starts = folder.open(f"{side.name}-starts", np.int64)
     rows, most = Span(0, len(starts) - 1), int(starts[-1])
     folder.allocate(f"{side.name}-offsets", len(starts), np.int64, bench.pool)
-    for name, each in _arc_files(side).items():
-        folder.reserve(name, most, each)
+    for name, dtype in _arc_files(side).items():
+        if side.spill:
+            folder.claim(name, most * np.dtype(dtype).itemsize, bench.pool)
+        else:
+            folder.reserve(name, most, dtype)
     bounds: HostArray | None = None
     if side.spill:
         spill = bench.folder(side.spill)
         size = bench.piece(max(BUCKET_ARCS, most // USUAL_BUCKETS), SORT_BYTES_PER_ARC)
-        bounds = np.array([0, *(bucket.stop for bucket in cut_rows(starts, rows, size))])
+        stretches = chunks(rows.stop, BUCKET_ROWS)
+        ends = (bucket.stop for each in stretches for bucket in cut_rows(starts, each, size))
+        bounds = np.array([0, *ends])
         spill.write("bounds", [bounds])
         spill.write("filled", [starts[bounds]])
-        for name, width in (("keys", 8), ("weights", _weight_bytes(side.build)))[: 1 + bool(dtype)]:
-            if not (spill.path / name).exists():  # else the other side has left it
-                spill.claim(name, most * width, bench.pool)
+        if not (spill.path / "rows").exists():  # else the other side has left it
+            spill.claim("rows", most * ROW.itemsize, bench.pool)
     cuts = starts.searchsorted([most * share // workers for share in range(workers)])
     cuts = cuts if bounds is None else bounds[bounds.searchsorted(cuts)]
     return [Span(*pair) for pair in pairwise([*cuts.tolist(), rows.stop])]
@@ -74,7 +80,7 @@ def divide(bench: Bench, side: Side, workers: int) -> list[Span]:
 def fill_buckets(bench: Bench, side: Side, me: int, workers: int) -> None:
     sorting = _sorting(bench, side)
     assert sorting.buckets is not None
-    filled = sorting.buckets.keys, sorting.buckets.weights
+    filled = sorting.buckets[2:]
     for _ in deal(load_chunks(bench, side.build.edges, me, workers), sorting, bench.pool):
         bench.done_with(*filled)
 
@@ -83,17 +89,19 @@ def sort(bench: Bench, side: Side, rows: Span) -> Written:
     device, folder = bench.device, bench.folder(side.build.graph)
     sorting = _sorting(bench, side)
     offsets = folder.open(f"{side.name}-offsets", np.int64, writable=True)
-    targets = [folder.open(name, dtype, writable=True) for name, dtype in _arc_files(side).items()]
-    sources = sorting.buckets[2:] if sorting.buckets else ()
+    buckets = sorting.buckets
+    targets = [buckets.columns, buckets.weights] if buckets else _open_arcs(folder, side)
     first = end = int(sorting.offsets[rows.start])
     self_loops, differed = 0, False
     device.trim()
     memory = device.free_bytes() if device.kind == "gpu" else bench.memory
     for piece in device.build.sort(load_chunks(bench, side.build.edges), rows, sorting, memory):
         for target, values in zip(targets, (piece.columns, piece.weights), strict=False):
-            place = target[end : end + len(piece.columns)]
-            folder.commit(place, bench.pool)
-            device.read(values, place)
+            if target is not None:
+                place = target[end : end + len(piece.columns)]
+                if not buckets:
+                    folder.commit(place, bench.pool)
+                device.read(values, place)
         ends = offsets[1:][piece.rows.slice]
         device.read(piece.ends, ends)
         np.maximum.accumulate(ends, out=ends)
@@ -101,7 +109,7 @@ def sort(bench: Bench, side: Side, rows: Span) -> Written:
         end += len(piece.columns)
         self_loops += piece.self_loops
         differed |= piece.weights_differed
-        bench.done_with(*targets, *sources)
+        bench.done_with(*targets, buckets.rows if buckets else None)
     return Written(rows, end - first, self_loops, differed)
 
 
@@ -110,7 +118,7 @@ def close_gaps(bench: Bench, side: Side, written: Sequence[Written]) -> None:
     folder = bench.folder(side.build.graph)
     starts = folder.open(f"{side.name}-starts", np.int64)
     offsets = folder.open(f"{side.name}-offsets", np.int64, writable=True)
-    targets = [folder.open(name, dtype, writable=True) for name, dtype in _arc_files(side).items()]
+    targets = _open_arcs(folder, side)
     end = 0
     for each in written:
         start = int(starts[each.rows.start])
@@ -162,16 +170,21 @@ def _arc_files(side: Side) -> dict[str, str]:
     return {f"{side.name}-columns": "uint32", **({f"{side.name}-weights": dtype} if dtype else {})}
 
 
+def _open_arcs(folder: Folder, side: Side) -> list[HostArray]:
+    return [folder.open(name, dtype, writable=True) for name, dtype in _arc_files(side).items()]
+
+
 def _sorting(bench: Bench, side: Side) -> Sorting:
     build, buckets = side.build, None
     folder, dtype = bench.folder(build.graph), build.edges.weight_dtype
     if side.spill:
-        spill = bench.folder(side.spill)
+        spill, (columns, *weights) = bench.folder(side.spill), _open_arcs(folder, side)
         buckets = Buckets(
             spill.open("bounds", np.int64),
             spill.open("filled", np.int64, writable=True),
-            spill.open("keys", np.int64, writable=True),
-            spill.open("weights", dtype, writable=True) if dtype else None,
+            spill.open("rows", ROW, writable=True),
+            columns,
+            weights[0] if weights else None,
         )
     return Sorting(
         position=bench.device.upload(folder.open("position", np.uint32)),

@@ -12,6 +12,7 @@ from gimv.tasks.edges import NO_VERTEX, Chunk
 from gimv.tasks.threads import Pool
 
 BUCKET_ARCS = 1 << 19  # 4 MB of keys: sorted within the cache
+BUCKET_ROWS = 1 << 16
 SORT_BYTES_PER_ARC = 64  # keys, weights, their order, and the copies that apply it
 COUNT_BYTES = 1 << 30  # for the threads' private degree counts
 _MERGE = {"min": np.minimum, "max": np.maximum, "sum": np.add}
@@ -26,56 +27,79 @@ def _count(src: HostArray, dst: HostArray, counts: HostArray) -> None:
 
 
 @kernel
-def _list_keys(
+def _find_buckets(
     src: HostArray,
     dst: HostArray,
     position: HostArray,
     sides: tuple[bool, bool],
-    keys: HostArray,
-    edges: HostArray,
-) -> int:
-    """List each arc as ``row << 32 | column``, and the edge that it comes from."""
-    count = 0
+    bucket_of: HostArray,
+    ends: HostArray,
+) -> None:
+    """For each edge: the rows of its incoming and its outgoing arc, and then their buckets."""
+    none = np.uint32(NO_VERTEX)
     for edge in range(len(src)):
         if src[edge] == NO_VERTEX:
+            ends[edge, 2] = ends[edge, 3] = none
             continue
-        u, v = int64(position[src[edge]]), int64(position[dst[edge]])
-        keys[count], edges[count] = v << 32 | u, edge
-        count += sides[0]
-        keys[count], edges[count] = u << 32 | v, edge
-        count += sides[1] & ((u != v) | (not sides[0]))
-    return count
+        u, v = position[src[edge]], position[dst[edge]]
+        ends[edge, 0], ends[edge, 1] = v, u
+        ends[edge, 2] = bucket_of[v] if sides[0] else none
+        ends[edge, 3] = bucket_of[u] if sides[1] & ((u != v) | (not sides[0])) else none
 
 
 @kernel
 def _place(
-    keys: HostArray, bucket_of: HostArray, filled: HostArray, target: HostArray, places: HostArray
+    ends: HostArray,
+    bounds: HostArray,
+    filled: HostArray,
+    rows: HostArray,
+    columns: HostArray,
+    places: HostArray,
 ) -> None:
-    """Claim room in each bucket, against other threads and processes, and put the keys there."""
-    slots, shared = np.zeros(len(filled), np.int64), pointer(int64(filled.ctypes.data), np.int64)
-    for arc in range(len(keys)):
-        places[arc] = bucket_of[keys[arc] >> 32]
-    for arc in range(len(keys)):
-        slots[places[arc]] += 1
-    for bucket in range(len(slots)):
-        if slots[bucket]:
-            slots[bucket] = fetch_add(shared, bucket, slots[bucket])
-    for arc in range(len(keys)):
-        bucket = places[arc]
-        places[arc] = slots[bucket]
-        target[slots[bucket]] = keys[arc]
-        slots[bucket] += 1
+    """Claim room in each bucket, against other threads and processes, and put the arcs there.
+
+    If ``places`` has a row for each edge, it gets where the edge's arcs went.
+    """
+    slots, shared = np.zeros(len(filled), np.uint64), pointer(int64(filled.ctypes.data), np.int64)
+    one = np.uint64(1)
+    for edge in range(len(ends)):
+        for side in range(2):
+            if ends[edge, 2 + side] != NO_VERTEX:
+                slots[ends[edge, 2 + side]] += one
+    for index in range(len(slots)):
+        if slots[index]:
+            slots[index] = fetch_add(shared, index, int64(slots[index]))
+    for edge in range(len(ends)):
+        for side in range(2):
+            bucket = ends[edge, 2 + side]
+            if bucket != NO_VERTEX:
+                place = slots[bucket]
+                slots[bucket] = place + one
+                rows[place] = ends[edge, side] - bounds[bucket]
+                columns[place] = ends[edge, 1 - side]
+                if len(places):
+                    places[edge, side] = place
 
 
 @kernel
-def _split_keys(keys: HostArray, first_row: int, ends: HostArray, columns: HostArray) -> int:
-    """Return the number of loops."""
-    loops = 0
-    for arc in range(len(keys)):
-        row, column = keys[arc] >> 32, keys[arc] & 0xFFFFFFFF
-        columns[arc], ends[row - first_row] = column, arc + 1
-        loops += row == column
-    return loops
+def _join_keys(rows: HostArray, columns: HostArray, keys: HostArray) -> None:
+    for arc in range(len(rows)):
+        keys[arc] = int64(rows[arc]) << 32 | int64(columns[arc])
+
+
+@kernel
+def _split_keys(
+    keys: HostArray, first_row: int, ends: HostArray, columns: HostArray
+) -> tuple[int, int]:
+    """Of sorted keys. Return the number of distinct arcs, and of loops."""
+    arcs, loops, before = 0, 0, -1
+    for key in keys:
+        row, column, is_new = key >> 32, key & 0xFFFFFFFF, key != before
+        columns[np.uint64(arcs)], before = column, key
+        arcs += is_new
+        ends[np.uint64(row)] = arcs
+        loops += is_new & (first_row + row == column)
+    return arcs, loops
 
 
 def deal(parts: Chunks, sorting: Sorting, pool: Pool) -> Iterator[None]:
@@ -87,13 +111,13 @@ def deal(parts: Chunks, sorting: Sorting, pool: Pool) -> Iterator[None]:
 
     def one(load: Callable[[], Chunk]) -> None:
         src, dst, weights = load()
-        keys = np.empty(sum(sides) * len(src) + 1, np.int64)
-        edges = np.empty(len(keys), np.uint32)
-        count = _list_keys(src, dst, sorting.position, sides, keys, edges)
-        places = np.empty(count, np.int64)
-        _place(keys[:count], bucket_of, buckets.filled, buckets.keys, places)
+        ends = np.empty((len(src), 4), np.uint32)
+        places = np.full((len(src) * (weights is not None), 2), -1, np.int64)
+        _find_buckets(src, dst, sorting.position, sides, bucket_of, ends)
+        _place(ends, buckets.bounds, buckets.filled, buckets.rows, buckets.columns, places)
         if weights is not None and buckets.weights is not None:
-            buckets.weights[places] = weights[edges[:count]]
+            for side in places.T:
+                buckets.weights[side[side >= 0]] = weights[side >= 0]
 
     return pool.map(one, parts)
 
@@ -138,12 +162,18 @@ def _sort_bucket(buckets: Buckets, index: int, sorting: Sorting, most: int) -> S
     keys, differed = np.empty(0, np.int64), False
     weights = None if buckets.weights is None else buckets.weights[:0]
     for part in chunks(listed.size, max(most, len(sorting.position))):
-        keys = np.concatenate([keys, buckets.keys[listed.slice][part.slice]])
+        merged, keys = keys, np.empty(len(keys) + part.size, np.int64)
+        keys[: len(merged)] = merged
+        arcs = slice(listed.start + part.start, listed.start + part.stop)
+        _join_keys(buckets.rows[arcs], buckets.columns[arcs], keys[len(merged) :])
+        del merged
         if weights is None or buckets.weights is None:
             keys.sort()
+            if part.stop == listed.size:  # `_split_keys` drops the repeats
+                break
         else:
             order = keys.argsort()
-            weights = np.concatenate([weights, buckets.weights[listed.slice][part.slice]])[order]
+            weights = np.concatenate([weights, buckets.weights[arcs]])[order]
             keys = keys[order]
         first = np.ones(len(keys), np.bool_)
         np.not_equal(keys[1:], keys[:-1], out=first[1:])
@@ -155,5 +185,5 @@ def _sort_bucket(buckets: Buckets, index: int, sorting: Sorting, most: int) -> S
             with np.errstate(invalid="ignore", over="ignore"):
                 weights = _MERGE[sorting.duplicates].reduceat(weights, np.flatnonzero(first))
     ends, columns = np.zeros(rows.size, np.int64), np.empty(len(keys), np.uint32)
-    loops = _split_keys(keys, rows.start, ends, columns)
-    return SortedRows(rows, ends, columns, weights, loops, differed)
+    count, loops = _split_keys(keys, rows.start, ends, columns)
+    return SortedRows(rows, ends, columns[:count], weights, loops, differed)
