@@ -18,7 +18,7 @@ from gimv.tasks.layout import (
     slice_work,
 )
 from gimv.tasks.store import Csr, StoredGraph
-from gimv.tasks.strands import first_at_least, plan_strands
+from gimv.tasks.strands import first_at_least, plan_slices
 from gimv.tasks.threads import Pool
 
 MAX_BLOCK_ARCS = 1 << 23  # about 20 MB: fine enough to balance, coarse enough to copy at full rate
@@ -74,15 +74,15 @@ def _survey(csr: Csr, rows: Span, columns: Span) -> Block | None:
     )
     segments = tuple(np.flatnonzero(dense).tolist())
     block = Block(rows, Span(least, greatest + 1), total, work=0, nbytes=0, dense=segments)
-    plan = plan_strands(csr, block, weight_bytes=0)
-    cells = LANES * slice_lengths(plan.slices)
+    slices, nbytes = plan_slices(csr, block)
+    cells = LANES * slice_lengths(slices)
     return replace(
         block,
-        work=int(slice_work(plan.slices).sum()),
-        nbytes=plan.nbytes + plan.slices.nbytes,
-        table_bytes=plan.slices.nbytes,
+        work=int(slice_work(slices).sum()),
+        nbytes=nbytes + slices.nbytes,
+        table_bytes=slices.nbytes,
         cells=int(cells.sum()),
-        sparse=bool(cells[plan.slices["segment"] >= SPARSE].sum() > SPARSE_BLOCK * cells.sum()),
+        sparse=bool(cells[slices["segment"] >= SPARSE].sum() > SPARSE_BLOCK * cells.sum()),
     )
 
 

@@ -1,6 +1,7 @@
 """Decides where each arc of a block goes in the sweep layout. A device then moves the arcs."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -22,6 +23,8 @@ from gimv.tasks.layout import (
 )
 from gimv.tasks.store import Csr
 
+SEARCH_ARCS = 8  # a search takes as long as reading this many
+FEW_TILES = 4  # rows then divide alike, and the searches are well predicted
 TIGHT_SPAN = 96 * MAX_STRAND  # a strand that reaches further all but surely has a long step
 
 
@@ -57,10 +60,26 @@ def _list_pieces(
     offsets: HostArray, columns: HostArray, cuts: HostArray, tiles: HostArray, pieces: HostArray
 ) -> int:
     """List (row, start, length, tile) for each row's arcs between each two cuts."""
+    interval_of = np.empty(cuts[-1] // SEGMENT + 1, np.int64)
+    for interval in range(len(tiles)):
+        for segment in range(cuts[interval] // SEGMENT, len(interval_of)):
+            if segment * SEGMENT >= cuts[interval + 1]:
+                break
+            interval_of[segment] = interval
     count = 0
     for row in range(len(offsets) - 1):
-        stop = offsets[row + 1]
-        start = first_at_least(columns, offsets[row], stop, cuts[0])
+        start = first_at_least(columns, offsets[row], offsets[row + 1], cuts[0])
+        stop = first_at_least(columns, start, offsets[row + 1], cuts[-1])
+        if len(tiles) > FEW_TILES and stop - start < SEARCH_ARCS * len(tiles):
+            before, first = -1, start
+            for arc in range(start, stop):  # with no branch: each arc writes its piece so far
+                mine = interval_of[columns[np.uint64(arc)] // np.uint32(SEGMENT)]
+                count += mine != before
+                first, before = arc if mine != before else first, mine
+                last = np.uint64(count - 1)
+                pieces[last, 0], pieces[last, 1] = row, first - offsets[0]
+                pieces[last, 2], pieces[last, 3] = arc + 1 - first, tiles[np.uint64(mine)]
+            continue
         for interval in range(len(tiles)):
             if start == stop:
                 break
@@ -122,8 +141,20 @@ def _sort_strands(
             left -= length
 
 
-def plan_strands(csr: Csr, block: Block, weight_bytes: int) -> Strands:
-    """Counting-sort the block's strands by tile, then by falling length, then by row."""
+class _Census(NamedTuple):
+    pieces: HostArray
+    counts: HostArray  # of each tile's strands, by `_shortness`
+    segments: HostArray  # of each tile
+
+    @property
+    def slots(self) -> HostArray:
+        """Where each count's strands start. A tile takes whole slices."""
+        sizes = -(-self.counts.sum(axis=1) // LANES) * LANES
+        slots: HostArray = (sizes.cumsum() - sizes)[:, None] + self.counts.cumsum(axis=1)
+        return slots - self.counts
+
+
+def _take_census(csr: Csr, block: Block) -> _Census:
     bands = range(block.columns.stop // (BAND * SEGMENT) + 1)
     segments = np.array([*block.dense, *(SPARSE + band for band in bands)])
     edges = [*block.dense, *(each + 1 for each in block.dense), *(BAND * band for band in bands)]
@@ -137,24 +168,39 @@ def plan_strands(csr: Csr, block: Block, weight_bytes: int) -> Strands:
     pieces = np.empty((min(block.arcs, block.rows.size * len(tiles)), 4), np.uint32)
     pieces = pieces[: _list_pieces(offsets, csr.columns, cuts, tiles, pieces)]
 
-    counts, columns = np.zeros((len(segments), TIGHT), np.int64), csr.columns[offsets[0] :]
-    _count_lengths(pieces, columns, dense, counts)
-    tile_slices = -(-counts.sum(axis=1) // LANES)
-    tile_starts = LANES * (tile_slices.cumsum() - tile_slices)
-    slots = tile_starts[:, None] + counts.cumsum(axis=1) - counts
-    first_row = block.rows.start % STRIPE
-    unused = first_row << 32  # an empty strand, which still names a row of the block
-    packed = np.full(LANES * tile_slices.sum(), unused, np.int64)
-    _sort_strands(pieces, columns, dense, slots, first_row, packed)
-    strands = packed.view(STRAND)
+    counts = np.zeros((len(segments), TIGHT), np.int64)
+    _count_lengths(pieces, csr.columns[offsets[0] :], dense, counts)
+    return _Census(pieces, counts, segments)
 
-    slices = np.empty(tile_slices.sum(), SLICE)
-    slices["first_row"] = block.rows.start - first_row
-    slices["width"] = strands["length"][::LANES]
-    slices["segment"] = segments.repeat(tile_slices)
-    tight = np.arange(len(slices)) < (tile_starts + counts[:, 0]).repeat(tile_slices) // LANES
-    slices["width"][tight] = TIGHT
+
+def _slices(census: _Census, block: Block, weight_bytes: int) -> tuple[HostArray, int]:
+    """A slice is as wide as its first strand, and tight if its last one is."""
+    ends = (census.slots + census.counts).ravel()
+    firsts = np.arange(0, ends[-1], LANES)
+    tiles, shortness = np.divmod(ends.searchsorted(firsts, side="right"), TIGHT)
+    tight = firsts + LANES <= ends[::TIGHT][tiles]
+    slices = np.empty(len(firsts), SLICE)
+    slices["first_row"] = block.rows.start - block.rows.start % STRIPE
+    slices["width"] = np.where(tight, TIGHT, np.minimum(TIGHT - shortness, MAX_STRAND))
+    slices["segment"] = census.segments[tiles]
     arc_bytes = np.where(slices["segment"] >= SPARSE, 4, 2 - tight) + weight_bytes
     sizes = ROW_BYTES * (1 + tight) + LANES * arc_bytes * slice_lengths(slices)
     slices["address"] = sizes.cumsum() - sizes
-    return Strands(Span(int(offsets[0]), int(offsets[-1])), strands, slices, int(sizes.sum()))
+    return slices, int(sizes.sum())
+
+
+def plan_slices(csr: Csr, block: Block) -> tuple[HostArray, int]:
+    """The slices of the block without weights, and their bytes."""
+    return _slices(_take_census(csr, block), block, 0)
+
+
+def plan_strands(csr: Csr, block: Block, weight_bytes: int) -> Strands:
+    """Counting-sort the block's strands by tile, then by falling length, then by row."""
+    census = _take_census(csr, block)
+    slices, nbytes = _slices(census, block, weight_bytes)
+    arcs = Span(int(csr.offsets[block.rows.start]), int(csr.offsets[block.rows.stop]))
+    first_row, columns = block.rows.start % STRIPE, csr.columns[arcs.start :]
+    unused = first_row << 32  # an empty strand, which still names a row of the block
+    packed = np.full(LANES * len(slices), unused, np.int64)
+    _sort_strands(census.pieces, columns, len(block.dense), census.slots, first_row, packed)
+    return Strands(arcs, packed.view(STRAND), slices, nbytes)

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from gimv.tasks.arrays import HostArray
-from gimv.tasks.cpu.jit import inlined, int64, kernel, pointer
+from gimv.tasks.cpu.jit import inlined, int64, kernel, pointer, prefetch
 from gimv.tasks.layout import LANES, MAX_STRAND, ROW_BYTES, SEGMENT, SPARSE, TIGHT
 from gimv.tasks.strands import Strands
 
@@ -16,17 +16,21 @@ def _interleave(
 ) -> None:
     """Write one slice's columns less ``base``, or its weights."""
     grouped = width // group * group
-    for lane in range(LANES):
+    for step in range(grouped, width):
+        for lane in range(LANES):
+            inside = step < strands[lane].length
+            value = source[int64(strands[lane].start) + step * inside] - base
+            target[step * LANES + lane] = value if inside else padding
+    for lane in range(LANES if grouped else 0):
         start, length = int64(strands[lane].start), int64(strands[lane].length)
         whole = length // group * group
         for step in range(0, whole, group):
             for k in range(group):
                 target[step * LANES + lane * group + k] = source[start + step + k] - base
-        for step in range(whole, width):
+        for step in range(whole, grouped):
             within = step % group
             place = (step - within) * LANES + lane * group + within
-            value = source[start + step] - base if step < length else padding
-            target[place if step < grouped else step * LANES + lane] = value
+            target[place] = source[start + step] - base if step < length else padding
 
 
 @kernel
@@ -40,6 +44,8 @@ def _pack(
         mine, start = strands[index * LANES : (index + 1) * LANES], address + ROW_BYTES
         for lane in range(LANES):
             pointer(address, np.uint16)[lane] = mine[lane].row
+            following = strands[min((index + 1) * LANES + lane, len(strands) - 1)]
+            prefetch(source, int64(following.start))
         if width == TIGHT:
             width, group, start = MAX_STRAND, 16, start + ROW_BYTES
             for lane in range(LANES):
