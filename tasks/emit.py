@@ -205,7 +205,8 @@ def numba_source(program: Traced) -> str:
             f"NO_SUMS = (0.0,) * {len(sums)}",
             f"@inlined\ndef load(values, i):\n    return ({', '.join(places)},)",
             f"@inlined\ndef store(values, i, value):\n    ({', '.join(places)},) = value",
-            "@inlined\ndef add_sums(left, right):\n"
+            "from gimv.tasks.cpu.jit import unordered",
+            "@unordered\ndef add_sums(left, right):\n"
             f"    return ({', '.join(f'left[{i}] + right[{i}]' for i in sums)},)",
             *_Numba(program).functions(),
             *[_AS_VECTORS]

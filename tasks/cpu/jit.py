@@ -23,6 +23,12 @@ F = TypeVar("F", bound=Callable[..., Any])
 intrinsic: Callable[[Callable[..., Any]], Callable[..., Any]] = _intrinsic
 int64 = cast(Callable[[Any], int], np.int64)  # in a kernel, `int` would keep a value unsigned
 _configuring = threading.Lock()
+_INLINED: dict[str, Any] = {
+    "error_model": "numpy",
+    "forceinline": True,
+    "no_cpython_wrapper": True,
+    "no_cfunc_wrapper": True,
+}
 
 
 def kernel(function: F) -> F:
@@ -77,8 +83,12 @@ def make_ready(*kernels: Any) -> None:
 
 def inlined(function: F) -> F:
     """A helper that only kernels call."""
-    options = {"forceinline": True, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
-    return cast(F, numba.njit(error_model="numpy", **options)(function))
+    return cast(F, numba.njit(**_INLINED)(function))
+
+
+def unordered(function: F) -> F:
+    """An `inlined` helper whose additions may be regrouped, so that a loop can add in lanes."""
+    return cast(F, numba.njit(fastmath={"reassoc"}, **_INLINED)(function))
 
 
 @intrinsic

@@ -57,7 +57,8 @@ class CpuSweep:
         self._scratch = threading.local()
         nothing = np.empty((0, program.width), program.dtype)
         self.bind([])(nothing, nothing)  # compile now, so that no epoch's timing includes it
-        self._kernels.update((0, 0, 0), 0, 0, 0, 0, 0, 0)
+        inputs = (0,) * program.arrays, (0.0,) * program.scalars
+        self._kernels.update((0, 0, 0), 0, 0, 0, *inputs, 0)
         self._kernels.merge_partial(0, 0, 0, 0)
 
     def bind(self, blocks: Sequence[Packed]) -> Sweep:
@@ -118,9 +119,8 @@ class CpuSweep:
         meanwhile: Callable[[], None],
     ) -> tuple[float, ...]:
         addresses = tuple(vector.ctypes.data for vector in vectors)
-        table = np.array([array.ctypes.data for array in arrays], np.int64)
-        numbers = np.array(scalars, np.float64)
-        shared = len(vectors.sent), table.ctypes.data, numbers.ctypes.data, int(step)
+        table = tuple(array.ctypes.data for array in arrays)
+        shared = len(vectors.sent), table, tuple(map(float, scalars)), int(step)
         parts = self._pool.over(
             lambda part: self._kernels.update(addresses, *part, *shared),
             rows,

@@ -74,7 +74,16 @@ def _fold(
                 if columns[start + place] != padding:
                     total = _arc(columns, weights, sent, start + place)
                     store(lanes, place // group, merge(load(lanes, place // group), total))
-    for step in range(grouped, width):
+    whole = grouped
+    while whole + 2 <= width and columns[(whole + 2) * LANES - 1] != padding:
+        for lane in range(LANES):
+            first = whole * LANES + lane
+            total = merge(
+                _arc(columns, weights, sent, first), _arc(columns, weights, sent, first + LANES)
+            )
+            store(lanes, lane, merge(load(lanes, lane), total))
+        whole += 2
+    for step in range(whole, width):
         for lane in range(LANES):
             if columns[step * LANES + lane] == padding:
                 break
@@ -188,23 +197,33 @@ def update(
     start: int,
     stop: int,
     connected: int,
-    array_addresses: int,
-    scalar_address: int,
+    arrays: tuple[int, ...],
+    scalars: tuple[float, ...],
     step: int,
 ) -> Any:
+    """``arrays`` and ``scalars`` are tuples: no store can alias them, so the loops vectorize."""
     values = pointer(vectors[0], scalar)
     sent, combined = pointer(vectors[1], scalar), pointer(vectors[2], scalar)
-    arrays, scalars = pointer(array_addresses, np.int64), pointer(scalar_address, np.float64)
     sums = NO_SUMS
-    for v in range(start, stop):
-        old = initial(v, arrays, scalars) if step == 1 else load(values, v)
-        fresh = old
-        if step == 0:
-            total = load(combined, v) if v < connected else identity()
-            fresh = assign(old, total, v, arrays, scalars)
-        store(values, v, fresh)
-        if v < connected:
+    if step == 0:
+        for v in range(start, min(stop, connected)):
+            old = load(values, v)
+            fresh = assign(old, load(combined, v), v, arrays, scalars)
+            store(values, v, fresh)
             store(sent, v, send(fresh, v, arrays, scalars))
             store(combined, v, identity())
-        sums = add_sums(sums, terms(old, fresh, v, arrays, scalars))
+            sums = add_sums(sums, terms(old, fresh, v, arrays, scalars))
+        for v in range(max(start, connected), stop):
+            old = load(values, v)
+            fresh = assign(old, identity(), v, arrays, scalars)
+            store(values, v, fresh)
+            sums = add_sums(sums, terms(old, fresh, v, arrays, scalars))
+        return sums
+    for v in range(start, stop):
+        old = initial(v, arrays, scalars) if step == 1 else load(values, v)
+        store(values, v, old)
+        if v < connected:
+            store(sent, v, send(old, v, arrays, scalars))
+            store(combined, v, identity())
+        sums = add_sums(sums, terms(old, old, v, arrays, scalars))
     return sums
