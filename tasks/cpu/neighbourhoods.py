@@ -49,18 +49,21 @@ def count_triangles(tickets: int, rows: Record, others: Record, weighted: int, c
                 following = min(int64(columns[start + min(place + 1, count - 1)]), others[6] - 1)
                 prefetch(far_columns, far_offsets[following])
                 closed, bound = 0, columns[start + place - 1]
-                for arc in range(far_offsets[middle], far_offsets[middle + 1]):
+                base = far_offsets[middle]
+                for arc in range(base, far_offsets[middle + 1]):
                     if far_columns[arc] > bound:
                         break
-                    found[closed] = arc  # kept only on a hit, which no branch could predict
-                    closed += marks[int64(far_columns[arc])] != 0
+                    mark = int64(marks[int64(far_columns[arc])])
+                    # Kept only on a hit, which no branch could predict.
+                    found[closed] = (arc - base) << 32 | mark if weighted else mark
+                    closed += mark != 0
                 own += closed
                 tallies[place, 0] += closed
                 for hit in range(closed):
-                    corner = np.uint32(marks[int64(far_columns[found[hit]])] - 1)
+                    corner = np.uint32(found[hit] - 1)
                     tallies[corner, 0] += 1
                     if weighted:
-                        own_weight += far_weights[found[hit]]
+                        own_weight += far_weights[base + (found[hit] >> 32)]
                         tallies[place, 1] += weights[start + int64(corner)]
                         tallies[corner, 1] += weights[start + place]
             for place in range(count):
