@@ -294,3 +294,17 @@ def test_over_two_gibibytes_of_id_text(tmp_path):
     assert found.slice(2 * count - 1).to_pylist() == [
         {"vertex": f"b{count - 1:07}{filler}", "component": f"a{count - 1:07}{filler}"}
     ]
+
+
+@pytest.mark.parametrize(
+    "content", ['{"src": 1, "dst": 2}\n', '[{"src": 1, "dst": 2}]', '{\n "links": [1, 2]\n}\n']
+)
+def test_json_is_refused(read, content):
+    with pytest.raises(gimv.InputError, match="line 1: this looks like JSON"):
+        read(content)
+    assert read("{a} [b]\n").edges == 1
+
+
+def test_a_dense_matrix_gets_a_warning(read):
+    with pytest.warns(UserWarning, match="looks like a dense adjacency matrix"):
+        read("0,1,0,1\n1,0,1,0\n" * 2)

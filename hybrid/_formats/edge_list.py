@@ -119,6 +119,7 @@ def _find_layout(head: Head, request: Request) -> _Layout | None:
     wanted = [index for index in (chosen.src, chosen.dst, chosen.weight, kind) if index is not None]
     integers = [all(PLAIN_INTEGER.fullmatch(row.fields[end]) for row in rows) for end in wanted[:2]]
     _warn_of_stray_text(head, rows, chosen)
+    _warn_of_dense_matrix(head, rows)
     wordy = names and not all(is_number(names[end]) for end in wanted[:2])
     has_tabs = any("\t" in row.line.text for row in everything)
     parser = EdgeRows(
@@ -164,6 +165,16 @@ def _warn_of_stray_text(head: Head, rows: list[Row], chosen: Roles) -> None:
         warnings.warn(
             f"{head.name}, line {odd[0][0]}: the id {odd[0][1][:40]!r} is no plain integer, so "
             "every id is text",
+            stacklevel=1,
+        )
+
+
+def _warn_of_dense_matrix(head: Head, rows: list[Row]) -> None:
+    values = {field for row in rows for field in row.fields}
+    if min(len(rows), len(rows[0].fields)) > 3 and values <= {"0", "1", "0.0", "1.0"}:
+        warnings.warn(
+            f"{head.name} looks like a dense adjacency matrix, but each row is read as one edge; "
+            "pass gimv.read a SciPy sparse matrix instead",
             stacklevel=1,
         )
 

@@ -21,6 +21,7 @@ _NUMBERED = {
     "rodinia": (rodinia, "a Rodinia file"),
     "metis": (metis, "a METIS file"),
 }
+_JSON = re.compile(r'\s*(\[?\s*\{\s*"[^"]*"\s*:|[\[{]\s*$)')  # a first key, or a lone bracket
 _BINARY = {"parquet": "a Parquet file", "gimv": "a stored graph"}
 
 
@@ -59,6 +60,13 @@ def _detect(head: Head, request: Request) -> str:
                 "a bipartite KONECT file numbers each side from 1, so one id names two vertices; "
                 "--format edgelist reads it all the same",
             )
+    if head.rows and _JSON.match(head.rows[0].text):
+        raise error_at(
+            head.name,
+            head.rows[0].number,
+            "this looks like JSON, which gimv does not read; pass it a table from "
+            "pandas.read_json, or use --format edgelist if these are ids",
+        )
     if head.location.suffix == ".adjlist":
         return "adjlist"
     for format, (module, _) in _NUMBERED.items():
