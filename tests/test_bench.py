@@ -21,11 +21,13 @@ import pytest
 from scipy import sparse
 
 import gimv
-from gimv._bench import arrays, compare, plots, tables, with_gimv, with_sparse
+from gimv._bench import arrays, plots, tables, with_gimv, with_sparse
 from gimv._bench.catalog import ALGORITHMS, TOOLS, Settings
 from gimv._bench.checks import disagreement
 from gimv._bench.contest import Given, TextFile
+from gimv._bench.resident import resident
 from gimv._bench.rows import Row, repayments
+from gimv._bench.stage import Stage
 
 extended = pytest.mark.extended
 SETTINGS = Settings(5, 1, (), ALGORITHMS, ("compute",), 100, 30, (0.5,))
@@ -157,10 +159,10 @@ def test_the_resident_series_with_the_cpu_as_a_gpu(own, tmp_path, monkeypatch):
     monkeypatch.setattr(gimv, "Cluster", confined)
     monkeypatch.setattr(own, "_call", as_gpu)
     monkeypatch.setattr(own, "ways", lambda: ["gpu", "cpu", "hybrid"])
-    bench = compare.Bench({}, SETTINGS, tmp_path, print)
+    bench = Stage({}, SETTINGS, tmp_path)
     server = SimpleNamespace(ask=lambda _, method, *given: getattr(own, method)(*given))
-    monkeypatch.setattr(bench, "_gimv", lambda: server)
-    points = bench._resident()
+    monkeypatch.setattr(bench, "gimv", lambda: server)
+    points = resident(bench)
     assert budgets == [("gpu", None), ("hybrid", None), ("gpu", 1000), ("hybrid", 1000)]
     assert [row["resident"] for row in tables.of_resident(points).rows] == ["100%", "50%"]
     [line, _] = plots._resident([{"graph": "g", "resident": points}]).axes[0].lines
