@@ -30,17 +30,15 @@ SAMPLED_VERTICES = 1024  # to find the largest tree
 
 @dataclass(frozen=True)
 class ForestSpec:
-    name: str = "components"
-    layout: str = "rows"
-
+    name = "components"
+    layout = "rows"
     iterates = True
     cut = staticmethod(row_blocks)
 
     def needs(self, manifest: Manifest) -> Needs:
-        vector_bytes = 8 * (manifest.vertices + manifest.connected) + reordering_bytes(
-            manifest.vertices, 4
-        )
-        return Needs("uint32", 1, vector_bytes, 4 * manifest.vertices, packed=False, by_range=False)
+        vertices = manifest.vertices
+        vector_bytes = 8 * (vertices + manifest.connected) + reordering_bytes(vertices, 4)
+        return Needs("uint32", 1, vector_bytes, 4 * vertices, packed=False, by_range=False)
 
     def open(self, site: Site, blocks: tuple[Block, ...]) -> "ForestJob":
         return ForestJob(site, RowShelf.at(site, self.layout, blocks))

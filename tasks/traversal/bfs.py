@@ -5,14 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from gimv.tasks.arrays import HostArray
-from gimv.tasks.blocks import row_blocks
 from gimv.tasks.edges import NO_VERTEX
 from gimv.tasks.job import Needs
 from gimv.tasks.layout import Block
 from gimv.tasks.rows import RowShelf
 from gimv.tasks.site import Site
 from gimv.tasks.store import MAX_VERTICES, Manifest
-from gimv.tasks.traversal.job import Traversal, needs
+from gimv.tasks.traversal.job import Traversal, Unweighted, needs
 from gimv.tasks.traversal.kernels import Balance, Masks
 from gimv.tasks.traversal.search import Search
 
@@ -20,24 +19,19 @@ VERTEX_BYTES = 15  # the tree, a queue and three bitmaps; or the tree, three mas
 
 
 @dataclass(frozen=True, eq=False)
-class BfsSpec:
+class BfsSpec(Unweighted):
     sources: HostArray  # distinct ranks
     limit: int = MAX_VERTICES
     legacy: bool = False
     balance: Balance | None = None
     name: str = "bfs"
 
-    layout = "rows"
-    iterates = False
-    cut = staticmethod(row_blocks)
-
     def needs(self, manifest: Manifest) -> Needs:
         return needs(manifest, 2, VERTEX_BYTES)
 
     def open(self, site: Site, blocks: tuple[Block, ...]) -> Traversal:
-        return (_Legacy if self.legacy else _Frontier)(
-            self, site, RowShelf.at(site, self.layout, blocks)
-        )
+        method = _Legacy if self.legacy else _Frontier
+        return method(self, site, self.shelf(site, blocks))
 
 
 class _Bfs(Traversal):

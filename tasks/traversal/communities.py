@@ -8,33 +8,29 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gimv.tasks.blocks import row_blocks
 from gimv.tasks.edges import NO_VERTEX
 from gimv.tasks.job import Needs
 from gimv.tasks.layout import Block
 from gimv.tasks.rows import RowShelf
 from gimv.tasks.site import Site
 from gimv.tasks.store import Manifest
-from gimv.tasks.traversal.job import Traversal, needs
+from gimv.tasks.traversal.job import Traversal, Unweighted, needs
 from gimv.tasks.traversal.mining_kernels import LIGHT_ROW
 
 VERTEX_BYTES = 9  # two labels, and whether they differ
 
 
 @dataclass(frozen=True)
-class CommunitySpec:
+class CommunitySpec(Unweighted):
     iterations: int
 
     name = "communities"
-    layout = "rows"
-    iterates = False
-    cut = staticmethod(row_blocks)
 
     def needs(self, manifest: Manifest) -> Needs:
         return needs(manifest, 1, VERTEX_BYTES)
 
     def open(self, site: Site, blocks: tuple[Block, ...]) -> Traversal:
-        return _Propagation(self.iterations, site, RowShelf.at(site, self.layout, blocks))
+        return _Propagation(self.iterations, site, self.shelf(site, blocks))
 
 
 class _Propagation(Traversal):

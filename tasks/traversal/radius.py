@@ -10,18 +10,16 @@ neighbourhood function: how many pairs are within each distance.
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 
 from gimv.tasks.arrays import HostArray, Span, chunks
-from gimv.tasks.blocks import row_blocks
 from gimv.tasks.job import Needs
 from gimv.tasks.layout import Block
 from gimv.tasks.rows import RowShelf
 from gimv.tasks.site import Site
 from gimv.tasks.store import Manifest
-from gimv.tasks.traversal.job import Traversal, needs
+from gimv.tasks.traversal.job import Traversal, Unweighted, needs
 from gimv.tasks.traversal.mining_kernels import SKETCH_BYTES
 from gimv.tasks.traversal.team import PIECE_ITEMS
 
@@ -33,19 +31,16 @@ Growth = Iterator[tuple[int, HostArray, HostArray]]  # a distance, some vertices
 
 
 @dataclass(frozen=True)
-class RadiusSpec:
+class RadiusSpec(Unweighted):
     exact: bool
 
     name = "radius"
-    layout = "rows"
-    iterates = False
-    cut = staticmethod(row_blocks)
 
     def needs(self, manifest: Manifest) -> Needs:
         return needs(manifest, 2, VERTEX_BYTES)
 
     def open(self, site: Site, blocks: tuple[Block, ...]) -> Traversal:
-        return _Radius(self.exact, site, RowShelf.at(site, self.layout, blocks))
+        return _Radius(self.exact, site, self.shelf(site, blocks))
 
 
 class _Radius(Traversal):
@@ -98,7 +93,7 @@ class _Radius(Traversal):
             known = resumed["known"]
             self.restore(sketches)
         else:
-            self._seed(self._hash)
+            self._seed_hashes()
 
         def offer(distance: int) -> None:
             place = {"steps": self._steps, "distance": distance, "known": known}
@@ -115,7 +110,7 @@ class _Radius(Traversal):
                 state = {f"gains-{h}": each for h, each in enumerate(history)}
                 place = {"steps": self._steps, "targets": start, "distances": len(history)}
                 self.pauses.offer(self._steps, {**state, **place})
-            self._seed(partial(self._number, Span(start, min(start + 8 * SKETCH_BYTES, connected))))
+            self._seed_targets(Span(start, min(start + 8 * SKETCH_BYTES, connected)))
             for distance, vertices, gains in self._grow(np.zeros(connected), 0, lambda _: None):
                 if distance > len(history):
                     history.append(np.zeros(connected, np.uint32))
@@ -123,11 +118,6 @@ class _Radius(Traversal):
         return lambda: (
             (h, np.flatnonzero(each), each[each > 0]) for h, each in enumerate(history, 1)
         )
-
-    def _seed(self, enter: Callable[[], None]) -> None:
-        for array in (self._old, self._new):
-            self.device.fill(array, 0)
-        enter()
 
     def _grow(self, known: HostArray, distance: int, between: Callable[[int], None]) -> Growth:
         """``known`` has the sizes before ``distance``, for which the new sketches stand."""
@@ -157,8 +147,9 @@ class _Radius(Traversal):
                 self.team.fold(self._new, "maximum")
             between(distance)
 
-    def _hash(self) -> None:
+    def _seed_hashes(self) -> None:
         """Each vertex enters its own sketch, by a hash of its rank."""
+        self._clear()
         for part in chunks(self.manifest.connected, PIECE_ITEMS):
             bits = self.graph.rank[part.slice].astype(np.uint64) + np.uint64(1)
             for factor in (0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9, 0x94D049BB133111EB):
@@ -168,9 +159,15 @@ class _Radius(Traversal):
             runs = np.bitwise_count(bits ^ (bits - np.uint64(1)))  # the trailing zeros, and 1
             self._set(SKETCH_BYTES * np.arange(*part) + registers, runs)
 
-    def _number(self, targets: Span) -> None:
+    def _seed_targets(self, targets: Span) -> None:
+        """Each target enters its own sketch, as its own bit."""
+        self._clear()
         bits = np.arange(targets.size)
         self._set(SKETCH_BYTES * np.arange(*targets) + bits // 8, (1 << bits % 8).astype(np.uint8))
+
+    def _clear(self) -> None:
+        for array in (self._old, self._new):
+            self.device.fill(array, 0)
 
     def _set(self, places: HostArray, values: HostArray) -> None:
         self._new[self.device.upload(places)] = self.device.upload(values)

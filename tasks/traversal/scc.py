@@ -15,7 +15,6 @@ from itertools import chain
 import numpy as np
 
 from gimv.tasks.arrays import DeviceArray, Span, chunks
-from gimv.tasks.blocks import row_blocks
 from gimv.tasks.cpu.bitmap import set_bits
 from gimv.tasks.cpu.strong import label_depth_first
 from gimv.tasks.edges import NO_VERTEX
@@ -24,7 +23,7 @@ from gimv.tasks.layout import Block
 from gimv.tasks.rows import RowShelf, Side
 from gimv.tasks.site import Site
 from gimv.tasks.store import Manifest
-from gimv.tasks.traversal.job import Traversal, needs
+from gimv.tasks.traversal.job import Traversal, Unweighted, needs
 from gimv.tasks.traversal.kernels import Sweep
 from gimv.tasks.traversal.search import Search
 from gimv.tasks.traversal.team import PIECE_ITEMS
@@ -40,19 +39,16 @@ SERIAL_LOAD = 1 << 23  # over a CPU's threads: they finish less no sooner than o
 
 
 @dataclass(frozen=True)
-class SccSpec:
+class SccSpec(Unweighted):
     overlap: bool = True  # the forward and the backward search
 
     name = "components"
-    layout = "rows"
-    iterates = False
-    cut = staticmethod(row_blocks)
 
     def needs(self, manifest: Manifest) -> Needs:
         return needs(manifest, 1, VERTEX_BYTES)
 
     def open(self, site: Site, blocks: tuple[Block, ...]) -> Traversal:
-        return _Strong(self, site, RowShelf.at(site, self.layout, blocks))
+        return _Strong(self, site, self.shelf(site, blocks))
 
 
 class _Strong(Traversal):

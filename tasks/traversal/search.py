@@ -89,11 +89,8 @@ class Search:
             if front.tree is not None:
                 job.note(depth, wave.vertices)
             if walked := (yield from self._thin_levels(wave, range(depth, limit), narrow)):
-                depth, unexplored, wave = (
-                    walked.depth,
-                    unexplored - walked.arcs,
-                    self._resume(walked.frontier),
-                )
+                depth, unexplored = walked.depth, unexplored - walked.arcs
+                wave = self._resume(walked.frontier)
                 narrow = not narrow and wave.load < self._pace.even_load
                 continue
             if not depth:

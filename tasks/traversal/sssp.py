@@ -8,12 +8,11 @@ Parents are found at the end. A vertex's parent is nearer, or as near and stampe
 of weight 0 cannot close a cycle. A vertex's value is its distance, in two words, and that rank.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from gimv.tasks.arrays import HostArray
-from gimv.tasks.blocks import weighted_row_blocks
 from gimv.tasks.cpu.paths import settle_in_order
 from gimv.tasks.edges import NO_VERTEX
 from gimv.tasks.job import Needs
@@ -21,7 +20,7 @@ from gimv.tasks.layout import Block
 from gimv.tasks.rows import RowShelf
 from gimv.tasks.site import Site
 from gimv.tasks.store import Manifest
-from gimv.tasks.traversal.job import Traversal, needs
+from gimv.tasks.traversal.job import MaybeWeighted, Traversal, needs
 from gimv.tasks.traversal.kernels import UNREACHED, Paths, Wave, Weights
 
 VERTEX_BYTES = 37  # two distances, a stamp, a queue, three bitmaps and the result
@@ -34,19 +33,17 @@ MOST_IN_HEAP = 1 << 15
 
 
 @dataclass(frozen=True, eq=False)
-class SsspSpec:
+class SsspSpec(MaybeWeighted):
     sources: HostArray  # distinct ranks
+    weighted: bool = field(default=True, init=False)
 
     name = "sssp"
-    layout = "weighted-rows"
-    iterates = False
-    cut = staticmethod(weighted_row_blocks)
 
     def needs(self, manifest: Manifest) -> Needs:
         return needs(manifest, 3, VERTEX_BYTES, np.dtype(manifest.weight_dtype).itemsize)
 
     def open(self, site: Site, blocks: tuple[Block, ...]) -> Traversal:
-        return _NearFar(self, site, RowShelf.at(site, self.layout, blocks, weighted=True))
+        return _NearFar(self, site, self.shelf(site, blocks))
 
 
 class _NearFar(Traversal):
