@@ -7,33 +7,20 @@ import numpy as np
 from gimv.tasks.arrays import HostArray
 from gimv.tasks.cpu import bitmap
 from gimv.tasks.cpu.bitmap import WORDS, address, claim, longs_at, row_at, set_bits, take, words_at
-from gimv.tasks.cpu.jit import (
-    fetch_min,
-    inlined,
-    int64,
-    kernel,
-    lowest_bit,
-    pointer,
-    prefetch,
-    reinterpret,
-)
+from gimv.tasks.cpu.jit import fetch_min, inlined, int64, kernel, lowest_bit, prefetch, reinterpret
+from gimv.tasks.cpu.weights import FLOAT32, INT64, float_weight
 from gimv.tasks.job import Check
 from gimv.tasks.store import Csr
 from gimv.tasks.traversal.kernels import TOO_FAR, UNREACHED, Record, Weights
 
 SETTLED = 1 << 22  # vertices, between looks at whether the run has been stopped
-_INT64, _FLOAT32 = int(Weights.INT64_WEIGHTS), int(Weights.FLOAT32_WEIGHTS)
 
 
 @inlined
 def _extended(distance: int, weights: int, kind: int, arc: int) -> Any:
-    if kind == _INT64:
+    if kind == INT64:
         return distance + min(longs_at(weights)[arc], TOO_FAR - distance)
-    weight = (
-        np.float64(pointer(weights, np.float32)[arc])
-        if kind == _FLOAT32
-        else pointer(weights, np.float64)[arc]
-    )
+    weight = float_weight(weights, kind, arc)
     return reinterpret(reinterpret(distance, np.float64) + weight, np.int64)
 
 
@@ -170,7 +157,7 @@ def dijkstra(
                 size += 1
                 _rise(heap, size, offer, other)
                 prefetch(ends, starts[other])
-                prefetch(longs_at(weights), starts[other] >> (kind == _FLOAT32))
+                prefetch(longs_at(weights), starts[other] >> (kind == FLOAT32))
     return size, latest
 
 

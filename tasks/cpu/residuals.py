@@ -1,24 +1,13 @@
 """The two steps of push PageRank on the CPU."""
 
-from typing import Any
-
 import numpy as np
 
 from gimv.tasks.cpu.bitmap import WORDS, claim, longs_at, row_at, take, words_at
-from gimv.tasks.cpu.jit import fetch_add, inlined, int64, kernel, lowest_bit, pointer, reinterpret
-from gimv.tasks.traversal.kernels import Record, Weights
+from gimv.tasks.cpu.jit import fetch_add, int64, kernel, lowest_bit, pointer, reinterpret
+from gimv.tasks.cpu.weights import float_weight
+from gimv.tasks.traversal.kernels import Record
 
-_INT64, _FLOAT32 = int(Weights.INT64_WEIGHTS), int(Weights.FLOAT32_WEIGHTS)
 State = tuple[int, int, int, int, int, int, int, int, int]  # the addresses of `Residuals`
-
-
-@inlined
-def _weight(weights: int, kind: int, arc: int) -> Any:
-    if kind == _INT64:
-        return np.float64(longs_at(weights)[arc])
-    if kind == _FLOAT32:
-        return np.float64(pointer(weights, np.float32)[arc])
-    return pointer(weights, np.float64)[arc]
 
 
 @kernel
@@ -72,6 +61,6 @@ def push_residuals(
             vertex, start, stop = row_at(rows, item)
             share = pointer(shares, np.float64)[max(vertex, 0)]
             for arc in range(start, stop):
-                mass = share * _weight(rows[4], kind, arc) if weighted else share
+                mass = share * float_weight(rows[4], kind, arc) if weighted else share
                 if not fetch_add(longs_at(arrived), int64(columns[arc]), int64(mass + 0.5)):
                     claim(words_at(touched), int64(columns[arc]))
