@@ -1,26 +1,18 @@
 """Private folders of memory-mapped arrays: how the processes of one host share memory.
 
-Every process that uses a folder holds a shared lock on it, and the last to leave removes it. The
-kernel drops a killed process's locks, so the next process to make a folder clears what is left.
-
 A file that a folder in shared memory has no room for is a link into the folder's *annex* on disk.
 """
 
-import atexit
 import contextlib
 import ctypes
 import errno
-import fcntl
 import mmap
 import os
-import re
 import shutil
 import socket
 import sys
 import tempfile
-import time
 import uuid
-import weakref
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
@@ -31,20 +23,15 @@ from distributed.system import MEMORY_LIMIT
 
 from gimv.tasks.arrays import DType, HostArray, Span
 from gimv.tasks.errors import RunError
+from gimv.tasks.tenancy import ANNEX, SHARED_MEMORY, TOKEN, Tenancy, clear_abandoned
 from gimv.tasks.threads import Pool
 
-_NAME = re.compile(r"(gimv-[0-9a-f]{32})(-annex-\w+)?")
-_ANNEX = "annex"
-_TOKEN = "token"
-_SHARED_MEMORY = Path("/dev/shm")
 _MEMORY_SHARE = 0.5  # of what is available: shared memory cannot be paged out
 _SPARE_BYTES = 8 << 20  # of shared memory, left for small files and other programs
 _LARGE_BYTES = 1 << 20  # a smaller file cannot take much of what others have reserved
-_UNBORN_SECONDS = 60  # a folder with no token may be one whose maker is about to lock it
 _MADV_POPULATE_WRITE = 23  # Linux 5.14
 _COMMIT_BYTES = 4 << 20
 _libc = ctypes.CDLL(None, use_errno=True)
-_joined: dict[object, tuple[Path, list[int], int]] = {}  # a folder, its descriptor, and the process
 
 
 def new_name() -> str:
@@ -64,13 +51,13 @@ def temporary_root() -> Path:
     try:
         return Path(tempfile.gettempdir())
     except FileNotFoundError:
-        return _SHARED_MEMORY
+        return SHARED_MEMORY
 
 
 def _roots(*, on_disk: bool = False) -> list[Path]:
     if chosen := os.environ.get("GIMV_SCRATCH"):
         return [Path(chosen)]
-    roots = dict.fromkeys([*([] if on_disk else [_SHARED_MEMORY]), temporary_root()])
+    roots = dict.fromkeys([*([] if on_disk else [SHARED_MEMORY]), temporary_root()])
     return [root for root in roots if os.access(root, os.W_OK)]
 
 
@@ -80,7 +67,7 @@ def available_memory() -> int:
 
 def _room(root: Path) -> int:
     free = shutil.disk_usage(root).free
-    if root != _SHARED_MEMORY:
+    if root != SHARED_MEMORY:
         return free
     return min(free - _SPARE_BYTES, int(_MEMORY_SHARE * available_memory()))
 
@@ -88,7 +75,7 @@ def _room(root: Path) -> int:
 def _reserved_bytes() -> int:
     """Of shared memory: what files have reserved, and not yet committed."""
     total = 0
-    for folder in _SHARED_MEMORY.glob("gimv-*"):
+    for folder in SHARED_MEMORY.glob("gimv-*"):
         with contextlib.suppress(OSError):
             for path in folder.iterdir():
                 status = path.lstat()
@@ -110,18 +97,10 @@ class Folder:
     def __init__(self, path: Path, *, make: bool = False) -> None:
         self.path = path
         self._annex: Folder | None = None
-        ticket = object()
-        descriptors: list[int] = []
-        _joined[ticket] = path, descriptors, os.getpid()  # first, for Ctrl-C may come at any line
-        self._leave = weakref.finalize(self, _leave, ticket)
-        if make:
-            path.mkdir(mode=0o700, exist_ok=True)
-        descriptors.append(os.open(path, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW))
-        self._descriptor = descriptors[0]
-        fcntl.flock(self._descriptor, fcntl.LOCK_SH)
+        self._tenancy = Tenancy(path, make=make)
 
     def close(self) -> None:
-        self._leave()
+        self._tenancy.leave()
         if self._annex:
             self._annex.close()
 
@@ -135,14 +114,14 @@ class Folder:
         """
         free, roots = {}, _roots(on_disk=on_disk)
         for root in _roots():
-            _clear_abandoned(root)
+            clear_abandoned(root)
         for root in roots:
             try:
                 free[root] = _room(root)
                 if free[root] < nbytes and not (guessed and root == roots[-1]):
                     continue
                 folder = cls(root / name, make=True)
-                (folder.path / _TOKEN).write_text(uuid.uuid4().hex)
+                (folder.path / TOKEN).write_text(uuid.uuid4().hex)
             except OSError as error:
                 raise RunError(
                     f"cannot keep the graph in {root}: {error.strerror}. "
@@ -160,7 +139,7 @@ class Folder:
         """Open the folder, if this user has one of that name on this host."""
         for root in _roots():
             with contextlib.suppress(OSError):
-                if (root / name / _TOKEN).stat().st_uid == os.getuid():
+                if (root / name / TOKEN).stat().st_uid == os.getuid():
                     return cls(root / name)
         return None
 
@@ -171,14 +150,13 @@ class Folder:
     @property
     def host(self) -> str:
         """Equal for processes that see this very folder through the same memory."""
-        return f"{machine()}/{(self.path / _TOKEN).read_text()}"
+        return f"{machine()}/{(self.path / TOKEN).read_text()}"
 
     def short_path(self, name: str) -> str:
         """For a socket, whose path may have only about 100 bytes."""
-        through = (
-            Path(f"/proc/self/fd/{self._descriptor}") if sys.platform == "linux" else self.path
-        )
-        return str(through / name)
+        if sys.platform == "linux":
+            return f"/proc/self/fd/{self._tenancy.descriptor}/{name}"
+        return str(self.path / name)
 
     def open(self, name: str, dtype: DType, *, writable: bool = False) -> HostArray:
         with (self.path / name).open("r+b" if writable else "rb") as file:
@@ -223,7 +201,7 @@ class Folder:
     def claim(self, name: str, nbytes: int, pool: Pool) -> None:
         """A new file whose space is assured, for writing in any order."""
         self.remove(name)
-        if self.path.parent == _SHARED_MEMORY or not nbytes:
+        if self.path.parent == SHARED_MEMORY or not nbytes:
             self.allocate(name, nbytes, np.uint8, pool)
         else:  # committing would write every page twice
             with self._writing(), (self.path / name).open("wb") as file:
@@ -263,11 +241,11 @@ class Folder:
         path.unlink(missing_ok=True)
 
     def _can_move(self, path: Path) -> bool:
-        in_memory = self.path.parent == _SHARED_MEMORY and not path.is_symlink()
-        return in_memory and _roots(on_disk=True) not in ([], [_SHARED_MEMORY])
+        in_memory = self.path.parent == SHARED_MEMORY and not path.is_symlink()
+        return in_memory and _roots(on_disk=True) not in ([], [SHARED_MEMORY])
 
     def _move_to_annex(self, path: Path) -> None:
-        link = self.path / _ANNEX
+        link = self.path / ANNEX
         if self._annex is None:
             mine = Folder(temporary_root() / f"{self.name}-annex-{uuid.uuid4().hex}", make=True)
             try:
@@ -290,7 +268,7 @@ class Folder:
             raise RunError(f"cannot write in {self.path.parent}: {error.strerror}") from None
 
     def _full(self) -> RunError:
-        link = self.path / _ANNEX
+        link = self.path / ANNEX
         root = (link.readlink() if link.is_symlink() else self.path).parent
         return RunError(f"{root} is full. Set GIMV_SCRATCH to a folder with more room.")
 
@@ -298,59 +276,9 @@ class Folder:
 def _is_short(nbytes: int, *, count_reserved: bool = False) -> bool:
     """Whether shared memory lacks room for ``nbytes`` more."""
     reserved = _reserved_bytes() if count_reserved and nbytes >= _LARGE_BYTES else 0
-    return shutil.disk_usage(_SHARED_MEMORY).free - reserved - _SPARE_BYTES < nbytes
+    return shutil.disk_usage(SHARED_MEMORY).free - reserved - _SPARE_BYTES < nbytes
 
 
 def _append(path: Path, data: Any) -> None:
     with path.open("ab") as file:
         file.write(data)
-
-
-def _is_live_annex(path: Path) -> bool:
-    match = _NAME.fullmatch(path.name)
-    return bool(match and match[2] and (_SHARED_MEMORY / match[1]).exists())
-
-
-def _remove_if_unused(path: Path) -> None:
-    if _is_live_annex(path):
-        return
-    with contextlib.suppress(OSError):
-        descriptor = os.open(path, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
-        try:
-            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            annex = (path / _ANNEX).readlink() if (path / _ANNEX).is_symlink() else None
-            shutil.rmtree(path)
-            if annex and annex.name.startswith(f"{path.name}-annex-"):
-                _remove_if_unused(annex)
-        finally:
-            os.close(descriptor)
-
-
-def _leave(ticket: object) -> None:
-    """If this is interrupted, it is finished when the process exits."""
-    if (entry := _joined.get(ticket)) is None:
-        return
-    path, descriptors, pid = entry
-    if os.getpid() == pid:  # a forked child shares its parent's lock, and must leave it alone
-        if descriptors:
-            fcntl.flock(descriptors[0], fcntl.LOCK_UN)
-            os.close(descriptors.pop())
-        _remove_if_unused(path)
-    _joined.pop(ticket, None)
-
-
-@atexit.register
-def _leave_all() -> None:
-    for ticket in list(_joined):
-        _leave(ticket)
-
-
-def _clear_abandoned(root: Path) -> None:
-    for path in root.glob("gimv-*"):
-        with contextlib.suppress(OSError):
-            status = path.lstat()
-            if not _NAME.fullmatch(path.name) or status.st_uid != os.getuid():
-                continue
-            born = "-annex-" in path.name or (path / _TOKEN).exists()
-            if born or time.time() - status.st_mtime > _UNBORN_SECONDS:
-                _remove_if_unused(path)

@@ -223,12 +223,13 @@ def test_workers_with_one_thread_several_and_memory_limits(client):
 
 INTERRUPT = """
 import os, sys
-from gimv.tasks import folder
+from gimv.tasks import folder, tenancy
+files = folder.__file__, tenancy.__file__
 for moment in range(10**6):
     if not (pid := os.fork()):
         lines = iter(range(10**6))
         def trace(frame, event, _):
-            if frame.f_code.co_filename == folder.__file__ and next(lines) == moment:
+            if frame.f_code.co_filename in files and next(lines) == moment:
                 raise KeyboardInterrupt
             return trace
         try:
@@ -237,7 +238,7 @@ for moment in range(10**6):
         except KeyboardInterrupt:
             pass
         sys.settrace(None)
-        folder._leave_all()  # as at exit, which would take a hundred times as long
+        tenancy._leave_all()  # as at exit, which would take a hundred times as long
         os._exit(next(lines) <= moment)
     finished = os.waitpid(pid, 0)[1]
     assert not os.listdir("scratch"), moment
