@@ -27,12 +27,24 @@ class Keeper:
     anchor: Any  # the future that keeps its copy
 
 
+@dataclass(frozen=True)
+class Renewal:
+    """For a graph that only workers have, once they no longer do."""
+
+    again: Callable[[Session | None], "Origin"]  # reads the input once more
+    expected: Fingerprint
+
+
 def array_sizes(graph: StoredGraph) -> dict[str, int]:
     return {name: len(graph.open(name, np.uint8)) for name in graph.manifest.arrays}
 
 
 def array_bytes(name: str, part: Span, graph: StoredGraph) -> HostArray:
     return graph.open(name, np.uint8)[part.slice].copy()
+
+
+def _ping(graph: StoredGraph) -> None:
+    pass
 
 
 @dataclass
@@ -42,36 +54,28 @@ class Origin:
     local: StoredGraph | None = None
     keeper: Keeper | None = None
     link: FileLink | None = None  # if it lies in a file that other hosts may see as well
-    again: Callable[[Session | None], "Origin"] | None = None  # reads the input once more
-    fingerprint: Fingerprint | None = None
+    renewal: Renewal | None = None
 
     def allow_renewal(self, again: Callable[[Session | None], "Origin"]) -> None:
-        self.fingerprint = fingerprint(self.local) if self.local else self._ask_keeper(fingerprint)
-        self.again = again
+        self.renewal = Renewal(again, self._fingerprint())
 
     def serves(self, session: Session) -> bool:
         return bool(self.local or (self.keeper and self.keeper.session is session))
 
     def renewed(self, session: Session | None) -> "Origin":
-        """The same graph, built again."""
-        assert self.again is not None
-        origin = self.again(session)
-        origin.allow_renewal(self.again)
-        if not (
-            self.fingerprint and origin.fingerprint and origin.fingerprint.matches(self.fingerprint)
-        ):
+        """The same graph, built again. Sessions that this origin serves go on using it."""
+        assert self.renewal is not None
+        origin = self.renewal.again(session)
+        if not origin._fingerprint().matches(self.renewal.expected):
             raise RunError("the workers no longer have the graph, and its input now gives another")
+        origin.renewal = self.renewal
         return origin
 
-    def renew(self, session: Session | None) -> None:
-        fresh = self.renewed(session)
-        self.name, self.local, self.keeper = fresh.name, fresh.local, fresh.keeper
-
     def ask(self, question: Callable[[StoredGraph], T]) -> T:
-        """Answer a question about the graph where the graph is."""
+        """Answer a question about the graph where the graph is. One that is lost is built again."""
         for _ in range(2):
             if not self.local and (not self.keeper or self.keeper.session.closed):
-                self.renew(None)
+                self._replace_lost(None)
             if self.local:
                 return question(self.local)
             assert self.keeper is not None
@@ -79,18 +83,12 @@ class Origin:
                 return self._ask_keeper(question)
             except WorkerError as error:
                 lost = error
-                self.renew(self.keeper.session)
+                self._replace_lost(self.keeper.session)
         raise RunError(f"the graph cannot be reached: {lost}")
-
-    def _ask_keeper(self, question: Callable[[StoredGraph], T]) -> T:
-        assert self.keeper is not None
-        session, address = self.keeper.session, self.keeper.address
-        asked = session.submit("gimv-ask", address, visit.ask, self.name, question)
-        return session.result(asked, [address])  # type: ignore[no-any-return]
 
     def holder(self) -> str | None:
         """A worker that has the graph, unless this host does."""
-        self.ask(array_sizes)
+        self.ask(_ping)
         return self.keeper.address if self.keeper else None
 
     def array(self, name: str, dtype: DType) -> HostArray:
@@ -112,3 +110,16 @@ class Origin:
             parts = chunks(size, COPY_BYTES)
             folder.write(name, (self.ask(partial(array_bytes, name, part)) for part in parts))
         return StoredGraph(folder, self.manifest)
+
+    def _replace_lost(self, session: Session | None) -> None:
+        fresh = self.renewed(session)
+        self.name, self.local, self.keeper = fresh.name, fresh.local, fresh.keeper
+
+    def _fingerprint(self) -> Fingerprint:
+        return fingerprint(self.local) if self.local else self._ask_keeper(fingerprint)
+
+    def _ask_keeper(self, question: Callable[[StoredGraph], T]) -> T:
+        assert self.keeper is not None
+        session, address = self.keeper.session, self.keeper.address
+        asked = session.submit("gimv-ask", address, visit.ask, self.name, question)
+        return session.result(asked, [address])  # type: ignore[no-any-return]

@@ -178,7 +178,8 @@ class Residence:
         session = self.session
         copies: list[tuple[str, Any]] = []
         while addresses:
-            arguments = visit.attach, self.origin.name, shed_run
+            name = self.origin.name
+            arguments = visit.attach, name, shed_run
             asked = {each: session.submit("gimv-attach", each, *arguments) for each in addresses}
             for address, future in asked.items():
                 if room := session.result(future, [address], deadline()):
@@ -191,7 +192,7 @@ class Residence:
             holder = None if self.origin.local else next(iter(self._rooms), None)
             if not (self.origin.local or holder):
                 holder = self.origin.holder()
-            if self.origin.name == arguments[1]:  # else it was lost, and has been built again
+            if self.origin.name == name:  # else it was lost, and has been built again
                 # The others on its host will then find the copy.
                 copies.append((addresses[0], copy_to(session, self.origin, holder, addresses[0])))
 
