@@ -31,14 +31,7 @@ def induced(graph: Graph, among: HostArray, cluster: "_cluster.Cluster | None") 
 def without_direction(graph: Graph, cluster: "_cluster.Cluster | None") -> Graph:
     """Of a directed graph. An edge's weight is the number of directions that it had."""
     request = Request(duplicates="sum")
-    return _derive(
-        graph,
-        "undirected",
-        graph.vertices,
-        lambda batch: batch,
-        request,
-        cluster,
-    )
+    return _derive(graph, "undirected", graph.vertices, lambda batch: batch, request, cluster)
 
 
 def two_sided(graph: Graph, weighted: bool, cluster: "_cluster.Cluster | None") -> Graph:

@@ -46,7 +46,7 @@ def open_source(given: Any, request: Request, seed: int, pipes: ExitStack) -> So
     request.refuse("a stored graph", but=("vertices",))
     opened = open_stored(heads[0])
     graph = Graph(opened.origin, opened.reading, 0.0, opened.verify)
-    reweighed = request.unweighted if graph.weighted else False
+    reweighed = request.unweighted and graph.weighted
     if request.duplicates == "sum" and graph._manifest.duplicates and not graph.weighted:
         raise InputError(f"{name} was stored without its repeated edges, so they cannot be summed")
     if request.duplicates and graph._manifest.duplicates and graph.weighted:

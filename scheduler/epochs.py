@@ -13,6 +13,8 @@ from gimv.tasks.iteration import IteratedEpoch
 from gimv.tasks.plan import EpochPlan, Timing
 from gimv.tasks.traversal.epoch import TraversalEpoch
 
+LONGEST_EPOCH_SECONDS = 600  # allowed for one whose pace sets no end
+
 
 @dataclass(frozen=True)
 class Finished:
@@ -24,14 +26,12 @@ def execute(session: Session, plan: EpochPlan, arcs: int) -> Finished:
     """Leaving early, for any reason, cancels the tasks, which is what tells them to stop."""
     addresses = [share.address for share in plan.shares]
     leader = next(share.address for share in plan.shares if share.owns)
-    # Longer than the workers' own deadlines, because they know better who is to blame.
-    patience: float | None = 3 * (plan.deadline + PREPARE_SECONDS_PER_ARC * arcs) + min(
-        plan.pace.seconds, 600
-    )
     epoch = IteratedEpoch if plan.spec.iterates else TraversalEpoch
-    patience = (
-        patience if plan.spec.iterates else None
-    )  # no time bounds it; its workers are watched
+    patience = None  # no time bounds a traversal, but its workers are watched
+    if plan.spec.iterates:
+        # Longer than the workers' own deadlines, because they know better who is to blame.
+        patience = 3 * (plan.deadline + PREPARE_SECONDS_PER_ARC * arcs)
+        patience += min(plan.pace.seconds, LONGEST_EPOCH_SECONDS)
 
     def submit(me: int, received: Any) -> Any:
         share = plan.shares[me]

@@ -106,20 +106,19 @@ class _Team:
 
     def _allot(self, ranges: Sequence[range]) -> list[int]:
         """Each worker gets the least that it can work in, and of the rest as much as it wants."""
-        least = [budgets.least_host_bytes(worker, self._workload) for worker in self.workers]
-        wants = []
-        for worker, blocks, floor in zip(self.workers, ranges, least, strict=True):
-            homes = self.homes(worker, blocks, 2**62)
-            use = budgets.host_use(worker, self._workload, homes) if homes else floor
-            wants.append(use)
+        asked = []
         floors: Counter[str] = Counter()
         extras: Counter[str] = Counter()
-        least = [min(pair) for pair in zip(least, wants, strict=True)]
-        for worker, floor, want in zip(self.workers, least, wants, strict=True):
+        for worker, blocks in zip(self.workers, ranges, strict=True):
+            least = budgets.least_host_bytes(worker, self._workload)
+            homes = self.homes(worker, blocks, 2**62)
+            want = budgets.host_use(worker, self._workload, homes) if homes else least
+            floor = min(least, want)
+            asked.append((worker, floor, want))
             floors[worker.host] += floor
             extras[worker.host] += want - floor
         allotted = []
-        for worker, floor, want in zip(self.workers, least, wants, strict=True):
+        for worker, floor, want in asked:
             left, extra = worker.host_bytes - floors[worker.host], extras[worker.host]
             if left >= extra:
                 allotted.append(want + (left - extra) // self._sharing[worker.host])
@@ -129,12 +128,12 @@ class _Team:
 
 
 def evaluate(
-    workers: Sequence[Worker], ranges: Sequence[range], load: Workload
+    workers: Sequence[Worker], ranges: Sequence[range], workload: Workload
 ) -> Placement | None:
     """The placement that gives these blocks to these workers, if it fits their budgets."""
     pairs = [pair for pair in zip(workers, ranges, strict=True) if pair[1]]
     team, blocks = zip(*pairs, strict=True) if pairs else (workers[:1], ranges[:1])
-    return _Team(team, load).place(blocks)
+    return _Team(team, workload).place(blocks)
 
 
 def _balance(workers: Sequence[Worker], workload: Workload, bound: float) -> Placement | None:

@@ -17,10 +17,8 @@ from gimv.tasks.cache import cache_folder, write_whole
 
 
 def _path(device: str, workload: Workload) -> Path:
-    key = (
-        f"{VERSION} {device} {workload.needs.dtype} {workload.needs.width} {workload.needs.packed}"
-    )
-    key += f" {workload.needs.weight_bytes}"
+    needs = workload.needs
+    key = f"{VERSION} {device} {needs.dtype} {needs.width} {needs.packed} {needs.weight_bytes}"
     return cache_folder() / "profiles" / f"{hashlib.sha256(key.encode()).hexdigest()[:24]}.json"
 
 

@@ -4,7 +4,7 @@ import math
 import time
 import uuid
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -32,6 +32,7 @@ from gimv.tasks.plan import FINAL, Cursor, EpochPlan, Outcome, Pace, Snapshot, S
 from gimv.tasks.sweep_job import SweepSpec
 
 PAUSE_SECONDS = 4.0  # at least, between the pauses of a traversal that can make them
+PAUSED_DTYPE = "uint8"  # of the snapshot that a pause leaves; no answer has this type
 MAX_FRUITLESS_RECOVERIES = 12  # in a row, without getting further
 TYPICAL_ITERATIONS = 100  # a placement outlives its run, so the first is chosen for this many
 
@@ -78,8 +79,8 @@ class Run:
 
         A second call, with another spec, carries on from where the first ended.
         """
-        self._owners, self._reached = [], self.cursor.iteration
-        failures = 0
+        self._owners = []
+        failures, reached = 0, self.cursor.iteration
         while True:
             with self._residence.lock:
                 balancer = self._residence.balancer(spec)
@@ -88,8 +89,8 @@ class Run:
                     if outcome in FINAL:
                         self._narrator.fell_short = outcome == "limit" and bool(stopping.tolerance)
                         return outcome, self._finish(balancer)
-                    if self.cursor.iteration > self._reached or not spec.iterates:
-                        failures, self._reached = 0, self.cursor.iteration
+                    if self.cursor.iteration > reached or not spec.iterates:
+                        failures, reached = 0, self.cursor.iteration
                     self._snapshots.offer_to_checkpoint(balancer.workload)
                 except WorkerError as error:
                     if (failures := failures + 1) > MAX_FRUITLESS_RECOVERIES:
@@ -196,7 +197,8 @@ class Run:
             buffers = {o.host: finished.timings[o.address].snapshot or "" for o in self._owners}
             holders = {owner.host: owner.address for owner in self._owners}
             paused = not spec.iterates and timing.outcome not in FINAL
-            snapshot = Snapshot(self.cursor, "uint8" if paused else workload.needs.dtype, buffers)
+            dtype = PAUSED_DTYPE if paused else workload.needs.dtype
+            snapshot = Snapshot(self.cursor, dtype, buffers)
             self._snapshots.keep(Saved(snapshot, holders, finished.anchors))
         return finished, timing.outcome
 
@@ -240,7 +242,7 @@ class Run:
             self._session.roster.dismiss(error)
             self._residence.forget(error.address)
         saved = self._snapshots.saved
-        if saved and not balancer.workload.needs.by_range and saved.snapshot.dtype != "uint8":
+        if saved and not balancer.workload.needs.by_range and saved.snapshot.dtype != PAUSED_DTYPE:
             self._snapshots.keep(None)  # an answer that could not be fetched is no state
         self._owners = []
 
@@ -264,7 +266,7 @@ class Run:
         data = self._snapshots.fetch()
         if self._plan and self._plan.spec.iterates:
             self._residence.remember(self._present, balancer)
-        workers: Sequence[Worker] = balancer.informed(self._workers)
+        workers = balancer.informed(self._workers)
         self.justification = advice.justify(
             self._decision.placement,
             workers,

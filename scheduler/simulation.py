@@ -95,7 +95,7 @@ class Simulation:
             ]
             laps = [self._lap(traffic, i, true[i], shares[i], sweeps) for i in range(len(shares))]
             self.now += laps[0].total
-            outcome = "limit" if len(pacers[0].laps) + 1 == left else pacers[0].halt(counting=1)
+            outcome = "limit" if len(pacers[0].laps) + 1 == left else pacers[0].halt()
             for pacer, lap in zip(pacers, laps, strict=True):
                 pacer.record(lap)
 

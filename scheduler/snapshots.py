@@ -61,8 +61,7 @@ class Snapshots:
             return {"iteration": iteration, "residual": residual, "values": self.fetch()}
 
         if self.saved:
-            row_bytes = workload.needs.width * np.dtype(workload.needs.dtype).itemsize
-            self._checkpoint.offer(workload.vertices * row_bytes, state)
+            self._checkpoint.offer(workload.vertices * workload.value_bytes, state)
 
     def bring_within_reach(self, workers: Sequence[Worker], preferred: Worker) -> None:
         """Make sure that the host of one of ``workers`` has the latest state that is left."""

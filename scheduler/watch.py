@@ -81,10 +81,8 @@ class Watch:
                 pulse.take(listed[address])
                 self._ping(address, pulse)
             for address in set(addresses) & listed.keys():
-                pulse, others = (
-                    self._pulses[address],
-                    listed.keys() - {address, *useless} - self.silent,
-                )
+                pulse = self._pulses[address]
+                others = listed.keys() - {address, *useless} - self.silent
                 if pulse.silence > (pulse.limit if others else deadline()):
                     pulse.silent = True
                     reason = f"gave no answer for {pulse.silence:.0f} s"

@@ -23,8 +23,8 @@ _STREAMED_TASKS = 1000  # kept for a task stream that is opened later
 _logger = logging.getLogger("gimv")
 
 
-def in_loop(client: Client, work: Coroutine[Any, Any, T]) -> Future[T]:
-    return asyncio.run_coroutine_threadsafe(work, cast(Any, client.loop).asyncio_loop)
+def in_loop(owner: Client | Worker, work: Coroutine[Any, Any, T]) -> Future[T]:
+    return asyncio.run_coroutine_threadsafe(work, cast(Any, owner.loop).asyncio_loop)
 
 
 async def call_scheduler(client: Client, operation: str, **arguments: Any) -> Any:
@@ -82,9 +82,8 @@ def start_dashboard_on_request(scheduler: Scheduler, then: Callable[[], None]) -
                 routes.applications.remove(waiting)
                 dashboard.connect(routes, scheduler.http_server, scheduler, prefix="/")
                 then()
-            self.redirect(
-                "./" + self.request.path.rpartition("/")[2]
-            )  # a proxy may add to the path
+            page = self.request.path.rpartition("/")[2]
+            self.redirect(f"./{page}")  # a proxy may add to the path
 
     routes.add_application(waiting := web.Application([(r"/.*", Starter)]))
     scheduler.add_plugin(TaskStreamPlugin(scheduler, maxlen=_STREAMED_TASKS), idempotent=True)
@@ -112,11 +111,7 @@ def install(worker: Worker, plugin: Any, deliver: Callable[..., None]) -> None:
     Registering it with the scheduler would break every worker that joins without gimv.
     """
     worker.handlers["gimv_deliver"] = deliver
-    added = asyncio.run_coroutine_threadsafe(
-        worker.plugin_add(plugin, _PLUGIN, catch_errors=False),
-        worker.loop.asyncio_loop,  # type: ignore[attr-defined]
-    )
-    added.result()
+    in_loop(worker, worker.plugin_add(plugin, _PLUGIN, catch_errors=False)).result()
 
 
 def post(
@@ -145,7 +140,7 @@ def echo(worker: Worker, address: str, array: Any, patience: float) -> None:
     async def send() -> None:
         await asyncio.wait_for(worker.rpc(address).echo(data=[to_serialize(array)]), patience)
 
-    asyncio.run_coroutine_threadsafe(send(), cast(Any, worker.loop).asyncio_loop).result()
+    in_loop(worker, send()).result()
 
 
 def is_cuda_worker(worker: Worker) -> bool:

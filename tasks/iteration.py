@@ -118,7 +118,7 @@ class IteratedEpoch(Epoch):
             sums = job.update(turn, cursor.sums, meanwhile)
             update = device.seconds(*marks)
             self._updated = time.perf_counter()
-        halt = self._pacer.halt(counting=1) if self._leads else None
+        halt = self._pacer.halt() if self._leads else None
         sums, halt, sharing = self._share_vector(turn, sums, halt, self._deadline)
 
         now = time.perf_counter()

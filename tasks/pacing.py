@@ -39,13 +39,13 @@ class Pacer:
         least = min(max(LEAST_DEADLINE_SHARE * unmeasured, LEAST_DEADLINE), unmeasured)
         return max(least, DEADLINE_LAPS * self._slowest)
 
-    def halt(self, *, counting: int) -> Outcome | None:
-        """Whether to stop, with ``counting`` more iterations done than have been recorded."""
+    def halt(self) -> Outcome | None:
+        """Whether to stop, at the end of an iteration that has not been recorded yet."""
         lost = sum(lap.total - self._pace.expected for lap in self._slow)
-        lasting = len(self._slow) + counting >= DRIFT_LAPS
+        lasting = len(self._slow) + 1 >= DRIFT_LAPS
         if lost > (DRIFT_SECONDS if lasting else SEVERE_SECONDS):
             return "drift"
-        enough = len(self.laps) + counting >= self._pace.least_iterations
+        enough = len(self.laps) + 1 >= self._pace.least_iterations
         return "time" if enough and self._clock() - self._started >= self._pace.seconds else None
 
     def typical(self, outcome: Outcome) -> Lap:

@@ -31,6 +31,11 @@ def _gather(source: HostArray, starts: HostArray, offsets: HostArray, target: Ho
             target[arc] = source[arc + shift]
 
 
+def _nbytes(rows: Rows) -> int:
+    arrays = rows.offsets, rows.columns, rows.weights, rows.vertices
+    return sum(array.nbytes for array in arrays if array is not None)
+
+
 class RowShelf:
     def __init__(self, site: Site, blocks: tuple[Block, ...], weighted: bool) -> None:
         self._device = site.device
@@ -54,10 +59,8 @@ class RowShelf:
 
     @property
     def device_bytes(self) -> int:
-        arrays = [
-            array for rows in self._resident.values() for array in rows[1:4] if array is not None
-        ]
-        held = sum(array.nbytes for array in (*arrays, *self._arrays.values()))
+        held = sum(map(_nbytes, self._resident.values()))
+        held += sum(array.nbytes for array in self._arrays.values())
         return held if self._device.kind == "gpu" else 0
 
     @property
@@ -103,10 +106,8 @@ class RowShelf:
     def firsts(self, side: Side) -> DeviceArray:
         """Each vertex's neighbour of highest degree, or itself. Most pulls read nothing else."""
         if (name := f"{self._side(side)}-firsts") not in self._arrays:
-            firsts, (offsets, columns, _) = (
-                np.arange(len(self._graph.rank), dtype=np.uint32),
-                self.csr(side),
-            )
+            firsts = np.arange(len(self._graph.rank), dtype=np.uint32)
+            offsets, columns, _ = self.csr(side)
 
             def fill(rows: Span) -> None:
                 filled = rows.start + np.flatnonzero(np.diff(offsets[rows.start : rows.stop + 1]))
@@ -237,7 +238,7 @@ class RowShelf:
 
     def _stream(self, side: Side, block: int) -> Rows:
         rows = self._upload(side, self._blocks[block].rows)
-        self.moved_bytes += sum(each.nbytes for each in rows[1:4] if each is not None)
+        self.moved_bytes += _nbytes(rows)
         return rows
 
     def _upload(self, side: Side, rows: Span) -> Rows:
@@ -278,7 +279,5 @@ class RowShelf:
         rows = Rows(
             span, device.upload(offsets), bring(csr.columns), weights, 0, listed, packed=True
         )
-        self.moved_bytes += listed.nbytes + sum(
-            each.nbytes for each in rows[1:4] if each is not None
-        )
+        self.moved_bytes += _nbytes(rows)
         return rows
