@@ -57,7 +57,7 @@ class Run:
         self._owners: list[Worker] = []  # none when a new generation must start
         self._anchors: list[Any] = []
         self._snapshots = Snapshots(residence, checkpoint)
-        self._decay = 0.0  # of the residual in one iteration, once known
+        self._decay = 0.0  # of the residual's logarithm in one iteration, once known
         self._workers: list[Worker] = []
         self._plan: EpochPlan | None = None
         self._last_failure = ""
@@ -127,7 +127,7 @@ class Run:
         self._ledger.record(decision, workers, workload, finished.timings, done, began)
         self._narrator.timed(decision, workers, balancer, finished.timings)
         if done and 0 < self.cursor.residual < before.residual < math.inf:
-            self._decay = (self.cursor.residual / before.residual) ** (1 / done)
+            self._decay = (math.log(before.residual) - math.log(self.cursor.residual)) / done
         self._progress(self.cursor.iteration, self.cursor.residual)
         return outcome
 
@@ -210,7 +210,8 @@ class Run:
             return left
         if not self._decay or not self.cursor.residual:
             return min(left, TYPICAL_ITERATIONS)
-        return min(left, math.log(stopping.tolerance / self.cursor.residual, self._decay))
+        to_fall = math.log(self.cursor.residual) - math.log(stopping.tolerance)
+        return min(left, to_fall / self._decay)
 
     def _go_back(self, preferred: Worker) -> None:
         """To the latest state that is left, for new owners to start from."""

@@ -11,6 +11,7 @@ from support import column, distance, random_matrix, scipy_labels, scipy_pageran
 
 import gimv
 from gimv.scheduler import balancer
+from gimv.tasks.plan import Pace
 
 MATRIX = random_matrix(3000, 9000, weighted=True)
 EXAMPLES = {"gimv": gimv, "math": math}  # no worker can import these functions, as in a notebook
@@ -64,6 +65,23 @@ class TestEveryDevice:
             for row, (old, b) in enumerate(zip(start, [3, 3, -3, -3], strict=True))
         ]
         assert found.to_pandas().iloc[:, 1:].to_numpy().tolist() == expected
+
+
+@pytest.mark.parametrize(
+    ("initial", "factors", "epoch"),
+    [([1, 1e-12], [-1, 0.9], 8), ([1, 1e-100], [0.5, -1e20], 1)],
+    ids=["falls by its last digit", "falls and then overflows"],
+)
+def test_a_residual_that_predicts_no_end(initial, factors, epoch, monkeypatch):
+    """The run estimates the iterations left from the residual's fall in an epoch."""
+    monkeypatch.setattr(balancer.Balancer, "_pace", lambda *_: Pace(0, least_iterations=epoch))
+    options = {
+        "initial": initial,
+        "assign": lambda old, _, v: old * v.by,
+        "arrays": {"by": factors},
+    }
+    with gimv.Cluster(devices="cpu", dashboard=False), pytest.raises(gimv.ConvergenceError):
+        gimv.iterate(table((0, 1)), **COPY | options, max_iter=200)
 
 
 @pytest.mark.parametrize(
