@@ -1,7 +1,7 @@
 """What a process can say of itself with only Dask installed.
 
 This file is sent as source text, so that it runs where gimv is missing or Python is another
-version. It imports nothing of gimv's but the version, and returns only built-in types.
+version. It does without whatever it cannot import of gimv's, and returns only built-in types.
 """
 
 import ctypes
@@ -41,7 +41,7 @@ def survey() -> dict[str, Any]:
         },
         "hostname": socket.gethostname(),
         "machine": _machine(),
-        "cores": CPU_COUNT,
+        "cores": _cores(),
         "affinity": sorted(getattr(os, "sched_getaffinity", lambda _: range(CPU_COUNT))(0)),
         "available_bytes": int(min(psutil.virtual_memory().available, MEMORY_LIMIT)),
         "memlock_bytes": None if memlock == resource.RLIM_INFINITY else memlock,
@@ -72,6 +72,14 @@ def _gimv() -> str | None:
         return str(import_module("gimv").__version__)
     except (ImportError, AttributeError):
         return None
+
+
+def _cores() -> int:
+    """As a run would count them. Dask's count misses some cgroup limits."""
+    try:
+        return int(import_module("gimv.tasks.cores").CPU_COUNT)
+    except (ImportError, AttributeError):
+        return int(CPU_COUNT)
 
 
 def _installed(package: str) -> str | None:

@@ -15,7 +15,7 @@ from gimv._findings import diagnose
 from gimv.scheduler import checkup, patience
 from gimv.scheduler.checkup import Card, Facts, Process, Route, Worker
 from gimv.scheduler.options import Options
-from gimv.tasks import probe, survey
+from gimv.tasks import cores, probe, survey
 from gimv.tasks.probe import Gpu, Setup
 
 GB = 1 << 30
@@ -168,6 +168,13 @@ def test_cards_are_read_from_nvidia_smi(tmp_path, monkeypatch):
 def test_the_survey_sees_listening_ports():
     with socket.create_server(("127.0.0.1", 0)) as server:
         assert server.getsockname() in survey.survey()["listening"]
+
+
+def test_the_survey_counts_cores_as_a_run_does(monkeypatch):
+    """Dask's count misses some cgroup limits."""
+    monkeypatch.setattr(cores, "CPU_COUNT", 1)
+    monkeypatch.setattr(survey, "CPU_COUNT", 64)
+    assert survey.survey()["cores"] == 1
 
 
 @pytest.mark.extended
