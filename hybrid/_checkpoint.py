@@ -7,7 +7,6 @@ import json
 import threading
 import time
 import warnings
-import zipfile
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
@@ -74,12 +73,15 @@ class Checkpoint:
         self._settle()
         if self._path is None or not self._path.exists():
             return None
+        graph = self._graph._fingerprint  # first, for a damaged graph is not this file's fault
         try:
             with np.load(self._path) as stored:
                 arrays = dict(stored)
             header = json.loads(arrays.pop("header").tobytes())
-            problem = self._mismatch(header)
-        except (OSError, EOFError, ValueError, KeyError, TypeError, zipfile.BadZipFile) as error:
+            problem = self._mismatch(header, graph)
+        except MemoryError:
+            raise
+        except Exception as error:  # ZIP and NumPy raise many kinds, by where the damage is
             problem = f"is damaged ({error})"
         if problem:
             raise InputError(
@@ -113,10 +115,10 @@ class Checkpoint:
         if self._writer:
             self._writer.join()
 
-    def _mismatch(self, header: dict[str, Any]) -> str | None:
+    def _mismatch(self, header: dict[str, Any], graph: Fingerprint) -> str | None:
         if header["version"] > VERSION:
             return f"has version {header['version']}, which needs a later gimv"
-        if not Fingerprint(*header["graph"]).matches(self._graph._fingerprint):
+        if not Fingerprint(*header["graph"]).matches(graph):
             return "is of another graph"
         for name, value in self._options.items():
             if (stored := header["options"].get(name)) != value:

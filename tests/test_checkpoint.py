@@ -13,6 +13,7 @@ from support import until
 
 import gimv
 from gimv import _checkpoint
+from gimv._formats import stored
 from gimv.scheduler import balancer, epochs
 from gimv.tasks.traversal import triangles
 
@@ -146,7 +147,9 @@ def test_what_does_not_fit_is_refused_and_kept(cpu, tmp_path):
 
         flipped = bytearray(saved)
         flipped[-500] ^= 1
-        for content in (saved[:-30], b"", bytes(flipped)):
+        entry = saved.rindex(b"PK\x01\x02")  # of ZIP's directory, which has no checksum
+        misdescribed = [saved[: entry + at] + b"\xff" + saved[entry + at + 1 :] for at in (8, 10)]
+        for content in (saved[:-30], b"", bytes(flipped), *misdescribed):
             file.write_bytes(content)
             with pytest.raises(gimv.InputError, match=r"pagerank\.npz is damaged"):
                 JOBS["pagerank"](graph)
@@ -155,6 +158,19 @@ def test_what_does_not_fit_is_refused_and_kept(cpu, tmp_path):
             JOBS["pagerank"](graph)
     with pytest.raises(gimv.InputError, match="it is a file"):
         gimv.Cluster(cpu.client, checkpoint=file)
+
+
+def test_a_damaged_graph_is_not_blamed_on_the_checkpoint(cpu, tmp_path, monkeypatch):
+    monkeypatch.setattr(stored, "AT_ONCE_BYTES", 0)
+    graph_for("radius").save(path := tmp_path / "graph.gimv")
+    data = bytearray(path.read_bytes())
+    data[4096] ^= 1
+    path.write_bytes(data)
+    with (
+        gimv.Cluster(cpu.client, checkpoint=shutil.copytree(STORED / "radius", tmp_path / "kept")),
+        pytest.raises(gimv.InputError, match=r"^(?!the checkpoint).*does not match its checksum"),
+    ):
+        gimv.radius(path)
 
 
 @pytest.mark.extended
