@@ -4,7 +4,7 @@ import math
 import time
 import uuid
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -32,6 +32,7 @@ from gimv.tasks.plan import FINAL, Cursor, EpochPlan, Outcome, Pace, Snapshot, S
 from gimv.tasks.sweep_job import SweepSpec
 
 PAUSE_SECONDS = 4.0  # at least, between the pauses of a traversal that can make them
+PAUSED_DTYPE = "uint8"  # of the snapshot that a pause leaves; no answer has this type
 MAX_FRUITLESS_RECOVERIES = 12  # in a row, without getting further
 TYPICAL_ITERATIONS = 100  # a placement outlives its run, so the first is chosen for this many
 
@@ -56,7 +57,7 @@ class Run:
         self._owners: list[Worker] = []  # none when a new generation must start
         self._anchors: list[Any] = []
         self._snapshots = Snapshots(residence, checkpoint)
-        self._decay = 0.0  # of the residual in one iteration, once known
+        self._decay = 0.0  # of the residual's logarithm in one iteration, once known
         self._workers: list[Worker] = []
         self._plan: EpochPlan | None = None
         self._last_failure = ""
@@ -78,8 +79,8 @@ class Run:
 
         A second call, with another spec, carries on from where the first ended.
         """
-        self._owners, self._reached = [], self.cursor.iteration
-        failures = 0
+        self._owners = []
+        failures, reached = 0, self.cursor.iteration
         while True:
             with self._residence.lock:
                 balancer = self._residence.balancer(spec)
@@ -88,8 +89,8 @@ class Run:
                     if outcome in FINAL:
                         self._narrator.fell_short = outcome == "limit" and bool(stopping.tolerance)
                         return outcome, self._finish(balancer)
-                    if self.cursor.iteration > self._reached or not spec.iterates:
-                        failures, self._reached = 0, self.cursor.iteration
+                    if self.cursor.iteration > reached or not spec.iterates:
+                        failures, reached = 0, self.cursor.iteration
                     self._snapshots.offer_to_checkpoint(balancer.workload)
                 except WorkerError as error:
                     if (failures := failures + 1) > MAX_FRUITLESS_RECOVERIES:
@@ -126,7 +127,7 @@ class Run:
         self._ledger.record(decision, workers, workload, finished.timings, done, began)
         self._narrator.timed(decision, workers, balancer, finished.timings)
         if done and 0 < self.cursor.residual < before.residual < math.inf:
-            self._decay = (self.cursor.residual / before.residual) ** (1 / done)
+            self._decay = (math.log(before.residual) - math.log(self.cursor.residual)) / done
         self._progress(self.cursor.iteration, self.cursor.residual)
         return outcome
 
@@ -196,7 +197,8 @@ class Run:
             buffers = {o.host: finished.timings[o.address].snapshot or "" for o in self._owners}
             holders = {owner.host: owner.address for owner in self._owners}
             paused = not spec.iterates and timing.outcome not in FINAL
-            snapshot = Snapshot(self.cursor, "uint8" if paused else workload.needs.dtype, buffers)
+            dtype = PAUSED_DTYPE if paused else workload.needs.dtype
+            snapshot = Snapshot(self.cursor, dtype, buffers)
             self._snapshots.keep(Saved(snapshot, holders, finished.anchors))
         return finished, timing.outcome
 
@@ -208,7 +210,8 @@ class Run:
             return left
         if not self._decay or not self.cursor.residual:
             return min(left, TYPICAL_ITERATIONS)
-        return min(left, math.log(stopping.tolerance / self.cursor.residual, self._decay))
+        to_fall = math.log(self.cursor.residual) - math.log(stopping.tolerance)
+        return min(left, to_fall / self._decay)
 
     def _go_back(self, preferred: Worker) -> None:
         """To the latest state that is left, for new owners to start from."""
@@ -240,7 +243,7 @@ class Run:
             self._session.roster.dismiss(error)
             self._residence.forget(error.address)
         saved = self._snapshots.saved
-        if saved and not balancer.workload.needs.by_range and saved.snapshot.dtype != "uint8":
+        if saved and not balancer.workload.needs.by_range and saved.snapshot.dtype != PAUSED_DTYPE:
             self._snapshots.keep(None)  # an answer that could not be fetched is no state
         self._owners = []
 
@@ -264,7 +267,7 @@ class Run:
         data = self._snapshots.fetch()
         if self._plan and self._plan.spec.iterates:
             self._residence.remember(self._present, balancer)
-        workers: Sequence[Worker] = balancer.informed(self._workers)
+        workers = balancer.informed(self._workers)
         self.justification = advice.justify(
             self._decision.placement,
             workers,
