@@ -22,6 +22,7 @@ from gimv.tasks.store import Manifest
 
 USUAL_BUCKETS = 4096  # more would scatter the writes too thinly, so buckets grow while they may
 MOVED_ARCS = 1 << 20
+MAPPED_TOGETHER = 1 << 16  # bytes, by Linux
 ROW = np.dtype(np.uint16)
 
 
@@ -81,6 +82,9 @@ def fill_buckets(bench: Bench, side: Side, me: int, workers: int) -> None:
     sorting = _sorting(bench, side)
     assert sorting.buckets is not None
     filled = sorting.buckets[2:]
+    if not bench.is_frugal and graph_bytes(side.build) < bench.memory:
+        # A read maps its page's neighbours too, and a write would fault on every one.
+        bench.pool.each(_map_pages, [each for each in filled if each is not None])
     for _ in deal(load_chunks(bench, side.build.edges, me, workers), sorting, bench.pool):
         bench.done_with(*filled)
 
@@ -152,6 +156,10 @@ def finish(bench: Bench, build: Build, written: Sequence[Written]) -> Manifest:
         folder.remove(f"{side}-starts")
     manifest.write(folder)
     return manifest
+
+
+def _map_pages(array: HostArray) -> None:
+    array.view(np.uint8)[::MAPPED_TOGETHER].sum()
 
 
 def _move(bench: Bench, folder: Folder, source: HostArray, target: HostArray) -> None:
