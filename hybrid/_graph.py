@@ -78,7 +78,7 @@ class Graph:
         Parameters
         ----------
         vertices
-            Ids; a DataFrame with a ``vertex`` column; a mask, with a boolean for each row of a
+            Ids; a table with a ``vertex`` column; a mask, with a boolean for each row of a
             result; or a boolean Series whose index is ids. A missing boolean is false.
         cluster
             Where to build it, as for `read`.

@@ -10,6 +10,7 @@ import pyarrow as pa
 from gimv._formats.columns import to_ids
 from gimv._formats.values import BadValueError
 from gimv._ids import Ids
+from gimv._result import Result
 from gimv.tasks.arrays import HostArray
 from gimv.tasks.errors import InputError
 
@@ -38,8 +39,11 @@ def mask_of(given: Any, ids: Ids) -> HostArray:
 def _series(given: Any) -> pd.Series:
     if hasattr(given, "__dask_graph__"):
         given = given.compute()
-    if isinstance(given, pd.DataFrame) and "vertex" in given:
-        given = given["vertex"]
+    if isinstance(given, Result):
+        raise InputError(
+            "vertices cannot be a whole result; give its top(k), or largest() of components"
+        )
+    given = _vertex_column(given)
     if isinstance(given, pd.Series):
         return given
     if isinstance(given, np.ma.MaskedArray) and given.ndim == 1:
@@ -49,12 +53,29 @@ def _series(given: Any) -> pd.Series:
     listing = isinstance(given, Iterable) and not isinstance(given, str | bytes | Mapping)
     if not listing or getattr(given, "ndim", 1) != 1:
         raise InputError(
-            "vertices must be a list of ids, a mask, a pandas Series or a DataFrame with a vertex "
+            "vertices must be a list of ids, a mask, a pandas Series or a table with a vertex "
             f"column, not this {type(given).__name__}"
         )
-    if isinstance(given, np.ndarray) and given.dtype.names:
-        raise InputError("vertices must be one column, and this array has several")
     return pd.Series(given if isinstance(given, np.ndarray | pd.Index | range) else list(given))
+
+
+def _vertex_column(given: Any) -> Any:
+    """Of a pandas, Arrow, Polars or NumPy table. Anything else is returned as it is."""
+    if isinstance(given, pa.Table | pa.RecordBatch):
+        names = given.column_names
+    elif isinstance(given, np.ndarray):
+        names = given.dtype.names
+    else:
+        names = getattr(given, "columns", None)
+    if names is None or isinstance(given, pd.Series):  # whose labels are attributes
+        return given
+    if "vertex" in names:
+        return given["vertex"]
+    hint = "; to keep the largest groups, give largest(k)" if "size" in names else ""
+    if isinstance(given, pd.DataFrame) and given.index.name == "vertex":
+        hint = "; give its index, or one column of booleans"
+    listed = ", ".join(map(str, names)) or "no column"
+    raise InputError(f"a table of vertices needs a vertex column, and this has {listed}{hint}")
 
 
 def _holds_ids(index: pd.Index, ids: Ids) -> bool:

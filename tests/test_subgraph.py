@@ -6,6 +6,7 @@ import sys
 import networkx as nx
 import numpy as np
 import pandas as pd
+import polars as pl
 import pyarrow as pa
 import pytest
 from scipy.sparse import csgraph
@@ -53,6 +54,9 @@ def test_it_is_the_induced_subgraph(name, directed, tmp_path):
         pa.array([2, 3, 9]),
         pd.Series([9, 2, 3]),
         pd.DataFrame({"vertex": [2, 3, 9]}),
+        pa.table({"score": [1, 4, 8], "vertex": [2, 3, 9]}),
+        pl.DataFrame({"score": [1, 4, 8], "vertex": [2, 3, 9]}),
+        np.array([(1, 2), (4, 3), (8, 9)], [("score", int), ("vertex", int)]),
         [False, True, True, False, False, True],
         pa.array([None, True, True, False, False, True]),
         pd.Series([None, True, True, False, None, True], dtype="boolean"),
@@ -82,12 +86,21 @@ def test_ways_to_choose(chain, given):
         ("12", "not this str"),
         (3, "not this int"),
         (np.ones((6, 1), bool), "not this ndarray"),
-        (table((1, 2)), "a DataFrame with a vertex column"),
+        (table((1, 2)), "needs a vertex column"),
+        (pl.DataFrame({"id": [1]}), "needs a vertex column, and this has id"),
+        (pd.DataFrame({"vertex": [1], "kept": [False]}).set_index("vertex"), "give its index"),
     ],
 )
 def test_bad_choices(chain, given, message):
     with pytest.raises(gimv.InputError, match=message):
         chain.subgraph(given)
+
+
+def test_a_result_or_its_groups_are_refused_with_what_to_give(chain):
+    parts = gimv.components(chain)
+    for given in (parts, parts.top(1)):
+        with pytest.raises(gimv.InputError, match=r"largest\("):
+            chain.subgraph(given)
 
 
 def test_no_edge_is_left():
