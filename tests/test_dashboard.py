@@ -300,6 +300,7 @@ def test_a_running_scheduler_with_a_prefix_shows_two_clients_and_a_recovery(
         during_the_third_epoch(monkeypatch, doomed.kill)
         assert ring(3000).recoveries == 1
         assert cluster.dashboard_link.endswith("/a/b/gimv")
+        assert cluster.client.get_task_stream()  # though nobody had opened the Status tab
         page.goto(cluster.dashboard_link)
         page.get_by_text("Last recovery: the worker doomed").wait_for()
         assert "gone" in page.get_by_role("row", name="doomed").inner_text()

@@ -130,8 +130,7 @@ def _label(story: Story) -> str:
     """Not HTML: a menu shows it as it is."""
     assert story.latest is not None
     started = time.strftime("%H:%M:%S", time.localtime(story.latest["started"]))
-    arcs = panels.count(story.latest["arcs"])
-    return f"{started} {story.latest['algorithm']}, {arcs} arcs, {story.state}"
+    return f"{started} {story.latest['algorithm']}, {panels.size(story.latest)}, {story.state}"
 
 
 def _text(text: str = "") -> Any:

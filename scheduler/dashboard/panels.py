@@ -58,11 +58,15 @@ def colours(story: Story) -> dict[str, str]:
 
 
 def heading(story: Story, epoch: EpochEvent) -> str:
-    state = escape(story.state)
+    state, vertices = escape(story.state), epoch["vertices"]
     return (
         f'<h2>{escape(epoch["algorithm"])}</h2><span class="state {state}">{state}</span>'
-        f"{count(epoch['vertices'])} vertices, {count(epoch['arcs'])} arcs"
+        f"{count(vertices)} {'vertex' if vertices == 1 else 'vertices'}, {size(epoch)}"
     )
+
+
+def size(epoch: EpochEvent) -> str:
+    return f"{count(epoch['arcs'])} arc{'s' * (epoch['arcs'] != 1)}"
 
 
 def tiles(story: Story, epoch: EpochEvent) -> str:
@@ -72,6 +76,7 @@ def tiles(story: Story, epoch: EpochEvent) -> str:
     found = [(steps, f"{story.step:,}", f"in {format_time(story.seconds)}")]
     if epoch["iterates"]:
         last = f"{story.curve[max(story.curve)]:.1e}" if story.curve else "none"
+        last = last.replace("0.0e+00", "0")
         found += [
             ("Residual", last, "of the latest iteration"),
             ("Measured speed", *_speed(epoch["arcs"], seconds)),

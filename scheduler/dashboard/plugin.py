@@ -46,6 +46,7 @@ def install(scheduler: Scheduler, *, embedded: bool) -> str | None:
         dask_internals.start_dashboard_on_request(scheduler, add_page)
     else:
         add_page()
+        scheduler.get_task_stream(count=1)  # Dask records no task until this is first asked for
     scheduler.add_plugin(recorder, name=NAME)
     for _, message in scheduler.get_events(DASHBOARD_TOPIC):
         recorder.log_event(DASHBOARD_TOPIC, message)
