@@ -33,10 +33,11 @@ class Extent:
     low: float
     least_positive: float
     high: float
+    whole: bool  # all are whole numbers, whatever their type
 
     @classmethod
     def of(cls, values: HostArray) -> "Extent":
-        low, positive, high = math.inf, math.inf, -math.inf
+        low, positive, high, whole = math.inf, math.inf, -math.inf, True
         for piece in pieces(values):
             if not (float(piece.min()) > -LARGEST and float(piece.max()) < LARGEST):
                 piece = piece[np.abs(piece, dtype=np.float64) < LARGEST]
@@ -44,7 +45,9 @@ class Extent:
                 low, high = min(low, float(piece.min())), max(high, float(piece.max()))
                 if len(above := piece if low > 0 else piece.compress(piece > 0)):
                     positive = min(positive, float(above.min()))
-        return cls(low, positive, high)
+                if whole and piece.dtype.kind == "f":
+                    whole = bool((piece == np.rint(piece)).all())
+        return cls(low, positive, high, whole)
 
 
 @dataclass(frozen=True)
@@ -57,13 +60,13 @@ class Bins:
     log: bool
 
     @classmethod
-    def over(cls, extent: Extent, count: int, *, log: bool, whole: bool = False) -> "Bins":
-        """With ``whole``, bins of equal width each take as many integers."""
+    def over(cls, extent: Extent, count: int, *, log: bool) -> "Bins":
+        """Over whole numbers, bins of equal width each take as many."""
         low, high = extent.low, extent.high
         if log:
             low = max(extent.least_positive, high / 10**DECADES)
             return cls(low / 1.05, high * 1.05, count, True)
-        if whole and max(-low, high) < 1e12:
+        if extent.whole and max(-low, high) < 1e12:
             width = math.ceil((high - low + 1) / count)
             count = math.ceil((high - low + 1) / width)
             return cls(low - 0.5, low - 0.5 + count * width, count, False)

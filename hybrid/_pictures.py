@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from gimv._counting import Bins, Extent, histogram, occurrences
 from gimv._in_degrees import InDegrees
-from gimv._text import shortened
+from gimv._text import printable
 from gimv.scheduler.report import Report
 from gimv.tasks.arrays import HostArray
 
@@ -20,20 +20,22 @@ SKEWED_COUNTS = 300  # the same for counts, whose shape is better seen plain
 MOST_LEVELS = 2000  # drawn one by one
 MOST_NAMES = 10  # in a legend: the colours repeat after that
 MOST_MARKS = 2000  # more are drawn as pixels, even in SVG and PDF
+MOST_STEMS = 20  # so few dots are easily missed, above all a giant component's in a corner
+LONGEST_NAME = 25  # in a legend
 EVENTS = {"rebalance": "--", "retry": ":", "workers changed": "-."}
 
 
 def distribution(values: HostArray, name: str, ax: Any) -> None:
-    extent, whole = Extent.of(values), values.dtype.kind in "iu"
+    extent = Extent.of(values)
     skewed = extent.low >= 0 and extent.high > SKEWED * extent.least_positive
     if name in ("radius", "effective_radius", "clustering"):
         skewed = False
-    if skewed and whole and extent.high < 1 << 24:
+    if skewed and values.dtype.kind in "iu" and extent.high < 1 << 24:
         frequencies(values, name, "vertices", ax)
         return
     shown = 0
     if extent.low <= extent.high:
-        shown = _histogram(values, Bins.over(extent, BINS, log=skewed, whole=whole), ax)
+        shown = _histogram(values, Bins.over(extent, BINS, log=skewed), extent.whole, ax)
     zeros = int(np.count_nonzero(values == 0)) if skewed and extent.low == 0 else 0
     note = _not_shown(zeros, "whose value is 0")
     note += _not_shown(len(values) - shown - zeros, "whose value is NaN, infinite or nearly so")
@@ -51,9 +53,8 @@ def degree_table(table: pa.Table, ax: Any) -> None:
 
 def distances(reached: HostArray, vertices: int, by_level: bool, ax: Any) -> None:
     extent = Extent.of(reached)
-    whole, most = reached.dtype.kind in "iu", MOST_LEVELS if by_level else BINS
-    bins = Bins.over(extent, most, log=False, whole=whole)
-    _histogram(reached, bins, ax)
+    bins = Bins.over(extent, MOST_LEVELS if by_level else BINS, log=False)
+    _histogram(reached, bins, extent.whole, ax)
     title, x = ("Frontier by level", "level") if by_level else ("Distances", "distance")
     levels = round((bins.high - bins.low) / bins.count) if by_level else 1
     y = "vertices" if levels == 1 else f"vertices in each {levels:,} levels"
@@ -65,7 +66,7 @@ def against_degree(scores: HostArray, in_degrees: InDegrees, ax: Any) -> None:
     across, up = Extent.of(degrees), Extent.of(scores)
     shown = 0
     if across.high > 0 and up.high > 0:
-        x = Bins.over(across, BINS, log=across.high > SKEWED, whole=True)
+        x = Bins.over(across, BINS, log=across.high > SKEWED)
         y = Bins.over(up, BINS, log=up.high > SKEWED * up.least_positive)
         counts = histogram((degrees, x), (scores, y))
         shown = int(counts.sum())
@@ -145,23 +146,28 @@ def _frequencies(values: HostArray, counts: HostArray, name: str, things: str, a
     if log and not values[0]:
         note = _not_shown(int(counts[0]), "whose value is 0")
         values, counts = values[1:], counts[1:]
-    ax.plot(values, counts, "o", markersize=4, rasterized=len(values) > MOST_MARKS)
+    [dots] = ax.plot(values, counts, "o", markersize=4, rasterized=len(values) > MOST_MARKS)
+    if len(values) <= MOST_STEMS:
+        ax.vlines(values, 0, counts, color=dots.get_color())
     _scale(ax, "x", log=log, whole=True)
-    _scale(ax, "y", log=counts.max() > SKEWED_COUNTS, whole=True)
+    _scale(ax, "y", log=(tall := counts.max() > SKEWED_COUNTS), whole=True)
+    ax.set_ylim(bottom=0.5 if tall else 0, auto=None)  # a later picture may need more room
     ax.grid(alpha=0.3)
     _label(ax, f"Distribution of {name}, up to {values[-1]:,}{note}", name, things)
 
 
-def _histogram(values: HostArray, bins: Bins, ax: Any) -> int:
+def _histogram(values: HostArray, bins: Bins, whole: bool, ax: Any) -> int:
     """Returns how many values it shows."""
     counts = histogram((values, bins))
     ax.stairs(counts, bins.edges, fill=True)
-    _scale(ax, "x", log=bins.log, whole=values.dtype.kind in "iu")
-    _scale(
-        ax, "y", log=(log := counts.max() > SKEWED_COUNTS * counts[counts > 0].min()), whole=True
-    )
+    if whole and not bins.log and bins.count <= BINS:  # so that equal neighbours are not one slab
+        heights = np.maximum(counts[:-1], counts[1:])
+        ax.vlines(bins.edges[1:-1], 0, heights, color=ax.get_facecolor(), linewidth=1)
+    log = counts.max() > SKEWED_COUNTS * counts[counts > 0].min()
+    _scale(ax, "x", log=bins.log, whole=whole)
+    _scale(ax, "y", log=log, whole=True)
     if log:
-        ax.set_ylim(bottom=0.5)  # so that a bin of one vertex has a height
+        ax.set_ylim(bottom=0.5, auto=None)  # so that a bin of one vertex has a height
     return int(counts.sum())
 
 
@@ -177,9 +183,9 @@ def _not_shown(count: int, which: str) -> str:
 
 
 def _label(ax: Any, title: str, x: str, y: str) -> None:
-    ax.set_title(title, fontsize="medium", parse_math=False)
-    ax.set_xlabel(x, parse_math=False)
-    ax.set_ylabel(y, parse_math=False)
+    _write(ax.set_title("", fontsize="medium"), title)
+    _write(ax.set_xlabel(""), x)
+    _write(ax.set_ylabel(""), y)
 
 
 def _legend(ax: Any, handles: list[Any], names: list[Any], title: str | None = None) -> None:
@@ -187,4 +193,20 @@ def _legend(ax: Any, handles: list[Any], names: list[Any], title: str | None = N
     blanks = [" "] * len(handles)
     legend = ax.legend(handles, blanks, title=title, loc="upper left", bbox_to_anchor=(1, 1))
     for text, name in zip(legend.get_texts(), names, strict=True):
-        text.set(text=shortened(str(name), 24), parse_math=False, usetex=False)
+        _write(text, printable(str(name)))
+        if len(full := text.get_text()) > LONGEST_NAME:  # addresses and URLs differ at the end
+            half = LONGEST_NAME // 2
+            text.set_text(f"{full[:half]}…{full[-half:]}")
+
+
+def _write(artist: Any, text: str) -> None:
+    """As plain text. A letter that no font has is spelled as its code, and not left as a box."""
+    from gimv._figure import family_with
+
+    families = list(artist.get_fontfamily())
+    for letter in sorted({each for each in text if not each.isascii()}):
+        if (family := family_with(letter, tuple(families))) is None:
+            text = text.replace(letter, ascii(letter)[1:-1])
+        elif family not in families:
+            families.append(family)
+    artist.set(text=text, fontfamily=families, parse_math=False, usetex=False)

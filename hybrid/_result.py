@@ -133,7 +133,11 @@ class Result:
         report = self.report
         state = "converged" if report.converged else "not converged"
         iterations = f"{report.iterations} iteration{'s' * (report.iterations != 1)}"
-        return f"{self._column} of {len(self):,} vertices, {state} after {iterations}"
+        return f"{self._column} of {self._vertices}, {state} after {iterations}"
+
+    @property
+    def _vertices(self) -> str:
+        return "1 vertex" if len(self) == 1 else f"{len(self):,} vertices"
 
     def _shown(self, values: HostArray) -> Any:
         return values
@@ -235,7 +239,7 @@ class Labels(Result):
 
     def _describe(self) -> str:
         groups, several = len(self._groups[0]), self._several
-        return f"{groups:,} {self._column if groups == 1 else several} among {len(self):,} vertices"
+        return f"{groups:,} {self._column if groups == 1 else several} among {self._vertices}"
 
     def _shown(self, values: HostArray) -> Any:
         return self._ids.take(values)
@@ -305,7 +309,7 @@ class Distances(Result):
     def _describe(self) -> str:
         report, reached = self.report, len(self) - np.count_nonzero(self._unreached)
         levels = f" in {report.levels:,} level{'s' * (report.levels != 1)}" if report.levels else ""
-        return f"{reached:,} of {len(self):,} vertices reached{levels}"
+        return f"{reached:,} of {self._vertices} reached{levels}"
 
 
 def _with_nullable_integers(table: pa.Table) -> pd.DataFrame:
@@ -334,15 +338,16 @@ class ConvergenceError(RunError):
 
 
 def largest(values: HostArray, k: int) -> HostArray:
-    """The indices of the ``k`` largest, largest first, with ties in ascending order."""
+    """The indices of the ``k`` largest, largest first, with ties in ascending order, NaN last."""
     _checks.count("k", k, 0)
     if not (k := min(k, len(values))):
         return np.empty(0, np.int64)
-    least = np.partition(values, -k)[-k]
-    chosen = np.concatenate([np.flatnonzero(values > least), np.flatnonzero(values == least)[:k]])[
-        :k
-    ]
-    chosen = np.sort(chosen)[
-        ::-1
-    ]  # a stable sort that is then reversed: unsigned values have no negative
+    greatest = np.partition(values, -k)[-k:].copy()
+    if np.isnan(greatest).any():  # NumPy sorts them above all numbers
+        missing = np.isnan(values)
+        numbers = np.flatnonzero(~missing)
+        return np.concatenate([numbers[largest(values[numbers], k)], missing.nonzero()[0][:k]])[:k]
+    above, tied = np.flatnonzero(values > greatest[0]), np.flatnonzero(values == greatest[0])
+    # A stable sort that is then reversed, because unsigned values have no negative.
+    chosen = np.sort(np.concatenate([above, tied[: k - len(above)]]))[::-1]
     return chosen[np.argsort(values[chosen], kind="stable")][::-1]

@@ -1,5 +1,6 @@
 """What a command prints when it is given no output file."""
 
+import unicodedata
 from typing import Any
 
 from dask.utils import format_time
@@ -16,8 +17,7 @@ def summarize(name: str, graph: Graph, result: Result) -> str:
     shares = report.epochs[-1].shares if report.epochs else {}
     working = ", ".join(f"{worker} {share:.0%}" for worker, share in shares.items() if share)
     cells = [[str(column), *map(cell, top[column].tolist())] for column in top.columns]
-    widths = [max(map(len, column)) for column in cells]
-    rows = ["  ".join(map(str.rjust, row, widths)) for row in zip(*cells, strict=True)]
+    rows = ["  ".join(row).rstrip() for row in zip(*map(_aligned, cells), strict=True)]
     return "\n".join(
         [
             f"{printable(name)}: {graph._describe()}",
@@ -34,6 +34,18 @@ def summarize(name: str, graph: Graph, result: Result) -> str:
             *rows,
         ]
     )
+
+
+def _aligned(texts: list[str]) -> list[str]:
+    """To the right, by the columns that they take on a terminal."""
+    widths = [sum(map(_columns, text)) for text in texts]
+    return [" " * (max(widths) - width) + text for text, width in zip(texts, widths, strict=True)]
+
+
+def _columns(character: str) -> int:
+    if unicodedata.category(character) in ("Mn", "Me"):  # drawn on the letter before
+        return 0
+    return 2 if unicodedata.east_asian_width(character) in ("W", "F") else 1
 
 
 def describe(name: str, facts: dict[str, Any]) -> str:

@@ -14,7 +14,7 @@ import pytest
 from support import table, until
 
 import gimv
-from gimv import _html, _in_degrees, _plots
+from gimv import _figure, _html, _in_degrees, _plots, _summary
 from gimv._ids import Ids
 from gimv._result import Result
 
@@ -85,6 +85,56 @@ def test_names_stay_text(ranks, cpu, monkeypatch):
     figure = dataclasses.replace(report, epochs=(epoch,)).plot()
     assert figure._repr_png_()
     assert [each.get_text() for each in figure.axes[0].get_legend().get_texts()] == ["_$\\bad{$"]
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_letter_is_drawn_in_a_font_that_has_it_or_else_spelled():
+    elsewhere, nowhere = "\N{MATHEMATICAL BOLD FRAKTUR CAPITAL A}", "\N{LINEAR A SIGN AB001}"
+    names = ["Москва", elsewhere, nowhere, "東京"]  # matplotlib's STIX has the second
+    figure = gimv.rwr(table(*((name, "a") for name in names)), source=names).plot()
+    assert figure._repr_png_()
+    shown = {each.get_text() for each in figure.axes[0].get_legend().get_texts()}
+    assert {"Москва", elsewhere} <= shown
+    assert _figure.family_with(nowhere, ()) or "\\U00010600" in shown
+
+
+@pytest.mark.filterwarnings("error")
+def test_long_names_stay_distinct_and_leave_room_for_the_picture():
+    names = ["tcp://192.168.100.101:40001", "tcp://192.168.100.101:40002", "東京" * 20]
+    figure = gimv.rwr(table(*((name, "a") for name in names)), source=names).plot()
+    assert figure._repr_png_()
+    assert len({each.get_text() for each in figure.axes[0].get_legend().get_texts()}) == 3
+
+
+@pytest.mark.parametrize("algorithm", [gimv.degrees, gimv.pagerank])
+def test_two_results_fit_on_the_same_axes(algorithm):
+    [ax] = algorithm("rmat:12").plot().axes
+    algorithm("rmat:15").plot(ax=ax)
+    assert ax.get_ylim()[1] >= ax.dataLim.y1
+
+
+def test_the_summary_lines_up_wide_and_combining_letters():
+    graph = gimv.read(table(("東京", "e\N{COMBINING ACUTE ACCENT}")))
+    rows = _summary.summarize("", graph, gimv.degrees(graph)).splitlines()[-3:]
+    assert [row.index(row.split()[0]) for row in rows] == [0, 5, 2]
+
+
+def test_one_vertex_is_singular():
+    graph = gimv.read(nx.empty_graph(1))
+    for result in (gimv.pagerank(graph), gimv.components(graph), gimv.bfs(graph, source=0)):
+        assert "1 vertex" in repr(result)
+
+
+@pytest.mark.parametrize("k", range(8))
+def test_top_puts_nan_last(ranks, k):
+    values = np.array([np.nan, 1, -np.inf, np.nan, 2, 1])
+    top = Result(Ids(range(6)), "value", values, ranks.report).top(k)
+    assert top["vertex"].tolist() == [4, 1, 5, 2, 0, 3][:k]
+
+
+def test_whole_numbers_held_as_floats_fill_their_bins_evenly(ranks):
+    figure = Result(Ids(range(40)), "value", np.arange(40.0) + 10, ranks.report).plot()
+    assert figure.axes[0].patches[0].get_data().values.tolist() == [1] * 40
 
 
 def test_a_cluster_lists_its_workers():
