@@ -257,6 +257,7 @@ def _run_and_write(
     writing = {key: options.pop(key) for key in OUTPUT}
     if output_format := options.pop("output_format", None):
         writing["output"] = writing["output"] or "-"
+    _output.check_distinct({f"--{key}": writing[key] for key in ("output", "report", "plot")})
     if writing["output"] not in (None, "-"):
         (_output.check_writable if output_format else _output.check_table_path)(writing["output"])
     if writing["report"] is not None:

@@ -37,6 +37,17 @@ def check_writable(path: str) -> None:
         raise InputError(f"cannot write {path}: {problem}")
 
 
+def check_distinct(paths: dict[str, str | None]) -> None:
+    """By option. One file would replace another."""
+    seen: dict[str, str] = {}
+    for option, path in paths.items():
+        if not path or path == "-":
+            continue
+        first = seen.setdefault(os.path.realpath(path), option)
+        if first != option and not is_stream(path):
+            raise InputError(f"{first} and {option} both name {path}")
+
+
 def _obstacle(path: str) -> str | None:
     given, target = Path(path), Path(os.path.realpath(path))
     if given.is_dir():

@@ -79,8 +79,9 @@ class Report(_Record):
         last = self.epochs[-1]
         shares = ", ".join(f"{name} {share:.0%}" for name, share in last.shares.items() if share)
         epochs = f"{len(self.epochs)} epoch{'s' * (len(self.epochs) > 1)}"
+        iterations = f"{self.iterations} iteration{'s' * (self.iterations != 1)}"
         sentences = [
-            f"{self.iterations} iterations ran in {epochs}. In the last, one took "
+            f"{iterations} ran in {epochs}. In the last, one took "
             f"{format_time(last.iteration_seconds)}, with the arcs on {shares or 'no worker'}."
         ]
         if self.resumed_from is not None:

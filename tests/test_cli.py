@@ -45,6 +45,7 @@ def test_a_pipeline(gimv):
     [
         (["bad.txt"], 2, "gimv: error: bad.txt, line 3: expected 2 fields, found 1 field;"),
         (["grid:3", "-o", "nowhere/out.csv"], 2, "there is no folder nowhere"),
+        (["grid:3", "-o", "out.csv", "--report", "./out.csv"], 2, "--report both name ./out.csv"),
         (["grid:3", "--alpha", "much"], 2, "not a valid float"),
         (["grid:3", "--max-iter", "2", "-o", "out.csv"], 1, "did not converge in 2 iterations"),
     ],
