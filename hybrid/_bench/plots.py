@@ -83,9 +83,12 @@ def _logarithmic(ax: Any, which: str, label: str) -> None:
 
 
 def _dots(ax: Any, graphs: list[tuple[Entry, dict[str, float]]]) -> None:
+    """Each contender has its own height in a row, so that equal values hide none."""
+    names = list(dict.fromkeys(name for _, values in graphs for name in values))
     for place, (_, values) in enumerate(graphs):
         for name, value in values.items():
-            ax.plot(value, place, **_style(name) | {"linestyle": ""}, alpha=0.85)
+            height = place + 0.7 * ((names.index(name) + 0.5) / len(names) - 0.5)
+            ax.plot(value, height, **_style(name) | {"linestyle": ""}, alpha=0.85)
     ax.set_yticks(range(len(graphs)), [_label(entry) for entry, _ in graphs])
     ax.set_ylim(len(graphs) - 0.5, -0.5)
 
