@@ -159,56 +159,6 @@ def sssp(graph, options):
     )
 
 
-def peers(graph, options):
-    """From the vertex with the most edges out. Each tool has the graph in its own form already."""
-    import igraph
-    import networkit as nk
-
-    matrix = as_scipy(graph)
-    arcs, root = matrix.tocoo(), int(np.diff(matrix.indptr).argmax())
-    [source] = graph._ids.take(np.array([root])).to_pylist()
-    ig = igraph.Graph(graph.vertices, np.column_stack([arcs.row, arcs.col]), directed=True)
-    ends = arcs.row.astype(np.uint64), arcs.col.astype(np.uint64)
-    kit = nk.GraphFromCoo((arcs.data, ends), graph.vertices, weighted=True, directed=True)
-    weights = arcs.data.tolist() if graph.weighted else None
-    contests = {
-        "bfs": {
-            "gimv": lambda: gimv.bfs(graph, source=source),
-            "scipy": lambda: csgraph.breadth_first_order(matrix, root),
-            "igraph": lambda: ig.bfs(root),
-            "networkit": lambda: nk.distance.BFS(kit, root, storePaths=False).run(),
-        },
-        "sssp": {
-            "gimv": lambda: gimv.sssp(graph, source=source),
-            "scipy": lambda: csgraph.dijkstra(matrix, indices=root, return_predecessors=True),
-            "igraph": lambda: ig.distances(root, weights=weights),
-            "networkit": lambda: nk.distance.Dijkstra(kit, root, storePaths=False).run(),
-        },
-        "scc": {
-            "gimv": lambda: gimv.components(graph, strong=True),
-            "scipy": lambda: csgraph.connected_components(matrix, connection="strong"),
-            "igraph": lambda: ig.connected_components("strong"),
-            "networkit": lambda: nk.components.StronglyConnectedComponents(kit).run(),
-        },
-    }
-    Validator(graph).check(source, contests["bfs"]["gimv"]())
-    distances = contests["sssp"]["gimv"]().to_pandas()["distance"].to_numpy(float, na_value=np.inf)
-    assert np.array_equal(distances, contests["sssp"]["scipy"]()[0])
-    assert len(contests["scc"]["gimv"]().top(graph.vertices)) == contests["scc"]["scipy"]()[0]
-    for algorithm, tools in contests.items():
-        seconds = defaultdict(list)
-        for _ in range(options.repeats):
-            for tool, call in tools.items():
-                started = time.perf_counter()
-                result = call()
-                seconds[tool].append(time.perf_counter() - started)
-                if tool == "gimv":
-                    seconds["gimv's kernels"].append(result.report.seconds.kernel)
-        print(
-            f"  {algorithm}:", "; ".join(f"{tool} {spread(each)}" for tool, each in seconds.items())
-        )
-
-
 def launches(graph, options):
     """One search by each method in this process, for a profiler to watch."""
     from gimv.tasks.cuda.device import CudaDevice
@@ -244,7 +194,7 @@ def occupancy(name):
 
 
 if __name__ == "__main__":
-    measures = {each.__name__: each for each in (bfs, scc, sssp, peers, launches, occupancy)}
+    measures = {each.__name__: each for each in (bfs, scc, sssp, launches, occupancy)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("measure", choices=measures)
     parser.add_argument("graphs", nargs="+")
