@@ -48,6 +48,13 @@ ALGORITHMS: list[Callable[[gimv.Graph], object]] = [
 ]
 WORKERS = {"cpu": ("cpu", "cpu"), "gpu": ("gpu",), "hybrid": ("cpu", "gpu")}
 SHARES = {"cpu": 1.0, "gpu": None, "hybrid": 0.5}  # so that every worker takes blocks
+ENVIRONMENT = {
+    "DASK_LOGGING__DISTRIBUTED": "error",
+    # As in gimv's own clusters. The profiler's history would grow for the first 1,000 seconds.
+    "DASK_DISTRIBUTED__WORKER__PROFILE__ENABLED": "False",
+    # As a nanny sets it. `malloc_trim` leaves what glibc keeps at the top of each thread's heap.
+    "MALLOC_TRIM_THRESHOLD_": "65536",
+}
 
 
 def make_graph(seed: int, scale: int) -> gimv.Graph:
@@ -139,8 +146,8 @@ def start_cluster(devices: str) -> Iterator[Client]:
         common += ["--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
 
         def start(*arguments: str) -> None:
-            quiet = {**os.environ, "DASK_LOGGING__DISTRIBUTED": "error"}
-            process = subprocess.Popen([sys.executable, *arguments, *common], env=quiet)
+            command = [sys.executable, *arguments, *common]
+            process = subprocess.Popen(command, env={**os.environ, **ENVIRONMENT})
             stack.callback(process.wait)
             stack.callback(process.terminate)
 

@@ -1,5 +1,6 @@
 """A thread pool for kernels that release the GIL."""
 
+import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
@@ -32,6 +33,7 @@ class Pool:
         self._executor = ThreadPoolExecutor(CPU_COUNT, thread_name_prefix="gimv")
         self._check: Callable[[], None] = lambda: None
         self._tickets: HostArray | None = None
+        self._scratch = threading.local()
 
     @contextmanager
     def obeying(self, check: Callable[[], None]) -> Iterator[None]:
@@ -46,6 +48,16 @@ class Pool:
         """From another thread: a running kernel finds no more work to take."""
         if (tickets := self._tickets) is not None:
             tickets[0] = NO_TICKET
+
+    def scratch(self, nbytes: int) -> HostArray:
+        """The calling thread's own bytes, which it gets again until `trim`."""
+        mine: HostArray | None = getattr(self._scratch, "array", None)
+        if mine is None or len(mine) < nbytes:
+            mine = self._scratch.array = np.empty(nbytes, np.uint8)
+        return mine
+
+    def trim(self) -> None:
+        self._scratch = threading.local()
 
     def spread(self, work: Callable[[], R], most: int, tickets: HostArray | None = None) -> list[R]:
         """Call ``work`` once on each of at most ``most`` threads, this one included.

@@ -1,5 +1,7 @@
 """Each device's kernels without a cluster, against SciPy. This is the file to sanitize."""
 
+import gc
+import tracemalloc
 from dataclasses import replace
 
 import numpy as np
@@ -11,6 +13,7 @@ import gimv
 from gimv._algorithms.pagerank import _program
 from gimv.tasks import strands
 from gimv.tasks.arrays import Span
+from gimv.tasks.cpu.device import CpuDevice
 from gimv.tasks.forest_job import ForestSpec
 from gimv.tasks.layout import SPARSE, TIGHT
 from gimv.tasks.plan import Homes
@@ -79,6 +82,20 @@ def test_tight_slices_and_several_bands(device, tmp_path, monkeypatch, dtype, we
     assert SPARSE + 1 in slices["segment"]
     expected = scipy_pagerank(matrix if weighted else matrix != 0, 2)
     assert np.abs(run(spec, graph, device, tmp_path, 2)[:, 0] - expected).sum() < 2e-6
+
+
+def test_a_cpu_keeps_no_array_for_a_graph_that_has_gone(graph, tmp_path):
+    spec = SweepSpec.of(_program(graph.vertices, 0.85, None, "float32", False))
+    run(spec, graph, CpuDevice(), tmp_path, 1)  # compiles, which is slow when traced
+    tracemalloc.start()
+    try:
+        run(spec, graph, device := CpuDevice(), tmp_path, 1)
+        gc.collect()
+        traces = tracemalloc.take_snapshot().traces
+    finally:
+        tracemalloc.stop()
+    kept = sum(each.size for each in traces if each.domain == np.lib.tracemalloc_domain)
+    assert kept < 4096, device
 
 
 def test_maxima_of_vectors(graph, device, tmp_path):

@@ -88,7 +88,7 @@ class CpuDevice:
         return available_memory()
 
     def trim(self) -> None:
-        pass
+        self.pool.trim()
 
     def upload(self, source: HostArray) -> HostArray:
         view = source.view()

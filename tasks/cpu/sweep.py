@@ -54,7 +54,6 @@ class CpuSweep:
         self._program = program
         self._pool = pool
         self._kernels = _load(program)
-        self._scratch = threading.local()
         nothing = np.empty((0, program.width), program.dtype)
         self.bind([])(nothing, nothing)  # compile now, so that no epoch's timing includes it
         inputs = (0,) * program.arrays, (0.0,) * program.scalars
@@ -93,11 +92,12 @@ class CpuSweep:
         def sweep(data: int, sent: HostArray, combined: HostArray) -> None:
             counters = np.zeros(2 + len(combined) // STRIPE, np.int64)
             shared = [data, *(array.ctypes.data for array in (counters, sent, combined))]
-            self._pool.spread(
-                lambda: self._kernels.sweep(slices, shifts, *shared, self._my_scratch(), itemsize),
-                min(threads, len(shifts)),
-                counters,
-            )
+
+            def take_shifts() -> None:
+                scratch = self._pool.scratch((LANES + STRIPE) * self._program.value_bytes)
+                self._kernels.sweep(slices, shifts, *shared, scratch.ctypes.data, itemsize)
+
+            self._pool.spread(take_shifts, min(threads, len(shifts)), counters)
 
         return sweep
 
@@ -131,8 +131,3 @@ class CpuSweep:
 
     def _rows_per_call(self, rows: int) -> int:
         return max(rows // (2 * self._pool.threads) + 1, MIN_UPDATE_ROWS)
-
-    def _my_scratch(self) -> int:
-        if not hasattr(self._scratch, "array"):
-            self._scratch.array = np.empty((LANES + STRIPE) * self._program.value_bytes, np.uint8)
-        return int(self._scratch.array.ctypes.data)
