@@ -78,6 +78,12 @@ def each_iteration(report):
     return report.seconds.compute / report.iterations
 
 
+def balancer_of(graph):
+    [residence] = graph._residences.values()
+    [balancer] = residence._balancers.values()
+    return balancer
+
+
 def pinned_rate():
     import cupy
     import cupyx
@@ -102,6 +108,7 @@ def hybrid(bench, name, budget):
     runs, link = defaultdict(list), pinned_rate()
     with bench.using(name, gpu_memory=budget, cpu_share=0.2) as run:
         run(1)  # compiles the kernels
+        load = balancer_of(bench.graph(name)).workload
     for _ in range(bench.repeats):
         with bench.using(name, gpu_memory=budget, devices="gpu") as run:
             runs["gpu", 100].append(run(100))
@@ -124,10 +131,11 @@ def hybrid(bench, name, budget):
         )
     streamed = runs["gpu", 100][0].epochs[-1].streamed_bytes
     used = streamed / median(map(each_iteration, runs["gpu", 100])) / link
+    arcs = load.arc_totals[load.byte_totals.index(streamed)]  # the first blocks are streamed
     held = max(w.gpu_bytes for reports in runs.values() for r in reports for w in r.workers)
     recoveries = sum(r.recoveries for reports in runs.values() for r in reports)
     print(
-        f"  GPU-only streams {streamed:,} B, link {used:.0%} busy; "
+        f"  GPU-only streams {streamed:,} B for {arcs:,} arcs, link {used:.0%} busy; "
         f"held {held:,} B; {recoveries} recoveries"
     )
 
@@ -176,8 +184,7 @@ def splits(bench, name, budget):
     for kind, share in (("cpu", 1), ("gpu", 0)):  # each alone, with the threads that it will have
         with bench.using(name, cpu_share=share, forget=True) as run:
             threads = next(worker.threads for worker in run(20).workers if worker.kind == kind)
-            [residence] = graph._residences.values()
-            [balancer] = residence._balancers.values()
+            balancer = balancer_of(graph)
             [known] = [known for known in balancer.known.values() if known.measured]
             rates = replace(known.rates, link=1 / pinned_rate())
             team.append(Worker(kind, kind, "", threads, rates, parse_bytes(budget)))
