@@ -150,7 +150,7 @@ class BuildKernels(Protocol):
     def generate(self, rule: Generated, edges: Span) -> Chunk: ...
 
     def count(self, chunks: Chunks, vertices: int, memory: int) -> tuple[DeviceArray, DeviceArray]:
-        """How often each rank is a source, and how often a destination (int64)."""
+        """How often each rank is a source, and how often a destination."""
 
     def sort(
         self, chunks: Chunks, rows: Span, sorting: Sorting, memory: int

@@ -93,7 +93,7 @@ def _order_by_degree(
 ) -> tuple[DeviceArray, int]:
     """Rank by position, and how many have an edge. Ties keep their order, and any locality."""
     xp = bench.device.xp
-    keys = leaving + entering
+    keys = xp.add(leaving, entering, dtype=np.int64)
     connected = int(xp.count_nonzero(keys))
     for part in _spans(bench, len(keys)):
         shortfall = GREATEST_DEGREE - xp.minimum(keys[part.slice], GREATEST_DEGREE)
@@ -107,5 +107,5 @@ def _write_starts(
 ) -> None:
     starts = folder.allocate(f"{side}-starts", len(rank) + 1, np.int64, bench.pool)
     for part in _spans(bench, len(rank)):
-        degrees: DeviceArray = sum(each[rank[part.slice]] for each in counts)
+        degrees: DeviceArray = sum(each[rank[part.slice]].astype(np.int64) for each in counts)
         bench.device.read(degrees.cumsum() + int(starts[part.start]), starts[1:][part.slice])

@@ -131,19 +131,24 @@ class CpuBuild:
 
     def count(self, chunks: Chunks, vertices: int, memory: int) -> tuple[HostArray, HostArray]:
         waiting = iter(chunks)
+        dtype = np.dtype(np.uint32 if len(chunks) * self.chunk_edges < 2**32 else np.int64)
 
         def drain() -> HostArray:
-            counts = np.zeros((vertices, 2), np.int64)
+            counts = np.zeros((vertices, 2), dtype)
             for load in waiting:
                 chunk = load()
                 _count(chunk.src, chunk.dst, counts)
             return counts
 
-        copies = min(COUNT_BYTES, memory // 2) // (16 * vertices + 1)
-        total, *others = self._pool.spread(drain, min(len(chunks), copies))
-        for counts in others:
-            total += counts
-        return total[:, 0], total[:, 1]
+        copies = min(COUNT_BYTES, memory // 2) // (2 * dtype.itemsize * vertices + 1)
+        first, *others = self._pool.spread(drain, min(len(chunks), copies))
+
+        def add_up(part: Span) -> None:
+            for counts in others:
+                first[part.slice] += counts[part.slice]
+
+        self._pool.over(add_up, Span(0, vertices), BUCKET_ROWS)
+        return first[:, 0], first[:, 1]
 
     def sort(
         self, chunks: Chunks, rows: Span, sorting: Sorting, memory: int
