@@ -28,7 +28,7 @@ from gimv._options import (
     with_options,
 )
 
-YOUNG_OBJECTS = 100_000  # between collections
+YOUNG_OBJECTS = 500_000  # between collections: more than the imports make
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})

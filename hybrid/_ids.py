@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gimv.tasks.arrays import HostArray
+from gimv.tasks.arrow import as_arrow
 from gimv.tasks.errors import InputError
 
 PLAIN_INTEGER = re.compile(r"0|-?[1-9][0-9]*")
@@ -35,8 +36,8 @@ class Ids:
 
     def take(self, ranks: HostArray) -> pa.Array:
         if self._array is None:
-            return pa.array(np.add(ranks, self._first, dtype=np.int64))
-        return self._array.take(ranks)
+            return as_arrow(np.add(ranks, self._first, dtype=np.int64))
+        return self._array.take(as_arrow(ranks))
 
     def count_from(self, first: int) -> bool:
         """Whether they are the consecutive integers from ``first``."""

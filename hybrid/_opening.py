@@ -11,10 +11,8 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
-from gimv._formats import arcs, files, objects, tables
-from gimv._formats.columns import to_ids
+from gimv._formats import arcs, files
 from gimv._formats.generators import is_generator, read_generator
 from gimv._formats.head import Head, read_head
 from gimv._formats.locations import locate
@@ -64,6 +62,8 @@ def _heads(name: str, encoding: str | None, skip_rows: int, pipes: ExitStack) ->
 
 
 def _open_object(given: Any, request: Request) -> Source:
+    from gimv._formats import objects, tables
+
     def is_a(module: str, name: str) -> bool:
         """Whoever has one has imported its module."""
         return isinstance(given, getattr(sys.modules.get(module), name, ()))
@@ -73,7 +73,7 @@ def _open_object(given: Any, request: Request) -> Source:
     if is_a("networkx", "Graph"):
         return objects.read_networkx(given, request)
     request.refuse("a table", but=_OF_TABLES)
-    if isinstance(given, pd.DataFrame):
+    if is_a("pandas", "DataFrame"):
         return tables.read_pandas(given, request)
     if is_a("dask.dataframe", "DataFrame"):
         return tables.read_dask(given, request)
@@ -94,6 +94,10 @@ def _with_vertices(source: Source, request: Request, pipes: ExitStack) -> Source
         return files.with_vertices(source, _heads(os.fspath(vertices), request.encoding, 0, pipes))
     if not isinstance(vertices, Iterable):
         raise InputError(f"vertices must be ids or the path of a file of them, not {vertices!r}")
+    import pandas as pd
+
+    from gimv._formats.columns import to_ids
+
     listed = vertices if isinstance(vertices, np.ndarray | pd.Series | range) else list(vertices)
     try:
         batch = Batch(to_ids(pd.Series(listed), "vertex"))

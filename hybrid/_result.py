@@ -3,10 +3,9 @@
 import os
 from collections.abc import Callable
 from functools import cached_property, partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -14,8 +13,12 @@ from gimv import _checks, _counting, _html, _output, _pictures, _plots
 from gimv._ids import Ids
 from gimv._report import Report
 from gimv.tasks.arrays import HostArray
+from gimv.tasks.arrow import as_arrow
 from gimv.tasks.edges import NO_VERTEX
 from gimv.tasks.errors import InputError, RunError
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 PARTITION_ROWS = 1 << 22  # about 100 MB
 
@@ -35,7 +38,7 @@ class Result:
     def to_arrow(self) -> pa.Table:
         return pa.table({"vertex": self._ids.all(), self._column: self._shown(self._values)})
 
-    def to_pandas(self) -> pd.DataFrame:
+    def to_pandas(self) -> "pd.DataFrame":
         return self.to_arrow().to_pandas()
 
     def to_numpy(self, column: str | None = None) -> HostArray:
@@ -64,7 +67,7 @@ class Result:
         _checks.count("npartitions", npartitions, 1)
         return dd.from_pandas(self.to_pandas(), npartitions=int(npartitions))
 
-    def top(self, k: int = 10) -> pd.DataFrame:
+    def top(self, k: int = 10) -> "pd.DataFrame":
         """The ``k`` highest scores, furthest vertices, or largest groups with their ``size``."""
         ranks = largest(self._values, k)
         return pa.table(
@@ -139,8 +142,8 @@ class Result:
     def _vertices(self) -> str:
         return "1 vertex" if len(self) == 1 else f"{len(self):,} vertices"
 
-    def _shown(self, values: HostArray) -> Any:
-        return values
+    def _shown(self, values: HostArray) -> pa.Array:
+        return as_arrow(values)
 
 
 class Columns(Result):
@@ -161,7 +164,7 @@ class Columns(Result):
     def to_arrow(self) -> pa.Table:
         return pa.table({"vertex": self._ids.all(), **self._columns})
 
-    def top(self, k: int = 10) -> pd.DataFrame:
+    def top(self, k: int = 10) -> "pd.DataFrame":
         ranks = largest(self._values, k)
         chosen = {name: values[ranks] for name, values in self._columns.items()}
         return pa.table({"vertex": self._ids.take(ranks), **chosen}).to_pandas()
@@ -195,7 +198,7 @@ class Listing(Result):
     def to_arrow(self) -> pa.Table:
         return self._table
 
-    def top(self, k: int = 10) -> pd.DataFrame:
+    def top(self, k: int = 10) -> "pd.DataFrame":
         return self._table.take(largest(self._values, k)).to_pandas()
 
     def _describe(self) -> str:
@@ -213,7 +216,7 @@ class Labels(Result):
         """Their labels, ascending, and their sizes."""
         return _counting.occurrences(self._values)
 
-    def top(self, k: int = 10) -> pd.DataFrame:
+    def top(self, k: int = 10) -> "pd.DataFrame":
         labels, sizes = self._groups
         chosen = largest(sizes, k)
         named = self._ids.take(labels[chosen])
@@ -241,7 +244,7 @@ class Labels(Result):
         groups, several = len(self._groups[0]), self._several
         return f"{groups:,} {self._column if groups == 1 else several} among {self._vertices}"
 
-    def _shown(self, values: HostArray) -> Any:
+    def _shown(self, values: HostArray) -> pa.Array:
         return self._ids.take(values)
 
 
@@ -269,10 +272,10 @@ class Distances(Result):
     def to_arrow(self) -> pa.Table:
         return self._rows(self._ids.all(), slice(None))
 
-    def to_pandas(self) -> pd.DataFrame:
+    def to_pandas(self) -> "pd.DataFrame":
         return _with_nullable_integers(self.to_arrow())
 
-    def top(self, k: int = 10) -> pd.DataFrame:
+    def top(self, k: int = 10) -> "pd.DataFrame":
         reached = np.flatnonzero(~self._unreached)
         ranks = reached[largest(self._values[reached].astype(self.report.dtype), k)]
         return _with_nullable_integers(self._rows(self._ids.take(ranks), ranks))
@@ -312,8 +315,10 @@ class Distances(Result):
         return f"{reached:,} of {self._vertices} reached{levels}"
 
 
-def _with_nullable_integers(table: pa.Table) -> pd.DataFrame:
+def _with_nullable_integers(table: pa.Table) -> "pd.DataFrame":
     """pandas would turn a column of integers with gaps into floats, which lose large ids."""
+    import pandas as pd
+
     frame = table.to_pandas(types_mapper={pa.int64(): pd.Int64Dtype()}.get)
     frame["vertex"] = table["vertex"].to_pandas()
     return frame

@@ -1,7 +1,5 @@
 """Users' text and values, for showing."""
 
-import pandas as pd
-
 
 def printable(text: str) -> str:
     """Users' text must not reach a terminal as control sequences."""
@@ -13,6 +11,8 @@ def shortened(text: str, most: int) -> str:
 
 
 def cell(value: object) -> str:
+    import pandas as pd
+
     if pd.isna(value):
         return ""
     return f"{value:.6g}" if isinstance(value, float) else printable(str(value))

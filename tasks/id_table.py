@@ -6,6 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from gimv.tasks.arrays import DType, HostArray
+from gimv.tasks.arrow import as_arrow, as_int64
 from gimv.tasks.edges import IdKind
 
 ARRAYS: dict[IdKind, dict[str, str]] = {
@@ -17,7 +18,7 @@ ARRAYS: dict[IdKind, dict[str, str]] = {
 
 def flatten(ids: pa.Array) -> dict[str, HostArray]:
     if pa.types.is_integer(ids.type):
-        return {"ids": ids.to_numpy()}
+        return {"ids": as_int64(ids)}
     ids = ids.cast(pa.large_string())
     _, places, text = ids.buffers()
     offsets = np.frombuffer(places, np.int64)[ids.offset :][: len(ids) + 1]
@@ -29,6 +30,6 @@ def assemble(kind: IdKind, read: Callable[[str, DType], HostArray]) -> pa.Array:
     """Copies nothing, and reads nothing but the last offset."""
     numbers = read("ids", np.int64)
     if kind == "integer":
-        return pa.array(numbers)
+        return as_arrow(numbers)
     buffers = [None, pa.py_buffer(numbers), pa.py_buffer(read("ids-text", np.uint8))]
     return pa.Array.from_buffers(pa.large_string(), len(numbers) - 1, buffers)

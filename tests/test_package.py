@@ -44,6 +44,15 @@ def test_importing_gimv_loads_nothing_heavy(python):
     assert done.stdout == "set()\n"
 
 
+def test_ranking_a_file_of_integers_does_not_import_pandas(python, tmp_path):
+    (tmp_path / "edges.txt").write_text("# Nodes: 3 Edges: 2\n5 7\n7 9\n")
+    script = (
+        "import gimv, sys; gimv.pagerank('edges.txt').write('-'); print('pandas' in sys.modules)"
+    )
+    *rows, imported = python("-c", script).stdout.splitlines()
+    assert (len(rows), imported) == (4, "False")
+
+
 @pytest.mark.extended
 def test_the_wheel_is_complete_and_runs(tmp_path, python):
     pytest.importorskip("build")

@@ -20,6 +20,8 @@ from gimv._formats.values import BadValueError, first_true, is_text, parse_ids, 
 from gimv.tasks.building.shards import Batch
 
 ATTRIBUTES = re.compile(r"[ \t,;]\{('.*)?\}[ \t]*$")  # what NetworkX writes after each edge
+# As at the top of SNAP's files: in ASCII, and with a space that keeps them from looking like edges.
+_PREAMBLE = re.compile(rb"(?:[#%]+[ \t]+(?![ \t#%])[ -~\t]*\r?\n)+(?=[0-9])")
 
 
 @dataclass(frozen=True)
@@ -44,11 +46,12 @@ class EdgeRows(Parser):
         return facts
 
     def _parse_plain(self, data: bytes) -> tuple[Batch, Facts] | None:
-        """The fast way, for integer ids with no quotes or comments. The other way words errors."""
+        """The fast way, for integer ids with no quotes. The other way words errors."""
         delimiter, roles = self.splitter.delimiter, self.roles
         if not self.integer_ids or self.kind is not None or delimiter == " ":
             return None
-        tokens = Tokens(data, delimiter)
+        preamble = found[0] if (found := _PREAMBLE.match(data)) else b""
+        tokens = Tokens(data[len(preamble) :], delimiter)
         with suppress(LineError):
             columns = tokens.columns(self.splitter.fields)
             src, dst = tokens.plain(columns[roles.src]), tokens.plain(columns[roles.dst])
@@ -59,7 +62,7 @@ class EdgeRows(Parser):
                 weights = tokens.numbers(
                     columns[roles.weight], "weight", decimal_comma=self.decimal_comma
                 )
-            return Batch(src, dst, weights), Facts(tokens.lines, len(src))
+            return Batch(src, dst, weights), Facts(preamble.count(b"\n") + tokens.lines, len(src))
         return None
 
     def _parse_any(self, data: bytes) -> tuple[Batch, Facts]:

@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 
 from gimv.tasks import id_table
 from gimv.tasks.arrays import HostArray
+from gimv.tasks.arrow import as_arrow
 from gimv.tasks.building.bench import Bench
 from gimv.tasks.building.recipe import Recipe
 from gimv.tasks.building.shards import Shard
@@ -90,7 +91,7 @@ def _rank_integers(
         ids, lookup = _by_table(bench, folder, shards, low, slots)
     else:
         ids, lookup = _by_search(bench, folder, shards)
-    return pa.array(ids), ((shard, lookup) for shard in shards)
+    return as_arrow(ids), ((shard, lookup) for shard in shards)
 
 
 @kernel
