@@ -92,12 +92,26 @@ def of_worker(dask_worker: Any) -> Figures:
     if device.kind == "gpu":
         import cupy
 
-        free, total = cupy.cuda.runtime.memGetInfo()
         figures["GPU bytes in arrays"] = cupy.get_default_memory_pool().used_bytes()
-        figures["GPU bytes in use"] = total - free
+        figures["GPU bytes in use"] = gpu_bytes()
         figures["pinned bytes"] = sum(device.pinned.values())
         figures["bytes ever pinned"] = sum(device.ever_pinned)
     return figures
+
+
+def gpu_bytes() -> int:
+    """This process's. In a container the driver may know it by another id: then the card's."""
+    import cupy
+    import pynvml
+
+    with suppress(pynvml.NVMLError):
+        pynvml.nvmlInit()
+        card = pynvml.nvmlDeviceGetHandleByPciBusId(cupy.cuda.Device().pci_bus_id)
+        for user in pynvml.nvmlDeviceGetComputeRunningProcesses(card):
+            if user.pid == os.getpid() and user.usedGpuMemory:
+                return user.usedGpuMemory
+    free, total = cupy.cuda.runtime.memGetInfo()
+    return total - free
 
 
 def count_pins(dask_worker: Any) -> None:

@@ -14,9 +14,7 @@ SLACK = {"RSS bytes": 24 << 20, "open files": 8, "threads": 4, "GPU bytes in use
 @pytest.mark.extended
 @pytest.mark.parametrize("devices", ["cpu", pytest.param("hybrid", marks=pytest.mark.gpu)])
 def test_nothing_grows(python, devices):
-    scale = (
-        10 if devices == "cpu" else 17
-    )  # small buffers are not pinned. It needs the card to itself.
+    scale = 10 if devices == "cpu" else 17  # small buffers are not pinned
     done = python(SCRIPT, "--devices", devices, "--runs", 28, "--scale", scale, "--json")
     assert done.returncode == 0, done.stderr
     for name, (start, _, end) in json.loads(done.stdout).items():
