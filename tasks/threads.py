@@ -1,5 +1,6 @@
 """A thread pool for kernels that release the GIL."""
 
+import math
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
@@ -48,6 +49,13 @@ class Pool:
         """From another thread: a running kernel finds no more work to take."""
         if (tickets := self._tickets) is not None:
             tickets[0] = NO_TICKET
+
+    def worth(self, wakings: float) -> int:
+        """How many threads finish soonest a job that takes as long as waking ``wakings`` threads.
+
+        They wake one after another, since each needs the GIL, for about 100 microseconds each.
+        """
+        return min(max(round(math.sqrt(wakings)), 1), self.threads)
 
     def scratch(self, nbytes: int) -> HostArray:
         """The calling thread's own bytes, which it gets again until `trim`."""

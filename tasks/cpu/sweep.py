@@ -21,9 +21,9 @@ from gimv.tasks.program import Traced
 from gimv.tasks.threads import Pool
 
 SHIFTS_PER_THREAD = 16  # enough that threads finish together
-MIN_SHIFT_WORK = 1 << 17  # about 50 microseconds, the cost of waking a thread
+MIN_SHIFT_WORK = 1 << 17
 SHIFT_WORK_PER_ROW = 16  # keeps the merging of a shift's rows a small part of its time
-MIN_UPDATE_ROWS = 1 << 15
+WAKING_WORK, WAKING_VALUES = 1 << 18, 1 << 16  # swept or updated while one thread wakes
 _importing = threading.Lock()
 
 
@@ -86,7 +86,7 @@ class CpuSweep:
             start = stop
         listed.sort(key=lambda shift: -work[shift[0] : shift[1]].sum())  # small ones fill the end
         shifts = np.array(listed, np.int64).reshape(-1, 4)
-        threads = int(work.sum()) // MIN_SHIFT_WORK
+        threads = self._pool.worth(work.sum() * self._program.width / WAKING_WORK)
         itemsize = np.dtype(self._program.dtype).itemsize
 
         def sweep(data: int, sent: HostArray, combined: HostArray) -> None:
@@ -130,4 +130,5 @@ class CpuSweep:
         return tuple(sum(part[i] for part in parts) for i in range(len(self._program.terms)))
 
     def _rows_per_call(self, rows: int) -> int:
-        return max(rows // (2 * self._pool.threads) + 1, MIN_UPDATE_ROWS)
+        threads = self._pool.worth(rows * self._program.width / WAKING_VALUES)
+        return rows // (2 * threads if threads == self._pool.threads else threads) + 1
