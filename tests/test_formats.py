@@ -17,7 +17,7 @@ from support import as_matrix, edges_of, table
 
 import gimv
 from gimv._formats import scanning
-from gimv._formats.tokens import NOT_PLAIN, Tokens
+from gimv._formats.tokens import NOT_PLAIN, Tokens, plain_pairs
 
 BANNER = "%%MatrixMarket matrix coordinate "
 PATH = [(1, 2), (2, 1), (2, 3), (3, 2)]
@@ -327,3 +327,25 @@ def test_tokens_agree_with_python(text, delimiter):
         int(each) if re.fullmatch("0|-?[1-9][0-9]*", each) and abs(int(each)) < 2**63 else NOT_PLAIN
         for each in fields
     ]
+
+
+NUMBERS = st.sampled_from(["0", "7", "1234567", "12345678", "999999999"])
+FIELDS = NUMBERS | st.sampled_from(["", "07", "-1", "1000000000", "4294967296", "1.0", "1 "])
+
+
+@settings(max_examples=300)
+@given(
+    st.lists(
+        st.tuples(NUMBERS, st.sampled_from("\t,"), NUMBERS, st.sampled_from(["\n", "\r\n"]))
+        | st.tuples(FIELDS, st.sampled_from(" \t,"), FIELDS, st.sampled_from("\n\r")),
+        max_size=3,
+    ),
+    st.sampled_from([None, ",", "\t"]),
+)
+def test_plain_pairs_agree_with_python(lines, delimiter):
+    text, number = "".join(map("".join, lines)), "(?:0|[1-9][0-9]{0,8})"
+    expected = None
+    if re.fullmatch(f"(?:{number}[{delimiter or ' ' + chr(9)}]{number}\r?\n)+", text):
+        expected = list(map(int, re.findall("[0-9]+", text)))
+    found = plain_pairs(text.encode(), delimiter)
+    assert (found if found is None else found.T.ravel().tolist()) == expected

@@ -15,7 +15,7 @@ from gimv._formats.roles import Roles
 from gimv._formats.scanning import Add, Parser
 from gimv._formats.source import Facts
 from gimv._formats.text import LineError
-from gimv._formats.tokens import Tokens
+from gimv._formats.tokens import Tokens, plain_pairs
 from gimv._formats.values import BadValueError, first_true, is_text, parse_ids, parse_numbers
 from gimv.tasks.building.shards import Batch
 
@@ -51,7 +51,11 @@ class EdgeRows(Parser):
         if not self.integer_ids or self.kind is not None or delimiter == " ":
             return None
         preamble = found[0] if (found := _PREAMBLE.match(data)) else b""
-        tokens = Tokens(data[len(preamble) :], delimiter)
+        data, skipped = data[len(preamble) :], preamble.count(b"\n")
+        if self.splitter.fields == 2 and (pairs := plain_pairs(data, delimiter)) is not None:
+            rows = pairs.shape[1]
+            return Batch(pairs[roles.src], pairs[roles.dst]), Facts(skipped + rows, rows)
+        tokens = Tokens(data, delimiter)
         with suppress(LineError):
             columns = tokens.columns(self.splitter.fields)
             src, dst = tokens.plain(columns[roles.src]), tokens.plain(columns[roles.dst])
@@ -62,7 +66,7 @@ class EdgeRows(Parser):
                 weights = tokens.numbers(
                     columns[roles.weight], "weight", decimal_comma=self.decimal_comma
                 )
-            return Batch(src, dst, weights), Facts(preamble.count(b"\n") + tokens.lines, len(src))
+            return Batch(src, dst, weights), Facts(skipped + tokens.lines, len(src))
         return None
 
     def _parse_any(self, data: bytes) -> tuple[Batch, Facts]:

@@ -13,6 +13,7 @@ from gimv.tasks.cpu.jit import inlined, int64, kernel, lowest_bit, pointer
 
 NOT_PLAIN = -(2**63)
 MAX_DIGITS = 19
+PAIR_DIGITS = 9  # so that each fits 32 bits
 _FEED, _RETURN, _SPACE, _MINUS, _ZERO = b"\n\r -0"
 _SKIPPED, _ENDS, _UNUSUAL = 1, 2, 4  # what a byte does
 _u64: Any = np.uint64
@@ -91,6 +92,48 @@ def _tokenize(
         expected = text[place] == delimiter
         place += expected
     return tokens, lines, seen & _UNUSUAL
+
+
+@inlined
+def _small_integer(address: int, place: int, size: int) -> tuple[int, int]:
+    """Where it ends, and its value: -1 unless it is plain, with at most `PAIR_DIGITS` digits."""
+    text, digits, number = pointer(address, np.uint8), 0, 0
+    if place + 8 <= size:
+        digits, number = _eight_digits(pointer(address + place, np.int64)[0])
+    while digits <= PAIR_DIGITS and _u64(text[place + digits]) - _u64(_ZERO) < _u64(10):
+        number = 10 * number + text[place + digits] - _ZERO
+        digits += 1
+    plain = (digits > 0) & (digits <= PAIR_DIGITS) & ((text[place] != _ZERO) | (digits == 1))
+    return place + digits, number if plain else -1
+
+
+@kernel
+def _read_pairs(data: HostArray, marks: tuple[int, int], columns: HostArray) -> int:
+    """The number of lines, or -1. ``data`` ends with a line end."""
+    address, size = int64(data.ctypes.data), len(data)
+    text, place, lines = pointer(address, np.uint8), 0, 0
+    while place < size:
+        place, first = _small_integer(address, place, size)
+        if (first < 0) | ((text[place] != marks[0]) & (text[place] != marks[1])):
+            return -1
+        place, second = _small_integer(address, place + 1, size)
+        place += text[place] == _RETURN and place + 1 < size
+        if (second < 0) | (text[place] != _FEED):
+            return -1
+        columns[0, _u64(lines)], columns[1, _u64(lines)] = first, second
+        place, lines = place + 1, lines + 1
+    return lines
+
+
+def plain_pairs(data: bytes, delimiter: str | None) -> HostArray | None:
+    """Both columns, if every line is two small integers and one delimiter: the commonest file.
+
+    It takes one pass without the GIL, where `Tokens` and its checks take several.
+    """
+    columns = np.empty((2, len(data) // len("1 2\n")), np.uint32)
+    one, other = (delimiter * 2 if delimiter else " \t").encode()
+    lines = _read_pairs(np.frombuffer(data, np.uint8), (one, other), columns)
+    return columns[:, :lines] if lines > 0 else None
 
 
 @kernel
