@@ -16,6 +16,7 @@ from gimv.tasks.blocks import sweep_blocks
 from gimv.tasks.building import bench, renumber
 from gimv.tasks.building.recipe import Recipe
 from gimv.tasks.building.shards import Batch
+from gimv.tasks.cpu import radix
 from gimv.tasks.cpu.device import CpuDevice
 from gimv.tasks.edges import Generated
 
@@ -175,3 +176,11 @@ def test_blocks_cover_each_arc_once(name):
         assert inside.sum() == block.arcs <= max(len(columns) // 32, 1)
         covered[span] += inside
     assert (covered == 1).all()
+
+
+@pytest.mark.parametrize("bits", [0, 1, 11, 12, 34, 47, 62])
+@pytest.mark.parametrize("count", [0, 1, 5000])
+def test_the_radix_sort_agrees_with_numpy(bits, count):
+    keys = np.random.default_rng(bits).integers(1 << bits, size=count)
+    np.testing.assert_array_equal(keys[radix.argsort(keys, bits)], np.sort(keys))
+    np.testing.assert_array_equal(radix.sort(keys.copy(), bits), np.sort(keys))

@@ -9,12 +9,13 @@ from gimv.tasks import id_table
 from gimv.tasks.arrays import DeviceArray, Span, chunks
 from gimv.tasks.building.bench import Bench
 from gimv.tasks.building.recipe import Recipe
+from gimv.tasks.cpu import radix
 from gimv.tasks.device import Chunks
 from gimv.tasks.edges import Chunk, Generated, Listed
 from gimv.tasks.errors import RunError
 from gimv.tasks.folder import Folder
 
-VERTEX_BYTES = 28  # two counts, a sort key and the rank
+VERTEX_BYTES = 32  # two counts, and a sort key twice
 CHUNK_BYTES_PER_EDGE = 48
 GREATEST_DEGREE = 2**31 - 1  # that the order tells apart
 
@@ -95,10 +96,14 @@ def _order_by_degree(
     xp = bench.device.xp
     keys = xp.add(leaving, entering, dtype=np.int64)
     connected = int(xp.count_nonzero(keys))
+    greatest = min(int(keys.max()), GREATEST_DEGREE)
     for part in _spans(bench, len(keys)):
-        shortfall = GREATEST_DEGREE - xp.minimum(keys[part.slice], GREATEST_DEGREE)
+        shortfall = greatest - xp.minimum(keys[part.slice], greatest)
         keys[part.slice] = shortfall << 32 | xp.arange(*part, dtype=np.int64)
-    keys.sort()
+    if bench.device.kind == "cpu":
+        keys = radix.sort(keys, greatest.bit_length(), 32)
+    else:
+        keys.sort()
     return keys.astype(np.uint32), connected
 
 

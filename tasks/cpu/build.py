@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from gimv.tasks.arrays import HostArray, Span, chunks
+from gimv.tasks.cpu import radix
 from gimv.tasks.cpu.generate import generate
 from gimv.tasks.cpu.jit import fetch_add, int64, kernel, pointer
 from gimv.tasks.device import Buckets, Chunks, SortedRows, Sorting
@@ -82,19 +83,19 @@ def _place(
 
 
 @kernel
-def _join_keys(rows: HostArray, columns: HostArray, keys: HostArray) -> None:
+def _join_keys(rows: HostArray, columns: HostArray, shift: int, keys: HostArray) -> None:
     for arc in range(len(rows)):
-        keys[arc] = int64(rows[arc]) << 32 | int64(columns[arc])
+        keys[arc] = int64(rows[arc]) << shift | int64(columns[arc])
 
 
 @kernel
 def _split_keys(
-    keys: HostArray, first_row: int, ends: HostArray, columns: HostArray
+    keys: HostArray, shift: int, first_row: int, ends: HostArray, columns: HostArray
 ) -> tuple[int, int]:
     """Of sorted keys. Return the number of distinct arcs, and of loops."""
     arcs, loops, before = 0, 0, -1
     for key in keys:
-        row, column, is_new = key >> 32, key & 0xFFFFFFFF, key != before
+        row, column, is_new = key >> shift, key & (1 << shift) - 1, key != before
         columns[np.uint64(arcs)], before = column, key
         arcs += is_new
         ends[np.uint64(row)] = arcs
@@ -164,20 +165,22 @@ def _sort_bucket(buckets: Buckets, index: int, sorting: Sorting, most: int) -> S
     """One row's repeats may outgrow memory, so it merges ``most`` arcs at a time."""
     rows = Span(*buckets.bounds[index : index + 2].tolist())
     listed = Span(int(sorting.offsets[rows.start]), int(buckets.filled[index]))
+    shift = (len(sorting.offsets) - 2).bit_length()  # of a key: the row goes above the column
+    bits = shift + (rows.size - 1).bit_length()
     keys, differed = np.empty(0, np.int64), False
     weights = None if buckets.weights is None else buckets.weights[:0]
     for part in chunks(listed.size, max(most, len(sorting.position))):
         merged, keys = keys, np.empty(len(keys) + part.size, np.int64)
         keys[: len(merged)] = merged
         arcs = slice(listed.start + part.start, listed.start + part.stop)
-        _join_keys(buckets.rows[arcs], buckets.columns[arcs], keys[len(merged) :])
+        _join_keys(buckets.rows[arcs], buckets.columns[arcs], shift, keys[len(merged) :])
         del merged
         if weights is None or buckets.weights is None:
-            keys.sort()
+            keys = radix.sort(keys, bits)
             if part.stop == listed.size:  # `_split_keys` drops the repeats
                 break
         else:
-            order = keys.argsort()
+            order = radix.argsort(keys, bits)
             weights = np.concatenate([weights, buckets.weights[arcs]])[order]
             keys = keys[order]
         first = np.ones(len(keys), np.bool_)
@@ -190,5 +193,5 @@ def _sort_bucket(buckets: Buckets, index: int, sorting: Sorting, most: int) -> S
             with np.errstate(invalid="ignore", over="ignore"):
                 weights = _MERGE[sorting.duplicates].reduceat(weights, np.flatnonzero(first))
     ends, columns = np.zeros(rows.size, np.int64), np.empty(len(keys), np.uint32)
-    count, loops = _split_keys(keys, rows.start, ends, columns)
+    count, loops = _split_keys(keys, shift, rows.start, ends, columns)
     return SortedRows(rows, ends, columns[:count], weights, loops, differed)
