@@ -7,9 +7,9 @@ from gimv.tasks.cpu.bitmap import WORDS, address, claim, longs_at, row_at, take,
 from gimv.tasks.cpu.jit import int64, kernel, lowest_bit
 from gimv.tasks.edges import NO_VERTEX
 from gimv.tasks.store import Csr
-from gimv.tasks.traversal.kernels import Record, Sweep
+from gimv.tasks.traversal.kernels import Labelling, Record
 
-_TRIM, _SPREAD = int(Sweep.TRIM), int(Sweep.SPREAD)
+_TRIM, _SPREAD = int(Labelling.TRIM), int(Labelling.SPREAD)
 _DONE = NO_VERTEX  # above every number of a visit
 
 

@@ -12,7 +12,7 @@ from gimv.tasks.cpu.jit import make_ready
 from gimv.tasks.cpu.launcher import CpuLauncher
 from gimv.tasks.device import Rows
 from gimv.tasks.edges import NO_VERTEX
-from gimv.tasks.traversal.kernels import Balance, Front, Masks, Paths, Sweep, Wave, record
+from gimv.tasks.traversal.kernels import Balance, Front, Labelling, Masks, Paths, Wave, record
 
 _COMMON = bitmap.mark, bitmap.collect
 _SEARCH = search.push, search.pull, search.walk_levels
@@ -111,7 +111,7 @@ class CpuTraversal(CpuLauncher):
         self._run(strong.settle, len(labels) // 4, *arguments)
 
     def sweep(
-        self, how: Sweep, rows: Rows, labels: HostArray, colours: HostArray, changed: HostArray
+        self, how: Labelling, rows: Rows, labels: HostArray, colours: HostArray, changed: HostArray
     ) -> None:
         count = record(rows, address)[1]
         wave = Wave(count, 4 * count, 0)  # at a guess

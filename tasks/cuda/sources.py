@@ -55,7 +55,7 @@ def build_source(weight_dtype: str | None) -> str:
 
 def traversal_source() -> str:
     files = ["rows.cu", "bitmap.cu", "expand.cu", "search.cu", "thin.cu", "paths.cu", "strong.cu"]
-    named = {each.name: int(each) for each in (*kernels.Weights, *kernels.Sweep)}
+    named = {each.name: int(each) for each in (*kernels.Weights, *kernels.Labelling)}
     return _assemble(files, "", THREADS=THREADS, HEAVY_ROW=kernels.HEAVY_ROW, **named)
 
 

@@ -13,9 +13,9 @@ from gimv.tasks.device import Rows
 from gimv.tasks.traversal.kernels import (
     Balance,
     Front,
+    Labelling,
     Masks,
     Paths,
-    Sweep,
     Walked,
     Wave,
 )
@@ -114,7 +114,7 @@ class CudaTraversal(CudaLauncher):
 
     def sweep(
         self,
-        how: Sweep,
+        how: Labelling,
         rows: Rows,
         labels: DeviceArray,
         colours: DeviceArray,

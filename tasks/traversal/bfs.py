@@ -11,7 +11,7 @@ from gimv.tasks.layout import Block
 from gimv.tasks.rows import RowShelf
 from gimv.tasks.site import Site
 from gimv.tasks.store import MAX_VERTICES, Manifest
-from gimv.tasks.traversal.job import Traversal, Unweighted, needs
+from gimv.tasks.traversal.job import RowSpec, Traversal, needs
 from gimv.tasks.traversal.kernels import Balance, Masks
 from gimv.tasks.traversal.search import Search
 
@@ -19,7 +19,7 @@ VERTEX_BYTES = 15  # the tree, a queue and three bitmaps; or the tree, three mas
 
 
 @dataclass(frozen=True, eq=False)
-class BfsSpec(Unweighted):
+class BfsSpec(RowSpec):
     sources: HostArray  # distinct ranks
     limit: int = MAX_VERTICES
     legacy: bool = False

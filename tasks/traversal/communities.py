@@ -14,14 +14,14 @@ from gimv.tasks.layout import Block
 from gimv.tasks.rows import RowShelf
 from gimv.tasks.site import Site
 from gimv.tasks.store import Manifest
-from gimv.tasks.traversal.job import Traversal, Unweighted, needs
+from gimv.tasks.traversal.job import RowSpec, Traversal, needs
 from gimv.tasks.traversal.mining_kernels import LIGHT_ROW
 
 VERTEX_BYTES = 9  # two labels, and whether they differ
 
 
 @dataclass(frozen=True)
-class CommunitySpec(Unweighted):
+class CommunitySpec(RowSpec):
     iterations: int
 
     name = "communities"

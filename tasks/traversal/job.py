@@ -41,28 +41,17 @@ def needs(manifest: Manifest, width: int, vertex_bytes: int, weight_bytes: int =
     )
 
 
-class Unweighted:
+@dataclass(frozen=True, eq=False, kw_only=True)
+class RowSpec:
     """The part of a spec that says which rows it reads."""
 
-    iterates = False
-    layout = "rows"
-    cut = staticmethod(row_blocks)
-
-    def shelf(self, site: Site, blocks: tuple[Block, ...]) -> RowShelf:
-        return RowShelf.at(site, self.layout, blocks)
-
-
-@dataclass(frozen=True, eq=False, kw_only=True)
-class MaybeWeighted:
-    """Like `Unweighted`, for a spec that can read the weights too."""
-
-    weighted: bool
+    weighted: bool = False
 
     iterates = False
 
     @property
     def layout(self) -> str:
-        return "weighted-rows" if self.weighted else Unweighted.layout
+        return "weighted-rows" if self.weighted else "rows"
 
     @property
     def cut(self) -> Callable[[StoredGraph, Pool], tuple[Block, ...]]:

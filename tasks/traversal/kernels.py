@@ -28,7 +28,7 @@ class Weights(IntEnum):
         return cls[f"{dtype or 'int64'}_weights".upper()]
 
 
-class Sweep(IntEnum):
+class Labelling(IntEnum):
     """What a vertex that has no label yet takes from its neighbours."""
 
     TRIM = 0  # itself as its label, if all the others have one
@@ -149,7 +149,7 @@ class TraversalKernels(Protocol):
 
     def sweep(
         self,
-        how: Sweep,
+        how: Labelling,
         rows: Rows,
         labels: DeviceArray,
         colours: DeviceArray,

@@ -18,7 +18,7 @@ from gimv.tasks.program import SparseArray
 from gimv.tasks.rows import RowShelf
 from gimv.tasks.site import Site
 from gimv.tasks.store import Manifest
-from gimv.tasks.traversal.job import MaybeWeighted, Traversal, needs
+from gimv.tasks.traversal.job import RowSpec, Traversal, needs
 from gimv.tasks.traversal.kernels import Weights
 from gimv.tasks.traversal.mining_kernels import Residuals
 
@@ -29,7 +29,7 @@ ACTIVE_SHARE = 0.5  # of the mean mass for each arc: those below it hold under h
 
 
 @dataclass(frozen=True, eq=False)
-class PushSpec(MaybeWeighted):
+class PushSpec(RowSpec):
     alpha: float
     tol: float
     max_rounds: int

@@ -19,7 +19,7 @@ from gimv.tasks.layout import Block
 from gimv.tasks.rows import RowShelf
 from gimv.tasks.site import Site
 from gimv.tasks.store import Manifest
-from gimv.tasks.traversal.job import Traversal, Unweighted, needs
+from gimv.tasks.traversal.job import RowSpec, Traversal, needs
 from gimv.tasks.traversal.mining_kernels import SKETCH_BYTES
 from gimv.tasks.traversal.team import PIECE_ITEMS
 
@@ -31,7 +31,7 @@ Growth = Iterator[tuple[int, HostArray, HostArray]]  # a distance, some vertices
 
 
 @dataclass(frozen=True)
-class RadiusSpec(Unweighted):
+class RadiusSpec(RowSpec):
     exact: bool
 
     name = "radius"

@@ -23,8 +23,8 @@ from gimv.tasks.layout import Block
 from gimv.tasks.rows import RowShelf, Side
 from gimv.tasks.site import Site
 from gimv.tasks.store import Manifest
-from gimv.tasks.traversal.job import Traversal, Unweighted, needs
-from gimv.tasks.traversal.kernels import Sweep
+from gimv.tasks.traversal.job import RowSpec, Traversal, needs
+from gimv.tasks.traversal.kernels import Labelling
 from gimv.tasks.traversal.search import Search
 from gimv.tasks.traversal.team import PIECE_ITEMS
 
@@ -39,7 +39,7 @@ SERIAL_LOAD = 1 << 23  # over a CPU's threads: they finish less no sooner than o
 
 
 @dataclass(frozen=True)
-class SccSpec(Unweighted):
+class SccSpec(RowSpec):
     overlap: bool = True  # the forward and the backward search
 
     name = "components"
@@ -130,7 +130,7 @@ class _Strong(Traversal):
     def _trim(self, few: int) -> None:
         while (before := self._active).load > few:
             with self.device.phase("trim"):
-                taken = self._sweep(Sweep.TRIM, self.holding.sides, self._labels)
+                taken = self._sweep(Labelling.TRIM, self.holding.sides, self._labels)
             if taken:
                 self._list_active()
             if TRIMMED_SHARE * (before.vertices - self._active.vertices) < before.vertices:
@@ -141,19 +141,22 @@ class _Strong(Traversal):
         with self.device.phase("colour"):
             self.device.forest.reset(self._colours)
             if all(
-                self._sweep(Sweep.SPREAD, ["in"], self._colours) for _ in range(COLOURING_SWEEPS)
+                self._sweep(Labelling.SPREAD, ["in"], self._colours)
+                for _ in range(COLOURING_SWEEPS)
             ):
                 return
             self._claim()
 
     def _claim(self) -> None:
         """A component that is left half labelled would be wrong, so that is undone."""
-        if all(self._sweep(Sweep.CLAIM, ["out"], self._labels) for _ in range(COLOURING_SWEEPS)):
+        if all(
+            self._sweep(Labelling.CLAIM, ["out"], self._labels) for _ in range(COLOURING_SWEEPS)
+        ):
             for part in chunks(self._active.vertices, PIECE_ITEMS):
                 self._labels[self._queue[part.slice]] = NO_VERTEX
         self._list_active()
 
-    def _sweep(self, how: Sweep, sides: list[Side], target: DeviceArray) -> int:
+    def _sweep(self, how: Labelling, sides: list[Side], target: DeviceArray) -> int:
         """Over the active vertices. Return how many of ``target`` changed."""
         changed, spare = self._searches[0].front.visited, self._searches[0].front.queue
         self.check()

@@ -36,7 +36,7 @@ NOTED_LEVELS = 48  # of one walk on the host
 
 
 @dataclass
-class Pace:
+class ThinCosts:
     """The measured cost of thin levels. At first the host's is hopeful, so that it gets tried."""
 
     device_level: float = 5e-6
@@ -65,7 +65,7 @@ class Search:
             job.holding.firsts(self._back),
             tree,
         )
-        self._pace = job.holding.notes.setdefault("pace", Pace())
+        self._costs = job.holding.notes.setdefault("thin costs", ThinCosts())
         self.deepest = 0
         self._host_arrays: tuple[HostArray, HostArray | None] | None = None
 
@@ -91,7 +91,7 @@ class Search:
             if walked := (yield from self._thin_levels(wave, range(depth, limit), narrow)):
                 depth, unexplored = walked.depth, unexplored - walked.arcs
                 wave = self._resume(walked.frontier)
-                narrow = not narrow and wave.load < self._pace.even_load
+                narrow = not narrow and wave.load < self._costs.even_load
                 continue
             if not depth:
                 self._resume(listed)
@@ -149,7 +149,7 @@ class Search:
             most = min(most, share)
             return self._on_host(wave, depths, most) if wave.load <= most else None
         if narrow:
-            return self._on_host(wave, depths, 4 * self._pace.even_load)
+            return self._on_host(wave, depths, 4 * self._costs.even_load)
         most = min(DEVICE_LOAD, share)
         if (
             wave.load > most
@@ -157,13 +157,13 @@ class Search:
             or not (rows := job.holding.resident(self._side))
         ):
             return None
-        started, loads = time.perf_counter(), range(self._pace.even_load, most)
+        started, loads = time.perf_counter(), range(self._costs.even_load, most)
         with job.device.phase("thin levels"):
             wait = job.kernels.stay(self.front, rows, wave, depths[:DEVICE_LEVELS], loads)
         yield
         walked = wait()
         if (levels := walked.depth - depths.start) >= TELLING_LEVELS:
-            self._pace.device_level = (time.perf_counter() - started) / levels
+            self._costs.device_level = (time.perf_counter() - started) / levels
         return walked
 
     def _on_host(self, wave: Wave, depths: range, most: int) -> Walked:
@@ -183,7 +183,7 @@ class Search:
                 job.holding.csr(self._side), visited, queue, wave.vertices, tree, depths, most
             )
         if depth - depths.start >= TELLING_LEVELS:
-            self._pace.host_item = (time.perf_counter() - started) / (arcs + last.stop)
+            self._costs.host_item = (time.perf_counter() - started) / (arcs + last.stop)
         if job.detailed and tree is not None:
             self._note_walk(queue[wave.vertices : last.stop], tree, range(depths.start + 1, depth))
         if visited is not front.visited:

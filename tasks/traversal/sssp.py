@@ -20,7 +20,7 @@ from gimv.tasks.layout import Block
 from gimv.tasks.rows import RowShelf
 from gimv.tasks.site import Site
 from gimv.tasks.store import Manifest
-from gimv.tasks.traversal.job import MaybeWeighted, Traversal, needs
+from gimv.tasks.traversal.job import RowSpec, Traversal, needs
 from gimv.tasks.traversal.kernels import UNREACHED, Paths, Wave, Weights
 
 VERTEX_BYTES = 37  # two distances, a stamp, a queue, three bitmaps and the result
@@ -33,7 +33,7 @@ MOST_IN_HEAP = 1 << 15
 
 
 @dataclass(frozen=True, eq=False)
-class SsspSpec(MaybeWeighted):
+class SsspSpec(RowSpec):
     sources: HostArray  # distinct ranks
     weighted: bool = field(default=True, init=False)
 

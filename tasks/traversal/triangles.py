@@ -16,14 +16,14 @@ from gimv.tasks.layout import Block
 from gimv.tasks.rows import RowShelf
 from gimv.tasks.site import Site
 from gimv.tasks.store import Manifest
-from gimv.tasks.traversal.job import MaybeWeighted, Traversal, needs
+from gimv.tasks.traversal.job import RowSpec, Traversal, needs
 
 PARTS = 16  # between which it can pause
 LEAST_PART_ARCS = 1 << 22
 GPU_PART = 64  # times as many, or waiting for the end of each would show
 
 
-class TriangleSpec(MaybeWeighted):
+class TriangleSpec(RowSpec):
     """Any weights are small int64."""
 
     name = "triangles"
