@@ -10,7 +10,7 @@ from gimv._bench.catalog import TOL, TOOLS
 from gimv._bench.checks import disagreement
 from gimv._bench.process import ContenderError
 from gimv._bench.rows import Row
-from gimv._bench.stage import Repeat, Stage, agree, threads_of
+from gimv._bench.stage import SETUP_SECONDS, Repeat, Stage, agree, threads_of
 from gimv.tasks.errors import RunError
 
 
@@ -50,7 +50,7 @@ def _run_process(stage: Stage, row: Row, text: Path) -> dict[str, Any]:
         file |= {"directed": facts.directed, "has_loops": facts.self_loops > 0}
         arguments = ["-m", "gimv._bench.serve", row.name, json.dumps(file)]
     if row.name not in stage.warmed and (row.name == "gimv" or TOOLS[row.name].gpu):
-        process.run(arguments, stage.settings.timeout)  # kernels compile once for a machine
+        process.run(arguments, SETUP_SECONDS)  # kernels compile once for a machine
         stage.warmed.add(row.name)
     out.unlink(missing_ok=True)
     seconds, peak = process.run(arguments, stage.settings.timeout)
