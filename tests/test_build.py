@@ -34,6 +34,7 @@ def built(parts, recipe, device, workers=1, memory=None):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(crew, "run_here", run)
         patch.setattr(loading, "SMALL_EDGES", 0)
+        patch.setattr(radix, "is_numpy_slow", lambda: workers > 1)  # so that both sorts are tried
         patch.setattr(crew.Crew, "size", workers)
         patch.setattr(crew.Crew, "recruit", lambda self, *_: setattr(self, "kind", device.kind))
         patch.setattr(crew.Crew, "_allowance", lambda self, _: bench.Allowance(self.kind, 2))
@@ -180,7 +181,8 @@ def test_blocks_cover_each_arc_once(name):
 
 @pytest.mark.parametrize("bits", [0, 1, 11, 12, 34, 47, 62])
 @pytest.mark.parametrize("count", [0, 1, 5000])
-def test_the_radix_sort_agrees_with_numpy(bits, count):
+def test_the_radix_sort_agrees_with_numpy(monkeypatch, bits, count):
+    monkeypatch.setattr(radix, "is_numpy_slow", lambda: True)
     keys = np.random.default_rng(bits).integers(1 << bits, size=count)
     np.testing.assert_array_equal(keys[radix.argsort(keys, bits)], np.sort(keys))
     np.testing.assert_array_equal(radix.sort(keys.copy(), bits), np.sort(keys))

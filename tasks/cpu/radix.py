@@ -1,4 +1,11 @@
-"""A radix sort. NumPy's vectorized quicksort takes 50 ns a key on some AMD processors."""
+"""Sorts int64 keys, by radix where NumPy is slow.
+
+On an AMD EPYC, NumPy's vectorized quicksort took 53 ns a key and the radix sort 10. On 16 Xeon
+threads they took 18 and 74. Both give the same order, so a mistaken choice costs only time.
+"""
+
+import functools
+import timeit
 
 import numpy as np
 
@@ -6,6 +13,14 @@ from gimv.tasks.arrays import HostArray
 from gimv.tasks.cpu.jit import kernel
 
 DIGIT_BITS = 11  # a cache line for each digit's next key then fits in the L2 cache
+SAMPLE_KEYS = 1 << 13
+SLOW_SECONDS = 20e-9  # a key of the sample. That EPYC takes 38 ns, and 8 without AVX-512.
+
+
+@functools.cache
+def is_numpy_slow() -> bool:
+    keys = (np.arange(SAMPLE_KEYS, dtype=np.int64) ** 3 * 0x9E3779B1) % (2**31 - 1)
+    return min(timeit.repeat(lambda: np.sort(keys), repeat=5, number=1)) > SLOW_SECONDS * len(keys)
 
 
 @kernel
@@ -22,7 +37,10 @@ def _sort_by_digit(keys: HostArray, shift: int, places: HostArray, target: HostA
 
 
 def sort(keys: HostArray, bits: int, ignored: int = 0) -> HostArray:
-    """Stably, by ``bits`` bits above the ``ignored`` ones. ``keys`` (int64) are overwritten."""
+    """Keys have ``bits`` bits above the ``ignored`` ones, which ascend. They are overwritten."""
+    if not is_numpy_slow():
+        keys.sort()
+        return keys
     passes, spare = max(-(-bits // DIGIT_BITS), 1), np.empty_like(keys)
     width = -(-bits // passes)
     for digit in range(passes):
@@ -34,7 +52,7 @@ def sort(keys: HostArray, bits: int, ignored: int = 0) -> HostArray:
 def argsort(keys: HostArray, bits: int) -> HostArray:
     """Of int64 keys from 0 to below ``2 ** bits``."""
     index_bits = len(keys).bit_length()
-    if bits + index_bits > 63:
+    if bits + index_bits > 63 or not is_numpy_slow():
         return keys.argsort()
     order = sort(keys << index_bits | np.arange(len(keys)), bits, index_bits)
     order &= (1 << index_bits) - 1
