@@ -3,7 +3,7 @@
 import math
 import threading
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sized
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from itertools import count
@@ -98,6 +98,10 @@ class Pool:
 
     def map(self, work: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
         """Like ``map``, working ahead of the reader by one item a thread."""
+        if isinstance(items, Sized) and len(items) == 1:
+            # Else small jobs would visit each thread's heap in turn, and glibc lets few shrink.
+            yield from map(work, items)
+            return
         ahead: deque[Future[R]] = deque()
         try:
             for item in items:
