@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 import time
+from dataclasses import replace
 from functools import partial
 from html.parser import HTMLParser
 from importlib import import_module
@@ -28,6 +29,7 @@ from gimv._bench.contest import Given, TextFile
 from gimv._bench.resident import resident
 from gimv._bench.rows import Row, repayments
 from gimv._bench.stage import Stage
+from gimv.tasks.shelf import Shelf
 
 extended = pytest.mark.extended
 SETTINGS = Settings(5, 1, (), ALGORITHMS, ("compute",), 100, 30, (0.5,))
@@ -293,3 +295,18 @@ def test_on_a_gpu(bench):
     assert (whole["problem"], part["problem"]) == (None, None)
     assert part["fraction"] < whole["fraction"] == 1
     assert part["gpu"]["streamed_bytes"] > 0
+
+
+def test_hybrid_is_charged_for_placing_its_own_blocks(monkeypatch, tmp_path):
+    planned, plan = [], Shelf._plan
+    monkeypatch.setattr(Shelf, "_plan", lambda *given: planned.append(1) or plan(*given))
+    with gimv.Cluster(devices="cpu", dashboard=False) as one, gimv.Cluster(one.client) as other:
+        monkeypatch.setattr(with_gimv, "_clusters", lambda _: {"cpu": one, "hybrid": other})
+        own = with_gimv.Gimv({}, replace(SETTINGS, algorithms=("pagerank",)), tmp_path)
+        own.load("rmat:10", "plain")
+        counts = []
+        for way in own.ways():
+            planned.clear()
+            assert own.check(way, "pagerank", tmp_path / "pagerank.npy")["problem"] is None
+            counts.append(len(planned))
+    assert counts[0] == counts[1] > 0

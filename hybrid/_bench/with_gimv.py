@@ -121,7 +121,12 @@ class Gimv:
         disagreement("pagerank", result.to_numpy("pagerank"), reference)
 
     def check(self, way: str, algorithm: str, reference: Path) -> dict[str, Any]:
+        displaced = self._clusters.keys() - {way} if way == "hybrid" else set()
+        if displaced:  # or it would not be charged for the blocks that they placed on its workers
+            self._graph.release()
         result = self._call(way, algorithm)
+        for other in displaced:
+            self._call(other, algorithm)
         report, workers = result.report, result.report.workers
         if algorithm == "pagerank":
             answer = result.to_numpy("pagerank")
