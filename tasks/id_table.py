@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from gimv.tasks.arrays import DType, HostArray
-from gimv.tasks.arrow import as_arrow, as_int64
+from gimv.tasks.arrow import as_arrow
 from gimv.tasks.edges import IdKind
 
 ARRAYS: dict[IdKind, dict[str, str]] = {
@@ -18,7 +18,7 @@ ARRAYS: dict[IdKind, dict[str, str]] = {
 
 def flatten(ids: pa.Array) -> dict[str, HostArray]:
     if pa.types.is_integer(ids.type):
-        return {"ids": as_int64(ids)}
+        return {"ids": np.from_dlpack(ids)}  # `to_numpy` would import pandas
     ids = ids.cast(pa.large_string())
     _, places, text = ids.buffers()
     offsets = np.frombuffer(places, np.int64)[ids.offset :][: len(ids) + 1]

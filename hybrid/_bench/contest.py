@@ -106,10 +106,9 @@ class TextFile:
         import pyarrow as pa
         from pyarrow import csv
 
-        columns = [
-            pa.Array.from_buffers(pa.from_numpy_dtype(a.dtype), len(a), [None, pa.py_buffer(a)])
-            for a in (np.arange(len(scores)), np.ascontiguousarray(scores))
-        ]
+        from gimv.tasks.arrow import as_arrow
+
+        columns = [as_arrow(np.arange(len(scores))), as_arrow(np.asarray(scores))]
         csv.write_csv(pa.Table.from_arrays(columns, ["vertex", "pagerank"]), self.out)
 
 
