@@ -1,5 +1,6 @@
 """Measures streaming and the scheduler. docs/benchmarks.md has the commands and the figures."""
 
+import json
 import mmap
 import os
 import shutil
@@ -210,24 +211,61 @@ def splits(bench, name, budget):
 
 
 @contextmanager
-def slowed(process, delay):
-    """From ``delay`` seconds on, the process runs for one millisecond in every three."""
+def slowed(process, spells):
+    """In each (start, end), in seconds from now, the process runs one millisecond in three."""
     script = (
-        "import os, signal, sys, time\n"
-        "time.sleep(max(float(sys.argv[2]) - time.monotonic(), 0))\n"
-        "while True:\n"
-        "    for sent, until in ((signal.SIGCONT, 1), (signal.SIGSTOP, 3)):\n"
-        "        os.kill(int(sys.argv[1]), sent)\n"
-        "        time.sleep(max(until - time.monotonic() * 1000 % 3, 0) / 1000)\n"
+        "import json, os, signal, sys, time\n"
+        "for start, end in json.loads(sys.argv[2]):\n"
+        "    time.sleep(max(start - time.monotonic(), 0))\n"
+        "    while time.monotonic() < end:\n"
+        "        for sent, until in ((signal.SIGCONT, 1), (signal.SIGSTOP, 3)):\n"
+        "            os.kill(int(sys.argv[1]), sent)\n"
+        "            time.sleep(max(until - time.monotonic() * 1000 % 3, 0) / 1000)\n"
+        "    os.kill(int(sys.argv[1]), signal.SIGCONT)\n"
     )
-    moment = time.monotonic() + delay
-    with subprocess.Popen([sys.executable, "-c", script, str(process.pid), str(moment)]) as pacer:
+    moments = (time.monotonic() + np.asarray(spells)).tolist()
+    command = [sys.executable, "-c", script, str(process.pid), json.dumps(moments)]
+    with subprocess.Popen(command) as pacer:
         try:
-            yield moment
+            yield moments[0][0]
         finally:
             pacer.kill()
             pacer.wait()
             process.send_signal(signal.SIGCONT)
+
+
+@contextmanager
+def pair(budget):
+    """A CPU worker's process, beside a GPU or with no budget another CPU worker."""
+    with gimv.Cluster(devices="cpu" if budget == "none" else "gpu", dashboard=False) as base:
+        embedded = base._session.embedded
+        embedded.add("cpu", "slowed")
+        embedded.wait()
+        yield base, embedded._processes[-1][0], {} if budget == "none" else {"gpu_memory": budget}
+
+
+@main.command()
+@click.argument("name")
+@click.argument("budget")
+@click.pass_obj
+def jitter(bench, name, budget):
+    """As slowdown, but in spells of about 80 ms, three a second, which no move could repay."""
+    graph, reports = bench.graph(name), []
+    graph.release()
+    with pair(budget) as (base, process, options):
+        for seed in range(bench.repeats + 1):  # the first compiles the kernels
+            gaps = np.random.default_rng(seed).exponential((0.25, 0.08), (1000, 2))
+            shutil.rmtree(cache_folder() / "profiles", ignore_errors=True)
+            with (
+                gimv.Cluster(base.client, **options) as cluster,
+                slowed(process, gaps.cumsum().reshape(-1, 2)),
+            ):
+                reports.append(bench.run(graph, 100, cluster))
+    del reports[0]
+    print(
+        f"{name}, 100 iterations with slow spells: {spread(list(map(each_iteration, reports)))} "
+        f"ms an iteration, in {spread([len(each.epochs) for each in reports], 1)} epochs"
+    )
 
 
 @main.command()
@@ -236,19 +274,14 @@ def slowed(process, delay):
 @click.pass_obj
 def slowdown(bench, name, budget):
     """A CPU worker becomes three times slower: beside a GPU, or with BUDGET none beside a CPU."""
-    graph, paired = bench.graph(name), budget == "none"
+    graph, paired, lags, settled = bench.graph(name), budget == "none", [], []
     graph.release()
-    with gimv.Cluster(devices="cpu" if paired else "gpu", dashboard=False) as base:
-        embedded = base._session.embedded
-        embedded.add("cpu", "slowed")
-        embedded.wait()
-        process, lags, settled = embedded._processes[-1][0], [], []
-        options = {} if paired else {"gpu_memory": budget}
+    with pair(budget) as (base, process, options):
         for _ in range(bench.repeats):
             with gimv.Cluster(base.client, **options) as cluster:
                 shutil.rmtree(cache_folder() / "profiles", ignore_errors=True)
                 before = bench.run(graph, 30, cluster).epochs[-1].iteration_seconds
-                with slowed(process, 0.5) as moment:
+                with slowed(process, [(0.5, np.inf)]) as moment:
                     report = bench.run(graph, round(2 / before) + 20, cluster)
                     ends = time.monotonic() - np.cumsum(
                         [0, *(e.seconds for e in report.epochs[::-1])]
@@ -262,7 +295,7 @@ def slowdown(bench, name, budget):
                     settled.append(bench.run(graph, 30, cluster).epochs[-1].iteration_seconds)
         best = min(settled)
         if not paired:
-            with slowed(process, 0):
+            with slowed(process, [(0, np.inf)]):
                 shares = [0, 0.05, 0.1, 0.125, 0.15, 0.2]
                 swept = fixed_splits(bench, base.client, name, budget, shares, 15, 1)
             best = min(best, *map(median, swept.values()))
