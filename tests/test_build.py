@@ -186,3 +186,10 @@ def test_the_radix_sort_agrees_with_numpy(monkeypatch, bits, count):
     keys = np.random.default_rng(bits).integers(1 << bits, size=count)
     np.testing.assert_array_equal(keys[radix.argsort(keys, bits)], np.sort(keys))
     np.testing.assert_array_equal(radix.sort(keys.copy(), bits), np.sort(keys))
+
+
+@pytest.mark.parametrize("slow", [False, True])
+def test_either_sort_keeps_repeats_in_order(monkeypatch, slow):
+    monkeypatch.setattr(radix, "is_numpy_slow", lambda: slow)
+    keys = np.random.default_rng(0).integers(64, size=5000)
+    np.testing.assert_array_equal(radix.argsort(keys, 6), keys.argsort(kind="stable"))

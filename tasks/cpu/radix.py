@@ -52,7 +52,7 @@ def sort(keys: HostArray, bits: int, ignored: int = 0) -> HostArray:
 def argsort(keys: HostArray, bits: int) -> HostArray:
     """Of int64 keys from 0 to below ``2 ** bits``."""
     index_bits = len(keys).bit_length()
-    if bits + index_bits > 63 or not is_numpy_slow():
+    if bits + index_bits > 63:
         return keys.argsort()
     order = sort(keys << index_bits | np.arange(len(keys)), bits, index_bits)
     order &= (1 << index_bits) - 1
