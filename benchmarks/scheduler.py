@@ -59,7 +59,7 @@ class Bench:
         graph = self.graph(name)
         graph.release()
         if forget:
-            shutil.rmtree(cache_folder() / "profiles", ignore_errors=True)
+            forget_profiles()
         with gimv.Cluster(self.cluster.client, **options) as cluster:
             yield lambda iterations: self.run(graph, iterations, cluster)
 
@@ -68,6 +68,10 @@ class Bench:
         if self.verbose:
             print(f"    {report.seconds}", *report.epochs, sep="\n      ")
         return report
+
+
+def forget_profiles():
+    shutil.rmtree(cache_folder() / "profiles", ignore_errors=True)
 
 
 def spread(values, scale=1e3):
@@ -255,7 +259,7 @@ def jitter(bench, name, budget):
     with pair(budget) as (base, process, options):
         for seed in range(bench.repeats + 1):  # the first compiles the kernels
             gaps = np.random.default_rng(seed).exponential((0.25, 0.08), (1000, 2))
-            shutil.rmtree(cache_folder() / "profiles", ignore_errors=True)
+            forget_profiles()
             with (
                 gimv.Cluster(base.client, **options) as cluster,
                 slowed(process, gaps.cumsum().reshape(-1, 2)),
@@ -279,7 +283,7 @@ def slowdown(bench, name, budget):
     with pair(budget) as (base, process, options):
         for _ in range(bench.repeats):
             with gimv.Cluster(base.client, **options) as cluster:
-                shutil.rmtree(cache_folder() / "profiles", ignore_errors=True)
+                forget_profiles()
                 before = bench.run(graph, 30, cluster).epochs[-1].iteration_seconds
                 with slowed(process, [(0.5, np.inf)]) as moment:
                     report = bench.run(graph, round(2 / before) + 20, cluster)
