@@ -19,6 +19,7 @@ from gimv._formats.tokens import Tokens, plain_pairs
 from gimv._formats.values import BadValueError, first_true, is_text, parse_ids, parse_numbers
 from gimv.tasks.building.shards import Batch
 
+DIRECTIONS = frozenset({"directed", "undirected"})
 ATTRIBUTES = re.compile(r"[ \t,;]\{('.*)?\}[ \t]*$")  # what NetworkX writes after each edge
 # As at the top of SNAP's files: in ASCII, and with a space that keeps them from looking like edges.
 _PREAMBLE = re.compile(rb"(?:[#%]+[ \t]+(?![ \t#%])[ -~\t]*\r?\n)+(?=[0-9])")
@@ -48,7 +49,7 @@ class EdgeRows(Parser):
     def _parse_plain(self, data: bytes) -> tuple[Batch, Facts] | None:
         """The fast way, for integer ids with no quotes. The other way words errors."""
         delimiter, roles = self.splitter.delimiter, self.roles
-        if not self.integer_ids or self.kind is not None or delimiter == " ":
+        if not self.integer_ids or delimiter == " ":
             return None
         preamble = found[0] if (found := _PREAMBLE.match(data)) else b""
         data, skipped = data[len(preamble) :], preamble.count(b"\n")
@@ -61,12 +62,16 @@ class EdgeRows(Parser):
             src, dst = tokens.plain(columns[roles.src]), tokens.plain(columns[roles.dst])
             if tokens.unusual or src is None or dst is None:
                 return None
+            kinds = set() if self.kind is None else _kinds(tokens.text(columns[self.kind]))
+            if not kinds <= DIRECTIONS:  # the other way may trim one into shape
+                return None
             weights = None
             if roles.weight is not None:
                 weights = tokens.numbers(
                     columns[roles.weight], "weight", decimal_comma=self.decimal_comma
                 )
-            return Batch(src, dst, weights), Facts(skipped + tokens.lines, len(src))
+            facts = Facts(skipped + tokens.lines, len(src), marks=dict.fromkeys(kinds, 1))
+            return Batch(src, dst, weights), facts
         return None
 
     def _parse_any(self, data: bytes) -> tuple[Batch, Facts]:
@@ -102,8 +107,7 @@ class EdgeRows(Parser):
         if self.integer_ids and (texts := [each for each in (src, dst) if is_text(each)]):
             marks["text"] = int(lines[min(map(_first_text, texts))])
         if self.kind is not None:
-            kinds = pc.unique(pc.ascii_lower(columns[self.kind])).to_pylist()
-            marks |= dict.fromkeys({"directed", "undirected"}.intersection(kinds), 1)
+            marks |= dict.fromkeys(_kinds(columns[self.kind]) & DIRECTIONS, 1)
         return Batch(src, dst, weights), Facts(data.count(b"\n"), len(src), marks=marks)
 
     def _without_attributes(self, data: bytes, key: str) -> tuple[bytes, dict[str, int]]:
@@ -117,6 +121,10 @@ class EdgeRows(Parser):
         marks |= {} if weighed.equals(piece) else {"weights": 1}
         plain = pc.replace_substring_regex(weighed, r"(?m)([ \t,;])\{('.*)?\}[ \t]*$", r"\11")
         return plain.cast(pa.binary())[0].as_py(), marks
+
+
+def _kinds(column: pa.Array) -> set[str]:
+    return set(pc.ascii_lower(pc.unique(column)).to_pylist())
 
 
 def _first_text(column: pa.Array) -> int:
