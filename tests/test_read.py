@@ -48,6 +48,7 @@ WEIGHTED = [(1, 2, 0.5), (2, 3, 4.0)]
         ("% asym posweighted\n1 2 0.5 99\n2 3 4 99\n", WEIGHTED),
         ("# Undirected graph\n1 2\n2 1\n", [(1, 2), (2, 1)]),
         ("Source,Target,Type\n1,2,Undirected\n", [(1, 2), (2, 1)]),
+        ('Source\tTarget\tType\n1\t2\t"Undirected"\n', [(1, 2), (2, 1)]),
         ("007 7\n", [("007", "7")]),
         ("0x10 16\n-0 0\n", [("-0", "0"), ("0x10", "16")]),
         ("1 99999999999999999999\n", [("1", "99999999999999999999")]),
@@ -308,3 +309,22 @@ def test_json_is_refused(read, content):
 def test_a_dense_matrix_gets_a_warning(read):
     with pytest.warns(UserWarning, match="looks like a dense adjacency matrix"):
         read("0,1,0,1\n1,0,1,0\n" * 2)
+
+
+@pytest.mark.parametrize("spelling", ["{}", "{} ", " {}", '"{}"'])
+@pytest.mark.parametrize("delimiter", [",", "\t"])
+def test_the_type_column_is_read_in_every_piece(read, monkeypatch, delimiter, spelling):
+    def typed(usual, last):
+        rows = [["Source", "Target", "Type", "Weight"]]
+        rows += [[str(i), str(i + 1), usual, "0.5"] for i in range(200)]
+        rows += [["300", "301", spelling.format(last), "2"]]
+        return read("".join(delimiter.join(row) + "\n" for row in rows))
+
+    monkeypatch.setattr(scanning, "PIECE_BYTES", 257)
+    arcs = [(i, i + 1, 0.5) for i in range(200)] + [(300, 301, 2)]
+    both_ways = sorted(arcs + [(dst, src, weight) for src, dst, weight in arcs])
+    assert edges_of(typed("directed", "DIRECTED")) == arcs
+    assert edges_of(typed("Undirected", "undirected")) == both_ways
+    assert edges_of(typed("road", "Undirected")) == both_ways
+    with pytest.raises(gimv.InputError, match="both directed and undirected edges"):
+        typed("Undirected", "Directed")

@@ -124,7 +124,8 @@ class EdgeRows(Parser):
 
 
 def _kinds(column: pa.Array) -> set[str]:
-    return set(pc.ascii_lower(pc.unique(column)).to_pylist())
+    """Fields that were divided at any space or tab still have their quotes."""
+    return set(pc.ascii_trim(pc.ascii_lower(pc.unique(column)), '"').to_pylist())
 
 
 def _first_text(column: pa.Array) -> int:
