@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from gimv._formats import roles, scanning
 from gimv._formats.delimited import Splitter
 from gimv._formats.dialect import Row, find_delimiter, is_number, rows_of, split, uses_decimal_comma
-from gimv._formats.edge_rows import ATTRIBUTES, EdgeRows
+from gimv._formats.edge_rows import ATTRIBUTES, DIRECTIONS, EdgeRows
 from gimv._formats.head import Head, Line
 from gimv._formats.headers import MAX_TITLE_ROWS, is_known_header, is_likely_header, split_header
 from gimv._formats.roles import Roles
@@ -293,7 +293,7 @@ def _check_promises(head: Head, layout: _Layout, entries: int) -> None:
 
 
 def _direction(heads: Sequence[Head], facts: Facts) -> tuple[bool, str]:
-    kinds = facts.marks.keys() & {"directed", "undirected"}
+    kinds = facts.marks.keys() & DIRECTIONS
     if len(kinds) > 1:
         raise InputError(
             f"{heads[0].name} has both directed and undirected edges in its Type column; "
