@@ -28,7 +28,10 @@ def graph():
 
 
 def run(spec, graph, device, folder, iterations):
-    """An owner and a helper on one device, each with blocks in every home that it has."""
+    """An owner and a helper on one device, each with blocks in every home that it has.
+
+    The helper's results come through shared memory and from the device in turn.
+    """
     stored = graph._stored
     blocks = spec.cut(stored, device.pool)
     sites = [Site(StoredGraph.find(stored.folder.name), device, str(folder)) for _ in range(2)]
@@ -40,11 +43,14 @@ def run(spec, graph, device, folder, iterations):
         homes = Homes(start, start + spilled, start + spilled + streamed, stop)
         job.arrange(homes, 0, 0, lambda: None)
     sums = owner.start(Span(0, graph.vertices), None)
+    shared = sites[0].buffers.take(helper.combined.nbytes)[0].array
+    shared = shared.view(helper.combined.dtype).reshape(helper.combined.shape)
     for iteration in range(iterations):
         device.write(owner.sent, helper.sent)
         for job in jobs:
             job.sweep(iteration, lambda: None)
-        owner.merge(rows, helper.combined)
+        device.read(helper.combined, shared)
+        owner.merge(rows, helper.combined if iteration % 2 else shared)
         helper.clear(rows)
         sums = owner.update(iteration, sums)
     values = np.empty(owner.values.shape, owner.values.dtype)

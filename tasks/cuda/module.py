@@ -23,6 +23,15 @@ def copy(source: DeviceArray, target: DeviceArray) -> None:
     cupy.cuda.get_current_stream().synchronize()
 
 
+def pinned_address(array: DeviceArray) -> np.uint64:
+    """Where a kernel can read a host array in place. `NULL` unless it is pinned."""
+    if not isinstance(array, np.ndarray):
+        return NULL
+    found = cupy.cuda.runtime.pointerGetAttributes(array.ctypes.data)
+    is_pinned = found.type == cupy.cuda.runtime.memoryTypeHost
+    return np.uint64(found.devicePointer) if is_pinned else NULL
+
+
 def upload(source: HostArray) -> DeviceArray:
     target = cupy.empty(source.shape, source.dtype)
     copy(source, target)

@@ -9,7 +9,7 @@ import cupy
 import numpy as np
 
 from gimv.tasks.arrays import DeviceArray, HostArray, Span, chunks
-from gimv.tasks.cuda.module import NULL, Module, copy, upload
+from gimv.tasks.cuda.module import NULL, Module, copy, pinned_address, upload
 from gimv.tasks.cuda.sources import (
     SPARSE_THREADS,
     SWEEP_THREADS,
@@ -108,6 +108,11 @@ class CudaSweep:
         return launch
 
     def merge(self, combined: DeviceArray, partial: DeviceArray) -> None:
+        if 0 < len(combined) <= self._merged_rows and (address := pinned_address(partial)):
+            # A copy would queue behind the next sweep's blocks, and leave the link idle after them.
+            self._module.launch("merge_partial", len(combined), combined, address, len(combined))
+            cupy.cuda.get_current_stream().synchronize()
+            return
         arrived = cupy.empty_like(combined[: self._merged_rows])
         for part in chunks(len(combined), self._merged_rows):
             copy(partial[part.slice], arrived[: part.size])
