@@ -101,7 +101,8 @@ def sweep_blocks(graph: StoredGraph, pool: Pool) -> tuple[Block, ...]:
     """The blocks of a sweep. Every arc is in exactly one.
 
     Blocks of hub columns come first: a CPU is fastest on them, and they need the least exchange.
-    Otherwise the order is by row, so that neighbours in the order read and write like ranges.
+    Among them, those lead that spare a GPU's link the most bytes for the CPU's work. Otherwise the
+    order is by row, so that neighbours in the order read and write like ranges.
     """
     csr, connected = graph.incoming, graph.manifest.connected
     cap, hubs = _arc_cap(graph), _hub_columns(graph)
@@ -119,7 +120,11 @@ def sweep_blocks(graph: StoredGraph, pool: Pool) -> tuple[Block, ...]:
         rows for part in chunks(connected, STRIPE) for rows in cut_rows(csr.offsets, part, cap)
     )
     blocks = [block for found in pool.map(cut_columns, bands) for block in found]
-    return tuple(sorted(blocks, key=lambda block: block.columns.stop > (hubs or 0)))
+
+    def advantage(block: Block) -> float:
+        return round(block.nbytes / block.work, 1) if block.columns.stop <= (hubs or 0) else -1
+
+    return tuple(sorted(blocks, key=advantage, reverse=True))
 
 
 def weighted_row_blocks(graph: StoredGraph, pool: Pool) -> tuple[Block, ...]:

@@ -19,6 +19,7 @@ from gimv.tasks.building.shards import Batch
 from gimv.tasks.cpu import radix
 from gimv.tasks.cpu.device import CpuDevice
 from gimv.tasks.edges import Generated
+from gimv.tasks.layout import SEGMENT
 
 
 def built(parts, recipe, device, workers=1, memory=None):
@@ -177,6 +178,16 @@ def test_blocks_cover_each_arc_once(name):
         assert inside.sum() == block.arcs <= max(len(columns) // 32, 1)
         covered[span] += inside
     assert (covered == 1).all()
+
+
+def test_a_cpu_is_offered_the_hub_blocks_that_are_dearest_to_stream():
+    stored = gimv.read("rmat:19:8")._stored
+    blocks = sweep_blocks(stored, CpuDevice().pool)
+    hubs = [block for block in blocks if block.columns.stop <= SEGMENT]
+    assert list(blocks[: len(hubs)]) == hubs
+    densities = np.array([block.nbytes / block.work for block in hubs])
+    assert (np.diff(densities) < 0.1).all()
+    assert densities[0] > densities[-1] + 0.3
 
 
 @pytest.mark.parametrize("bits", [0, 1, 11, 12, 34, 47, 62])
