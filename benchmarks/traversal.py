@@ -165,9 +165,11 @@ def launches(graph, options):
 
     device, stored = CudaDevice(), graph._stored
     sources = graph._ids.ranks(roots_of(graph, 1), "root")
-    site, blocks = Site(stored, device, ""), BfsSpec.cut(stored, device.pool)
+    site = Site(stored, device, "")
     for legacy in (False, True):
-        job = BfsSpec(sources, legacy=legacy).open(site, blocks)
+        spec = BfsSpec(sources, legacy=legacy)
+        blocks = spec.cut(stored, device.pool)
+        job = spec.open(site, blocks)
         job.arrange(Homes(0, 0, 0, len(blocks)), 0, 0, lambda: None)
         job.run(Team(device, None, [], True, 0), lambda: None)
 
@@ -179,7 +181,7 @@ def occupancy(name):
     command += ["--target-processes", "application-only", "--metrics", ",".join(metrics)]
     command += ["-k", "regex:^(push_|pull|collect|stay|legacy_)"]
     command += [sys.executable, __file__, "launches", name]
-    output = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+    output = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout
     rows = list(csv.DictReader(io.StringIO(output[output.index('"ID"') :])))
     values = np.array([float(row["Metric Value"].replace(",", "")) for row in rows]).reshape(-1, 2)
     kernels = np.array([row["Kernel Name"] for row in rows[::2]])
