@@ -279,6 +279,16 @@ def test_the_report_is_rendered_later_and_keeps_names_as_text(bench, python, tmp
 
 
 @extended
+def test_calls_of_different_lengths_are_plotted_apart(bench):
+    chosen = "--against", "none", "--algorithm", "pagerank", "--repeats", "1"
+    [long] = bench("rmat:6", *chosen, "--iterations", "5")["graphs"]
+    short = {**long, "rows": [{**row, "units": 2} for row in long["rows"]]}
+    labels = {name: figure.axes[0].get_xlabel() for name, figure in plots.figures([long, short])}
+    assert labels["pagerank"].endswith("a call of 2")
+    assert labels["pagerank-5"].endswith("a call of 5")
+
+
+@extended
 def test_a_missing_graph_is_bad_input(python):
     done = python("-m", "gimv", "bench", "absent.txt", "--against", "none")
     assert (done.returncode, "absent.txt" in done.stderr) == (2, True)

@@ -7,6 +7,7 @@ ALPHA = 0.85
 TOL = 1e-6  # from a file, every tool stops at an L1 change under this
 MAX_ITER = 1000
 ALGORITHMS = ("pagerank", "components", "bfs", "sssp", "scc")
+TIMED = (*ALGORITHMS, "file")  # each has a table of rows
 MEASURES = ("compute", "file", "resident")
 QUICK = ("rmat:14", "rmat:16")
 FULL = (

@@ -10,7 +10,7 @@ from statistics import median
 from typing import Any
 
 from gimv._bench import plots, tables
-from gimv._bench.catalog import ALGORITHMS
+from gimv._bench.catalog import TIMED
 from gimv._bench.tables import TITLES, Table, number, printable
 from gimv._output import replacing
 from gimv.tasks.errors import InputError
@@ -68,7 +68,8 @@ def write(runs: list[Results], html: str | None, folder: str | None) -> None:
                 with replacing(str(Path(folder, f"{prefix}{name}.png"))) as file:
                     file.write(image.getvalue())
             encoded = base64.b64encode(image.getvalue()).decode()
-            parts.append(f'<img alt="{TITLES[name]}" src="data:image/png;base64,{encoded}">')
+            title = TITLES[name.partition("-")[0]]
+            parts.append(f'<img alt="{title}" src="data:image/png;base64,{encoded}">')
         parts += ["<h3>Every row</h3>", *(part for run in alike for part in _details(run))]
     if html:
         with replacing(html) as file:
@@ -91,16 +92,8 @@ def _machine(machine: dict[str, Any]) -> Iterator[str]:
     yield f"<h2>{_text(_title(machine))}</h2><p>{_text('; '.join(facts))}</p>"
 
 
-def _by_measure(entry: dict[str, Any]) -> dict[str, list[dict[str, Any]]]:
-    found = {
-        each: [row for row in entry["rows"] if row["algorithm"] == each] for each in ALGORITHMS
-    }
-    return {**found, "file": entry["file"]}
-
-
 def _summary(entries: list[dict[str, Any]]) -> Table:
-    def fastest(rows: list[dict[str, Any]]) -> str:
-        timed = [row for row in rows if row["seconds"] and row["equal_work"]]
+    def fastest(timed: list[dict[str, Any]]) -> str:
         ranked = sorted((median(row["seconds"]), row["name"]) for row in timed)
         if not ranked:
             return ""
@@ -114,7 +107,7 @@ def _summary(entries: list[dict[str, Any]]) -> Table:
 
     rows = [
         {"": Path(entry["graph"]).name, "edges": f"{entry['edges']:,}"}
-        | {TITLES[measure]: fastest(rows) for measure, rows in _by_measure(entry).items()}
+        | {TITLES[each]: fastest(tables.comparable(entry, each)) for each in TIMED}
         for entry in entries
     ]
     return Table(rows, ["A cell has the winner, and its speed as a multiple of its best rival."])
@@ -130,7 +123,7 @@ def _details(run: Results) -> Iterator[str]:
             f"Up to {run['repeats']} runs were timed, with a time-out of {run['timeout']:g} s."
         )
         yield f"<p>{_text(settings)}</p>"
-        found = {measure: tables.of_rows(rows) for measure, rows in _by_measure(entry).items()}
+        found = {each: tables.of_rows(tables.rows_for(entry, each)) for each in TIMED}
         found["resident"] = tables.of_resident(entry["resident"])
         found["repay"] = tables.of_repayments(entry["repay"])
         for measure, table in found.items():

@@ -12,8 +12,8 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
-from gimv._bench.catalog import ALGORITHMS, TOOLS
-from gimv._bench.tables import TITLES, number, printable
+from gimv._bench.catalog import TIMED, TOOLS
+from gimv._bench.tables import TITLES, comparable, number, printable
 
 Entry = dict[str, Any]  # the results for one graph
 Series = dict[str, dict[int, float]]  # by contender, then by arcs
@@ -34,7 +34,15 @@ COLOURS = {
 
 def figures(entries: list[Entry]) -> Iterator[tuple[str, Figure]]:
     """Each with a name for its file. Those with nothing to show are left out."""
-    drawn = {measure: _times(entries, measure) for measure in (*ALGORITHMS, "file")}
+    by_length: dict[int, list[Entry]] = {}  # a call's fixed cost weighs less in a longer one
+    for entry in entries:
+        if rows := comparable(entry, "pagerank"):
+            by_length.setdefault(rows[0]["units"], []).append(entry)
+    drawn = {
+        "pagerank" + f"-{length}" * (length > min(by_length)): _times(alike, "pagerank")
+        for length, alike in sorted(by_length.items())
+    }
+    drawn |= {each: _times(entries, each) for each in TIMED if each != "pagerank"}
     drawn |= {"resident": _resident(entries), "repay": _repay(entries)}
     return ((name, figure) for name, figure in drawn.items() if figure)
 
@@ -63,12 +71,6 @@ def _label(entry: Entry) -> str:
     """Escaped, so that no name is taken for a formula."""
     name = printable(Path(entry["graph"]).name)
     return (name if len(name) <= 30 else name[:29] + "…").replace("$", r"\$")
-
-
-def _rows(entry: Entry, measure: str) -> list[dict[str, Any]]:
-    rows = [row for row in entry["rows"] if row["algorithm"] == measure]
-    rows = entry["file"] if measure == "file" else rows
-    return [row for row in rows if row["seconds"] and row["equal_work"]]
 
 
 def _logarithmic(ax: Any, which: str, label: str) -> None:
@@ -101,10 +103,11 @@ def _legend(figure: Figure, names: list[str], *more: Line2D) -> None:
 def _times(entries: list[Entry], measure: str) -> Figure | None:
     """Lines against size for each generated family, and dots for the other graphs."""
     unit, scale = ("seconds, start-up included", 1.0) if measure == "file" else ("ms a call", 1e3)
-    unit = "ms an iteration, over the whole call" if measure == "pagerank" else unit
-    timed = [(entry, rows) for entry in entries if (rows := _rows(entry, measure))]
+    timed = [(entry, rows) for entry in entries if (rows := comparable(entry, measure))]
     if not timed:
         return None
+    if measure == "pagerank":
+        unit = f"ms an iteration, over a call of {timed[0][1][0]['units']}"
     families: dict[str, Series] = {}
     for entry, rows in timed:
         for row in rows:

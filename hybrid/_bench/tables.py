@@ -14,7 +14,7 @@ TITLES = {
     "resident": "Hybrid against the GPU alone",
     "repay": "Iterations to repay preparation",
 }
-WORDS = ("", "one", "against")  # the columns that do not hold numbers
+WORDS = ("", "unit", "against")  # the columns that do not hold numbers
 
 
 @dataclass(frozen=True)
@@ -41,6 +41,17 @@ def _ms(seconds: list[float]) -> str:
     return number(median(seconds), 1e3) if seconds else ""
 
 
+def rows_for(entry: dict[str, Any], measure: str) -> list[dict[str, Any]]:
+    """One graph's rows for an algorithm, or for ``file``."""
+    if measure == "file":
+        return list(entry["file"])
+    return [row for row in entry["rows"] if row["algorithm"] == measure]
+
+
+def comparable(entry: dict[str, Any], measure: str) -> list[dict[str, Any]]:
+    return [row for row in rows_for(entry, measure) if row["seconds"] and row["equal_work"]]
+
+
 def of_rows(rows: list[dict[str, Any]]) -> Table:
     timed, problems = [row for row in rows if row["seconds"]], dict[str, list[str]]()
     own = [median(row["seconds"]) for row in timed if row["name"].split()[0] == "gimv"]
@@ -52,7 +63,7 @@ def of_rows(rows: list[dict[str, Any]]) -> Table:
         seconds, compared = row["seconds"], own and row["equal_work"]
         return {
             "": row["name"],
-            "one": row["work"],
+            "unit": row["work"],
             "median ms": _ms(seconds),
             "range": f"{_ms([min(seconds)])} to {_ms([max(seconds)])}" * (len(seconds) > 1),
             "runs": str(len(seconds)),
@@ -69,7 +80,9 @@ def of_rows(rows: list[dict[str, Any]]) -> Table:
 
     listed = [f"{', '.join(names)}: {problem}" for problem, names in problems.items()]
     notes = [
-        f"{row['name']}: {'' if row['equal_work'] else 'not equal work: '}{row['note']}"
+        f"{row['name']}: {row['note']}"
+        if row["equal_work"]
+        else f"{row['name']}, {row['work']}: not equal work: {row['note']}"
         for row in timed
         if row["note"]
     ]
@@ -106,7 +119,7 @@ def of_repayments(found: list[dict[str, Any]]) -> Table:
             "": each["name"],
             "against": each["against"],
             "starts later by, s": f"{each['extra_seconds']:.2f}",
-            "saves an iteration, ms": number(each["saved_seconds"], 1e3),
+            "saves a steady iteration, ms": number(each["saved_seconds"], 1e3),
             "iterations": "never" if each["iterations"] is None else f"{each['iterations']:,}",
         }
         for each in found
