@@ -15,11 +15,11 @@ ARCS, VERTICES, CONNECTED = 50 * GB, 2**30, 2**29
 BLOCKS = 2048  # fewer than there would be, which only coarsens the split
 
 # From docs/benchmarks.md: the GPU on rmat:26, 16 cores on rmat:24. Work is counted in arcs.
-BYTES_PER_ARC = 2.6
+BYTES_PER_ARC = 2.52
 GPU = Rates(
-    dense=4e-12, sparse=4e-12, update=1.1e-11, link=1 / (42 * GB), disk=1 / (1.5 * GB), move=3e-9
+    dense=2.6e-12, sparse=2.6e-12, update=7e-12, link=1 / (42 * GB), disk=1 / (1.5 * GB), move=3e-9
 )
-CPU = replace(GPU, dense=1.45e-10, sparse=1.45e-10, update=3.6e-10)
+CPU = replace(GPU, dense=7.1e-11, sparse=7.1e-11, update=3.6e-10)
 GPU_BYTES, HOST_BYTES = 75 * GB, 1000 * GB
 DASK_TCP, FAST_NETWORK = 1.5 * GB, 25 * GB  # the second is assumed: gimv has no such transport
 
