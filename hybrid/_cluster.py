@@ -41,8 +41,9 @@ class Cluster:
         scheduler divide the work. ``"auto"`` uses what there is, and starts embedded GPU workers
         only for a graph large enough to repay them.
     gpu_memory, host_memory
-        Budgets for each GPU and each host, in bytes or as in ``"8GB"``. By default, what is free.
-        Blocks beyond the first are streamed from the host, and beyond the second from disk.
+        Budgets for each GPU and each host, in bytes or as in ``"8GB"``. By default, 90% of what
+        is free. Blocks beyond the first are streamed from the host, and beyond the second from
+        disk.
     cpu_share
         Give CPU workers this fraction of the arcs, instead of letting the scheduler choose.
     checkpoint

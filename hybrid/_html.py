@@ -71,7 +71,7 @@ def of_cluster(cluster: "Cluster") -> str:
     options = session.options
     facts = {"devices": str(options.devices)}
     for name, size in (("gpu_memory", options.gpu_memory), ("host_memory", options.host_memory)):
-        facts[name] = format_bytes(size) if size else "what is free"
+        facts[name] = format_bytes(size) if size else "90% of what is free"
     facts["cpu_share"] = "measured" if options.cpu_share is None else f"{options.cpu_share:.0%}"
     if options.checkpoint:
         facts["checkpoint"] = str(options.checkpoint)

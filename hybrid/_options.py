@@ -49,10 +49,10 @@ CLUSTER: dict[str, Decorator] = {
         "--scheduler", metavar="ADDRESS", help="Use this Dask cluster, not an embedded one."
     ),
     "gpu_memory": click.option(
-        "--gpu-memory", metavar="SIZE", help="Budget for each GPU.  [default: what is free]"
+        "--gpu-memory", metavar="SIZE", help="Budget for each GPU.  [default: 90% of free]"
     ),
     "host_memory": click.option(
-        "--host-memory", metavar="SIZE", help="Budget for each host.  [default: what is free]"
+        "--host-memory", metavar="SIZE", help="Budget for each host.  [default: 90% of free]"
     ),
     "cpu_share": click.option(
         "--cpu-share", type=float, metavar="FRACTION", help="Fix the CPU's share of the arcs."

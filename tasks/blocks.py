@@ -116,12 +116,13 @@ def sweep_blocks(graph: StoredGraph, pool: Pool) -> tuple[Block, ...]:
         spans = (Span(*pair) for pair in pairwise([0, *cuts, connected]))
         return [block for columns in spans if (block := _survey(csr, rows, columns))]
 
-    bands = (
+    stretches = (
         rows for part in chunks(connected, STRIPE) for rows in cut_rows(csr.offsets, part, cap)
     )
-    blocks = [block for found in pool.map(cut_columns, bands) for block in found]
+    blocks = [block for found in pool.map(cut_columns, stretches) for block in found]
 
     def advantage(block: Block) -> float:
+        """Rounded, so that like blocks stay in order, and a CPU returns few ranges of rows."""
         return round(block.nbytes / block.work, 1) if block.columns.stop <= (hubs or 0) else -1
 
     return tuple(sorted(blocks, key=advantage, reverse=True))

@@ -110,6 +110,7 @@ class CudaSweep:
     def merge(self, combined: DeviceArray, partial: DeviceArray) -> None:
         if 0 < len(combined) <= self._merged_rows and (address := pinned_address(partial)):
             # A copy would queue behind the next sweep's blocks, and leave the link idle after them.
+            # A large one is copied all the same: wide values would be read in scattered pieces.
             self._module.launch("merge_partial", len(combined), combined, address, len(combined))
             cupy.cuda.get_current_stream().synchronize()
             return
