@@ -18,7 +18,7 @@ from scipy.sparse import csgraph
 
 import gimv
 from gimv import _engine
-from gimv.scheduler.embedded import has_gpu
+from gimv.scheduler.gpus import has_gpu
 from gimv.tasks.arrays import Span, cut_rows
 from gimv.tasks.plan import Homes, Stopping
 from gimv.tasks.site import Site

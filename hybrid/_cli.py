@@ -9,7 +9,7 @@ import time
 import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import click
 
@@ -27,6 +27,10 @@ from gimv._options import (
     WALK,
     with_options,
 )
+from gimv._starting import prepare
+
+if TYPE_CHECKING:
+    from gimv._read import Unread
 
 YOUNG_OBJECTS = 500_000  # between collections: more than the imports make
 
@@ -160,6 +164,7 @@ def communities(graph: str, **options: Any) -> None:
 @with_options(INPUT, CLUSTER)
 def info(graph: str, as_json: bool, verify: bool, **options: Any) -> None:
     """Say what GRAPH holds, and what was assumed in reading it."""
+    prepare(graph, options)
     from gimv import _summary
 
     with _reading(graph, options) as found:
@@ -179,6 +184,7 @@ def convert(graph: str, out: str, output_format: str | None, raw_ids: bool, **op
 
     Text may also end in .gz, .bz2, .xz or .zst, and - is an edge list on standard output.
     """
+    prepare(graph, options)
     from gimv._writers.target import Target
 
     Target.of(out, output_format)
@@ -214,27 +220,32 @@ def certificates(folder: str, days: int) -> None:
 @contextmanager
 def _reading(
     name: str, options: dict[str, Any], *, watched: bool = False, held: ExitStack | None = None
-) -> Iterator["gimv.Graph"]:
+) -> Iterator["Unread"]:
     """Takes the options for input and running out of ``options``. ``held`` keeps the cluster."""
+    from gimv._read import Unread
+
     reading, running = (
         {key: options.pop(key) for key in group if key in options} for group in (INPUT, RUNNING)
     )
-    announced = watched and (held is not None or sys.stderr.isatty())
-    dashboard = announced or (watched and running["scheduler"] is not None)
+    flag = "--dashboard" if running.pop("dashboard", False) else held and "--hold"
+    dashboard = bool(flag) or (watched and running["scheduler"] is not None)
     with ExitStack() as stack:
         cluster = (held or stack).enter_context(gimv.Cluster(**running, dashboard=dashboard))
-        if announced and (link := cluster.dashboard_link):
+        if (flag or (dashboard and sys.stderr.isatty())) and (link := cluster.dashboard_link):
             _say("dashboard", link)
-        elif held and running["scheduler"]:
+        elif flag and running["scheduler"]:
             raise gimv.InputError(
-                "--hold needs a scheduler that serves its dashboard, and has bokeh and gimv"
+                f"{flag} needs a scheduler that serves its dashboard, and has bokeh and gimv"
             )
-        elif held:
-            raise gimv.InputError("--hold needs the dashboard: pip install bokeh")
-        yield gimv.read(name, **reading)
+        elif flag:
+            raise gimv.InputError(f"{flag} needs the dashboard: pip install bokeh")
+        unread = Unread(name, reading)
+        yield unread
+        unread.graph = None  # or closing the cluster would first copy it from the GPU
 
 
 def _run(algorithm: str, name: str, options: dict[str, Any]) -> None:
+    prepare(name, options)
     from gimv._checkpoint import kept_until_done
 
     hold = options.pop("hold")
@@ -266,15 +277,17 @@ def _run_and_write(
         from gimv._plots import check_path
 
         check_path(writing["plot"])
-    with _reading(name, options, watched=True, held=held) as graph:
+    with _reading(name, options, watched=True, held=held) as unread:
         try:
-            result = getattr(gimv, algorithm)(graph, **options)
+            result = getattr(gimv, algorithm)(unread, **options)
         except gimv.ConvergenceError as error:
             _write_json(error.result.report.to_dict(), writing["report"])
             raise
+        assert unread.graph is not None
+        described = unread.graph._describe()
     _write_json(result.report.to_dict(), writing["report"])
     if writing["output"] is None:
-        click.echo(_summary.summarize(name, graph, result))
+        click.echo(_summary.summarize(name, described, result))
     else:
         result.write(writing["output"], raw_ids=writing["raw_ids"], output_format=output_format)
     if writing["plot"] is not None:

@@ -2,30 +2,31 @@
 
 import atexit
 import os
+import sys
 import tempfile
 import threading
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Self, get_args
+from typing import TYPE_CHECKING, Any, Self, get_args
 
 import dask
 from dask.utils import parse_bytes
-from distributed import Client
-from distributed.comm.addressing import get_address_host_port
 
 from gimv import _checks
-from gimv.scheduler import tls
-from gimv.scheduler.embedded import Embedded, count_gpus
+from gimv.scheduler.gpus import count_gpus
+from gimv.scheduler.local_session import LocalSession
 from gimv.scheduler.options import Devices, Options
-from gimv.scheduler.patience import in_time
-from gimv.scheduler.session import Session, is_gpu_worthy
-from gimv.tasks.errors import InputError, RunError
+from gimv.scheduler.session import Session
+from gimv.tasks.errors import InputError
 
-CONNECT_SECONDS = 10
+if TYPE_CHECKING:  # `distributed` takes half a second to import, and most calls do without it
+    from distributed import Client
+
+    from gimv.scheduler.distributed_session import DistributedSession
+
 _lock = threading.RLock()
 _opened: list["Cluster"] = []  # by the user, oldest first
-_implicit: dict[Client | None, "Cluster"] = {}  # around the user's Dask clients, and the embedded
+_implicit: dict["Client | None", "Cluster"] = {}  # around the user's Dask clients, and the embedded
 
 
 class Cluster:
@@ -35,11 +36,13 @@ class Cluster:
     ----------
     scheduler
         A Dask scheduler's address, a Dask cluster or a Dask client. Without one, gimv uses
-        the Dask setting ``gimv.scheduler``, or else starts an embedded cluster on this machine.
+        the Dask setting ``gimv.scheduler``, or else an embedded cluster on this machine. That has
+        its workers in this process, until it needs several GPUs or CPU workers, or `client` or
+        `dashboard_link` is asked for.
     devices
         ``"cpu"`` or ``"gpu"`` uses one kind of worker. ``"hybrid"`` needs both, and lets the
-        scheduler divide the work. ``"auto"`` uses what there is, and starts embedded GPU workers
-        only for a graph large enough to repay them.
+        scheduler divide the work. ``"auto"`` uses what there is, and wakes this machine's GPUs
+        only for enough work to repay it.
     gpu_memory, host_memory
         Budgets for each GPU and each host, in bytes or as in ``"8GB"``. By default, 90% of what
         is free. Blocks beyond the first are streamed from the host, and beyond the second from
@@ -84,25 +87,33 @@ class Cluster:
             _checks.count("cpu_workers", cpu_workers, 1)
         if checkpoint is not None:
             options = replace(options, checkpoint=_checkpoint_folder(checkpoint))
-        self._owns_client = scheduler is not None and not isinstance(scheduler, Client)
-        if scheduler is None:
-            embedded = _embed(options, cpu_workers or 1)
-            self._session = Session(embedded.client, options, embedded, dashboard=dashboard)
+        self._session: Session
+        self._outgrown: Session | None = None
+        if scheduler is not None:
+            from gimv.scheduler.connecting import connect
+
+            self._session = connect(scheduler, options, dashboard=dashboard)
+        elif ("gpu" in options.required and count_gpus() > 1) or (cpu_workers or 1) > 1:
+            from gimv.scheduler.connecting import embed
+
+            self._session = embed(options, cpu_workers or 1, dashboard=dashboard)
         else:
-            self._session = Session(_connect(scheduler), options, dashboard=dashboard)
+            self._session = LocalSession(options, dashboard=dashboard)
         _opened.append(self)
         atexit.register(self.close)
 
     @property
-    def client(self) -> Client:
+    def client(self) -> "Client":
         """The Dask client. Its ``dashboard_link`` leads to the task stream."""
-        return self._session.client
+        return self._distributed().client
 
     @property
     def dashboard_link(self) -> str | None:
         """The address of the gimv page. None if the scheduler lacks a dashboard, bokeh or gimv."""
-        feed = self._session.feed
-        return feed.link() if feed and not self._session.closed else None
+        if self._session.closed or self._session.feed is None:
+            return None
+        feed = self._distributed().feed
+        return feed.link() if feed else None
 
     def close(self) -> None:
         """Free gimv's graphs on the workers, and stop whatever this object started."""
@@ -112,10 +123,8 @@ class Cluster:
             atexit.unregister(self.close)
             if self in _opened:
                 _opened.remove(self)
-            self._session.close()
-            if self._owns_client:
-                with suppress(OSError):  # the scheduler has stopped answering
-                    in_time(self.client.close)
+            for session in filter(None, (self._outgrown, self._session)):
+                session.close()
 
     def __enter__(self) -> Self:
         return self
@@ -126,49 +135,71 @@ class Cluster:
     def __repr__(self) -> str:
         if self._session.closed:
             return "<gimv.Cluster: closed>"
-        address, devices = self.client.scheduler.address, self._session.options.devices  # type: ignore[union-attr]
-        return f"<gimv.Cluster: {address}, devices={devices}>"
+        session = self._session
+        return f"<gimv.Cluster: {session.address}, devices={session.options.devices}>"
 
     def _repr_html_(self) -> str:
         from gimv._html import of_cluster
 
         return of_cluster(self)
 
+    def _distributed(self) -> "DistributedSession":
+        """A session on a distributed cluster replaces a local one. Runs under way go on."""
+        from gimv.scheduler.connecting import embed
+        from gimv.scheduler.distributed_session import DistributedSession
 
-def for_running(cluster: Cluster | None) -> Session:
+        with _lock:
+            if isinstance(local := self._session, LocalSession):
+                if local.closed:
+                    raise InputError("the cluster is closed")
+                self._session = embed(local.options, 1, dashboard=local.feed is not None)
+                if local.feed and self._session.feed:
+                    self._session.feed.send(*local.feed.events)
+                self._outgrown = local
+                local.release_graphs()
+                atexit.unregister(self.close)  # so that it comes before Dask's own closing
+                atexit.register(self.close)
+            assert isinstance(self._session, DistributedSession)
+            return self._session
+
+
+def for_running(cluster: Cluster | None, arcs: int = 0) -> Session:
+    """The session for a job over that many arcs."""
+    cluster = _choose(cluster)
+    if isinstance(session := cluster._session, LocalSession) and session.is_outgrown(arcs):
+        session = cluster._distributed()
+    return session
+
+
+def _choose(cluster: Cluster | None) -> Cluster:
     """The cluster named, or the newest open one, or the current Dask client, or an embedded one."""
     if cluster is not None:
         if not isinstance(cluster, Cluster):
             raise InputError("cluster must be a gimv.Cluster; wrap a Dask client or address in one")
         if cluster._session.closed:
             raise InputError("the cluster is closed")
-        return cluster._session
+        return cluster
     with _lock:
         if _opened:
-            return _opened[-1]._session
+            return _opened[-1]
         client = _dask_client()
         for stale in [other for other in _implicit if other and other.status == "closed"]:
             _implicit.pop(stale).close()
         if client not in _implicit:
             _implicit[client] = Cluster(client)
             _opened.remove(_implicit[client])
-        return _implicit[client]._session
-
-
-def for_building(cluster: Cluster | None, arcs: int) -> Session | None:
-    """Like `for_running`, but start no cluster for a graph that the CPU builds sooner."""
-    exists = cluster or _opened or _dask_client() or None in _implicit or configured_scheduler()
-    return for_running(cluster) if exists or is_gpu_worthy(arcs) else None
+        return _implicit[client]
 
 
 def configured_scheduler() -> str | None:
     return dask.config.get("gimv.scheduler", None) or None
 
 
-def _dask_client() -> Client | None:
+def _dask_client() -> "Client | None":
+    """Whoever has one has imported its module."""
     try:
-        client: Client = Client.current()
-    except ValueError:
+        client: Client = sys.modules["distributed"].Client.current()
+    except (KeyError, AttributeError, ValueError):
         return None
     return client
 
@@ -211,33 +242,3 @@ def _size(option: str, size: Any) -> int | None:
     if parsed <= 0:
         raise InputError(f"{option} must be a size such as 512MB or 8GiB, not {size!r}")
     return parsed
-
-
-def _embed(options: Options, cpu_workers: int) -> Embedded:
-    gpus = count_gpus() if "gpu" in options.required else 0
-    embedded = Embedded(with_cpu=options.allows("cpu"))
-    try:
-        for number in range(1, cpu_workers):
-            embedded.add("cpu", f"cpu-{number}")
-        if gpus:
-            embedded.add("gpu", "gpu", gpus)
-        embedded.wait()
-    except BaseException:
-        embedded.close()
-        raise
-    return embedded
-
-
-def _connect(scheduler: Any) -> Client:
-    if isinstance(scheduler, Client):
-        return scheduler
-    if isinstance(scheduler, str) and not scheduler.startswith("inproc://"):
-        tls.check_client(scheduler)
-    try:
-        if isinstance(scheduler, str) and not scheduler.startswith("inproc://"):
-            get_address_host_port(scheduler)  # Dask would take 20 s to give up on a malformed one
-        return in_time(lambda: Client(scheduler, set_as_default=False, timeout=CONNECT_SECONDS))
-    except (ValueError, TypeError) as error:
-        raise InputError(f"{scheduler!r} is not a Dask scheduler's address: {error}") from None
-    except OSError as error:
-        raise RunError(f"cannot reach the Dask scheduler at {scheduler}: {error}") from None

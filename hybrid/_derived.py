@@ -23,7 +23,7 @@ def induced(graph: Graph, among: HostArray, cluster: "_cluster.Cluster | None") 
     with Progress("Taking the subgraph") as progress:
         shape = Shape(reading, graph.directed)
         source = arcs.relisted(graph._stored, shape, both_ways=False, ids=graph._ids, among=among)
-        session = _cluster.for_building(cluster, source.edges)
+        session = _cluster.for_running(cluster, source.edges)
         origin, reading = build(source, Request(), session, progress)
     return Graph(origin, reading, time.perf_counter() - started)
 

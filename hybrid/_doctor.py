@@ -39,6 +39,7 @@ def examine(
     try:
         with warnings.catch_warnings(action="ignore", category=VersionMismatchWarning):
             cluster = connect()
+            session = cluster._distributed()
     except (OSError, RuntimeError, ImportError) as error:  # the last is Dask refusing a version
         reason = str(error)
         if scheduler is None:
@@ -47,12 +48,12 @@ def examine(
         return facts, diagnose(facts, Options(devices))
     try:
         with warnings.catch_warnings(record=True, action="always", category=UserWarning) as said:
-            cluster._session.grow_for(sys.maxsize)
+            session.grow_for(sys.maxsize)
         reasons = (str(each.message) for each in said if "GPU" in str(each.message))
-        facts = replace(gather(cluster._session), gpu_start_error=next(reasons, None))
+        facts = replace(gather(session), gpu_start_error=next(reasons, None))
     finally:
         cluster.close()
-    return facts, diagnose(facts, replace(cluster._session.options, devices=devices))
+    return facts, diagnose(facts, replace(session.options, devices=devices))
 
 
 def to_json(facts: Facts, findings: list[Finding]) -> str:

@@ -11,8 +11,10 @@ from gimv._graph import Graph
 from gimv._progress import Progress, fraction_done
 from gimv._report import Report
 from gimv.scheduler.ledger import Ledger
+from gimv.scheduler.local_session import LocalSession
 from gimv.scheduler.run import Run
 from gimv.tasks.arrays import HostArray
+from gimv.tasks.errors import RunError
 from gimv.tasks.job import Spec
 from gimv.tasks.plan import Stopping
 from gimv.tasks.program import SweepProgram
@@ -91,17 +93,32 @@ def run(
         if widened and stopping.on_stall and stored and stored["values"].dtype == "float64":
             spec, stopping = widened(), replace(stopping, on_stall=False)
         del stored
-        session = _cluster.for_running(cluster)
-        session.grow_for(graph._manifest.arcs)
-        residence = graph._on(session)
-        with residence.in_use(), Run(residence, ledger, show, kept) as running:
-            outcome, values = running.iterate(spec, stopping)
-            if outcome == "stalled" and widened:
-                ledger.notes.append(
-                    f"The residual stopped falling at iteration {running.cursor.iteration}, "
-                    "so the run went on in float64."
-                )
-                _, values = running.iterate(widened(), replace(stopping, on_stall=False))
-            ledger.notes += running.justification
-            report = ledger.report(values.dtype.name, running.cursor, converged=True)
-            return values, Report._of(report)
+        while True:
+            session = _cluster.for_running(cluster, graph._manifest.arcs)
+            session.grow_for(graph._manifest.arcs)
+            residence = graph._on(session)
+            try:
+                with residence.in_use(), Run(residence, ledger, show, kept) as running:
+                    return _run_to_end(running, ledger, spec, stopping, widened)
+            except RunError:  # only another process can use a GPU that has failed in this one
+                if not (isinstance(session, LocalSession) and session.is_outgrown()):
+                    raise
+                ledger.notes.append("It started again, with the GPU in a process of its own.")
+
+
+def _run_to_end(
+    running: Run,
+    ledger: Ledger,
+    spec: Spec,
+    stopping: Stopping,
+    widened: Callable[[], Spec] | None,
+) -> tuple[HostArray, Report]:
+    outcome, values = running.iterate(spec, stopping)
+    if outcome == "stalled" and widened:
+        ledger.notes.append(
+            f"The residual stopped falling at iteration {running.cursor.iteration}, "
+            "so the run went on in float64."
+        )
+        _, values = running.iterate(widened(), replace(stopping, on_stall=False))
+    ledger.notes += running.justification
+    return values, Report._of(ledger.report(values.dtype.name, running.cursor, converged=True))

@@ -102,6 +102,7 @@ class Graph:
         """
         while self._residences:
             self._residences.popitem()[1].release()
+        self._origin.release()
         while self._derived:
             self._derived.popitem()[1].release()
 
@@ -164,6 +165,8 @@ class Graph:
             if session not in self._residences:
                 if not self._verify().serves(session):
                     self._origin = self._origin.renewed(session)
+                if not session.in_process:
+                    self._origin.share()
                 self._residences[session] = Residence(self._origin, session)
             return self._residences[session]
 

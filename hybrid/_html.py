@@ -10,13 +10,14 @@ from dask.utils import format_bytes, format_time
 from gimv._text import cell, printable, shortened
 from gimv.scheduler.patience import in_time
 from gimv.scheduler.report import Report
-from gimv.scheduler.session import Session, threads_for
+from gimv.scheduler.session import threads_for
 from gimv.tasks.errors import GimvError
 
 if TYPE_CHECKING:
     from gimv._cluster import Cluster
     from gimv._graph import Graph
     from gimv._result import Result
+    from gimv.scheduler.distributed_session import DistributedSession
 
 TOP_ROWS = 5
 MOST_ROWS = 12
@@ -65,9 +66,9 @@ def of_report(report: Report) -> str:
 
 
 def of_cluster(cluster: "Cluster") -> str:
-    session = cluster._session
-    if session.closed:
+    if cluster._session.closed:
         return _card("Cluster", "closed")
+    session = cluster._distributed()
     options = session.options
     facts = {"devices": str(options.devices)}
     for name, size in (("gpu_memory", options.gpu_memory), ("host_memory", options.host_memory)):
@@ -75,17 +76,16 @@ def of_cluster(cluster: "Cluster") -> str:
     facts["cpu_share"] = "measured" if options.cpu_share is None else f"{options.cpu_share:.0%}"
     if options.checkpoint:
         facts["checkpoint"] = str(options.checkpoint)
-    address = getattr(session.client.scheduler, "address", "not connected")
     return _card(
         "Cluster",
-        f"embedded, at {address}" if session.embedded else address,
+        f"embedded, at {session.address}" if session.embedded else session.address,
         _link(getattr(cluster, "dashboard_link", None)),
         _facts(facts),
         _workers(session),
     )
 
 
-def _workers(session: Session) -> str:
+def _workers(session: "DistributedSession") -> str:
     try:
         listed, end = len(in_time(session.client.nthreads)), time.monotonic() + MEETING_SECONDS
         while len(workers := session.workers(wait=False)) < listed and time.monotonic() < end:

@@ -46,31 +46,39 @@ class Ids:
 
     def ranks(self, ids: Sequence[Any] | pa.Array, role: str) -> HostArray:
         """An integer and its plain spelling name the same vertex."""
-        if isinstance(ids, pa.Array) and (self.are_text or pa.types.is_integer(ids.type)):
-            wanted = ids.cast(pa.large_string() if self.are_text else pa.int64())
-        elif isinstance(ids, pa.Array):
-            return self.ranks(ids.to_pylist(), role)
-        elif self.are_text:
-            wanted = pa.array([str(each) for each in ids], pa.large_string())
+        ranks = self._text_ranks(ids) if self.are_text else self._integer_ranks(ids)
+        if (missing := ranks < 0).any():
+            vertex = ids[int(missing.argmax())]
+            raise InputError(f"{role} names the vertex {vertex}, which is not in the graph")
+        return ranks
+
+    def _integer_ranks(self, ids: Sequence[Any] | pa.Array) -> HostArray:
+        """-1 for one that is not there, as in the next."""
+        if isinstance(ids, pa.Array) and pa.types.is_integer(ids.type) and not ids.null_count:
+            wanted, valid = np.from_dlpack(ids.cast(pa.int64())), np.True_
         else:
-            wanted = pa.array([_as_integer(each) for each in ids], pa.int64())
+            numbers = list(map(_as_integer, ids.to_pylist() if isinstance(ids, pa.Array) else ids))
+            wanted = np.array([number or 0 for number in numbers], np.int64)
+            valid = np.not_equal(np.array(numbers, object), np.array(None))
         if self._array is None:
-            inside = pc.and_(
-                pc.greater_equal(wanted, self._first), pc.less(wanted, self._first + self._count)
-            )
-            ranks = pc.subtract(pc.if_else(inside, wanted, None), self._first)
-        elif not self.are_text:
-            known = self._array.to_numpy()
-            places = known.searchsorted(wanted.fill_null(0).to_numpy()).clip(max=self._count - 1)
-            ranks = pc.if_else(pc.equal(wanted, known[places]), places, None)
-        else:  # hash the few that are wanted, not the many that exist
-            found = pc.indices_nonzero(pc.is_in(self._array, pc.unique(wanted.drop_null())))
-            ranks = found.take(pc.index_in(wanted, self._array.take(found)))
-        if ranks.null_count:
-            missing = ids[pc.index(ranks.is_null(), True).as_py()]
-            raise InputError(f"{role} names the vertex {missing}, which is not in the graph")
-        result: HostArray = ranks.to_numpy().astype(np.int64)
-        return result
+            ranks = wanted - self._first
+            found = (wanted >= self._first) & (wanted < self._first + self._count)
+        else:
+            known = np.from_dlpack(self._array)
+            ranks = np.minimum(known.searchsorted(wanted), self._count - 1)
+            found = known[ranks] == wanted
+        return np.where(found & valid, ranks, -1)
+
+    def _text_ranks(self, ids: Sequence[Any] | pa.Array) -> HostArray:
+        """It hashes the few that are wanted, not the many that exist."""
+        assert self._array is not None
+        if isinstance(ids, pa.Array):
+            wanted = ids.cast(pa.large_string())
+        else:
+            wanted = pa.array([str(each) for each in ids], pa.large_string())
+        found = pc.indices_nonzero(pc.is_in(self._array, pc.unique(wanted.drop_null())))
+        ranks = found.cast(pa.int64()).take(pc.index_in(wanted, self._array.take(found)))
+        return np.array(ranks.fill_null(-1))
 
 
 def _as_integer(value: Any) -> int | None:

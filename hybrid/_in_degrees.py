@@ -40,7 +40,7 @@ class InDegrees:
 
 
 def _arrays(graph: StoredGraph) -> tuple[HostArray, HostArray]:
-    offsets, position = graph.incoming.offsets, graph.position
+    offsets, position = graph.offsets("in"), graph.position
     if len(position) <= COPIED_VERTICES:
         return offsets.copy(), position.copy()
     return offsets, position

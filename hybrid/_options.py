@@ -63,6 +63,11 @@ RUNNING: dict[str, Decorator] = {
     "checkpoint": click.option(
         "--checkpoint", metavar="DIR", help="Save a long run's state here, and resume from it."
     ),
+    "dashboard": click.option(
+        "--dashboard",
+        is_flag=True,
+        help="Serve the dashboard during the run, and print its link.",
+    ),
     "hold": click.option(
         "--hold", is_flag=True, help="Keep the dashboard up after the run, until Ctrl-C."
     ),

@@ -4,9 +4,10 @@ import codecs
 import os
 import time
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
-from dataclasses import replace
+from contextvars import ContextVar
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain
 from typing import Any, get_args
@@ -18,13 +19,18 @@ from gimv._formats.source import Reading, Request, Scanned, Source, tally
 from gimv._graph import Graph
 from gimv._opening import open_source
 from gimv._progress import Progress
-from gimv.scheduler.loading import Input, load
+from gimv.scheduler.advice import check_budgets
+from gimv.scheduler.loading import Admit, Input, load
 from gimv.scheduler.origin import Origin
 from gimv.scheduler.session import Session
 from gimv.tasks.building.recipe import Recipe
 from gimv.tasks.edges import Duplicates, Generated
 from gimv.tasks.errors import InputError
+from gimv.tasks.job import Needs
+from gimv.tasks.store import Manifest
 
+LeastNeeds = Callable[[Manifest], Needs]
+_wanted: ContextVar[LeastNeeds | None] = ContextVar("wanted", default=None)  # of the next graph
 _DELIMITER_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
 
 
@@ -118,17 +124,15 @@ def read(
         encoding=_encoding(encoding),
         skip_rows=skip_rows,
     )
+    needs = _wanted.get()
     with Progress("Reading") as progress, ExitStack() as pipes:
         found = open_source(source, request, seed, pipes)
         if isinstance(found, Graph):
             found._load_seconds = time.perf_counter() - started
             return found
-        session = (
-            _cluster.for_running(cluster)
-            if found.lazy
-            else _cluster.for_building(cluster, 2 * found.edges)
-        )
-        origin, reading = build(found, request, session, progress)
+        session = _cluster.for_running(cluster, 2 * found.edges)
+        admit = needs and partial(_admit, session, needs)
+        origin, reading = build(found, request, session, progress, admit)
     if origin.manifest.weights_differed and duplicates is None:
         warnings.warn(
             "some repeated edges had different weights, and each kept its least; "
@@ -142,12 +146,43 @@ def read(
     return graph
 
 
-def as_graph(graph: Any, cluster: "_cluster.Cluster | None") -> Graph:
-    return graph if isinstance(graph, Graph) else read(graph, cluster=cluster)
+@dataclass
+class Unread:
+    """A source with its options, for an algorithm to read once it has checked its own."""
+
+    source: Any
+    options: dict[str, Any]
+    graph: Graph | None = None
+
+
+def as_graph(
+    graph: Any, cluster: "_cluster.Cluster | None", needs: LeastNeeds | None = None
+) -> Graph:
+    """``needs`` lets a budget that is too small be refused before the graph is built."""
+    if isinstance(graph, Graph):
+        return graph
+    unread, token = graph if isinstance(graph, Unread) else Unread(graph, {}), _wanted.set(needs)
+    try:
+        unread.graph = read(unread.source, **unread.options, cluster=cluster)
+    finally:
+        _wanted.reset(token)
+    return unread.graph
+
+
+def _admit(session: Session, needs: LeastNeeds, vertices: int, connected: int) -> None:
+    options = session.options
+    if options.gpu_memory or options.host_memory:
+        kinds = {worker.kind for worker in session.workers(wait=True)}
+        least = needs(Manifest(vertices, connected, 0, False, None, 0, 0, False))
+        check_budgets(sorted(kinds), least, vertices, connected, options)
 
 
 def build(
-    source: Source, request: Request, session: Session | None, progress: Progress
+    source: Source,
+    request: Request,
+    session: Session | None,
+    progress: Progress,
+    admit: Admit | None = None,
 ) -> tuple[Origin, Reading]:
     readings: list[Reading] = []
 
@@ -164,7 +199,16 @@ def build(
 
     can_read = None if source.files is None else partial(all_unchanged, source.files)
     origin = load(
-        Input(source.parts, conclude, source.edges, source.scratch_bytes, can_read, source.lazy),
+        Input(
+            source.parts,
+            conclude,
+            source.edges,
+            source.scratch_bytes,
+            can_read,
+            source.lazy,
+            source.open_ended,
+            admit,
+        ),
         session,
         progress.show,
     )

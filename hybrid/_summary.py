@@ -5,13 +5,12 @@ from typing import Any
 
 from dask.utils import format_time
 
-from gimv._graph import Graph
 from gimv._result import Result
 from gimv._text import cell
 from gimv._text import printable as printable
 
 
-def summarize(name: str, graph: Graph, result: Result) -> str:
+def summarize(name: str, graph: str, result: Result) -> str:
     report, top = result.report, result.top()
     seconds = report.seconds
     shares = report.epochs[-1].shares if report.epochs else {}
@@ -20,7 +19,7 @@ def summarize(name: str, graph: Graph, result: Result) -> str:
     rows = ["  ".join(row).rstrip() for row in zip(*map(_aligned, cells), strict=True)]
     return "\n".join(
         [
-            f"{printable(name)}: {graph._describe()}",
+            f"{printable(name)}: {graph}",
             result._describe() + ("" if report.resumed_from is None else " (resumed)"),
             f"load {format_time(seconds.load)}, prepare {format_time(seconds.prepare)}, "
             f"compute {format_time(seconds.compute)}"

@@ -1,15 +1,17 @@
 """Sentences about a placement: why it is what it is, or why there can be none. Pure."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 from dask.utils import format_time
 
 from gimv.scheduler import budgets, placement
-from gimv.scheduler.costs import Worker
+from gimv.scheduler.costs import Worker, prior
 from gimv.scheduler.options import Options
 from gimv.scheduler.placement import Placement
 from gimv.scheduler.workload import Workload
+from gimv.tasks.device import Kind
 from gimv.tasks.errors import GimvError, InputError, RunError
+from gimv.tasks.job import Needs
 
 
 def justify(
@@ -35,6 +37,22 @@ def justify(
             "repaid exchanging the vectors and moving the blocks."
         )
     return sentences
+
+
+def check_budgets(
+    kinds: Collection[Kind], needs: Needs, vertices: int, connected: int, options: Options
+) -> None:
+    """Refuse a run whose vectors alone exceed the budgets, before its graph is built."""
+    workload = Workload((), needs, vertices, connected)
+    gpu_bytes, host_bytes = (size or 2**62 for size in (options.gpu_memory, options.host_memory))
+    workers = [
+        Worker(kind, kind, "", 1, prior(kind, 1, workload), gpu_bytes, host_bytes) for kind in kinds
+    ]
+    if workers and not any(placement.alone(worker, workload) for worker in workers):
+        refused = refusal(workers, workload, options)
+        raise type(refused)(
+            f"{refused}. That is for its {vertices:,} vertices; its edges will need more"
+        )
 
 
 def refusal(workers: Sequence[Worker], workload: Workload, options: Options) -> GimvError:

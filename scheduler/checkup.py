@@ -10,8 +10,8 @@ from functools import partial
 from itertools import pairwise
 from typing import Any, Literal, TypeVar
 
+from gimv.scheduler.distributed_session import DistributedSession
 from gimv.scheduler.patience import PATIENCE, all_in_time, in_time
-from gimv.scheduler.session import Session
 from gimv.tasks import probe, survey
 from gimv.tasks.errors import RunError
 from gimv.tasks.folder import Folder, new_name
@@ -94,7 +94,7 @@ def differences(process: Process, client: Process) -> list[str]:
     return [name for name in names if version(process, name) != version(client, name)]
 
 
-def gather(session: Session) -> Facts:
+def gather(session: DistributedSession) -> Facts:
     facts, client = Facts(this_process(), bool(session.embedded)), session.client
     try:
         info = in_time(partial(client.scheduler_info, n_workers=-1))
@@ -128,7 +128,7 @@ def by_machine(workers: Iterable[Worker]) -> list[list[Worker]]:
     return _grouped(known, lambda worker: worker.process and worker.process.machine)
 
 
-def _with_workers(facts: Facts, session: Session, listed: dict[str, Any]) -> Facts:
+def _with_workers(facts: Facts, session: DistributedSession, listed: dict[str, Any]) -> Facts:
     assert facts.scheduler
     workers = _meet(session, listed, facts.client)
     if differences(facts.scheduler, facts.client):  # it would have to unpickle the tasks
@@ -144,7 +144,7 @@ def _with_workers(facts: Facts, session: Session, listed: dict[str, Any]) -> Fac
     return replace(facts, workers=workers, network=_network(session, workers))
 
 
-def _meet(session: Session, listed: dict[str, Any], client: Process) -> list[Worker]:
+def _meet(session: DistributedSession, listed: dict[str, Any], client: Process) -> list[Worker]:
     """Asks each worker's event loop, which answers even when its threads are taken."""
     asking = {
         address: partial(_survey, session.client.run, workers=[address]) for address in listed
@@ -167,7 +167,7 @@ def _meet(session: Session, listed: dict[str, Any], client: Process) -> list[Wor
 
 
 def _look_around(
-    session: Session, workers: list[Worker], folder: str, cleanup: ExitStack
+    session: DistributedSession, workers: list[Worker], folder: str, cleanup: ExitStack
 ) -> list[Worker]:
     waits = {}
     for worker in _ready(workers):
@@ -177,7 +177,7 @@ def _look_around(
     return _update(workers, "setup", all_in_time(waits))
 
 
-def _measure(session: Session, workers: list[Worker]) -> list[Worker]:
+def _measure(session: DistributedSession, workers: list[Worker]) -> list[Worker]:
     """One worker of a machine at a time, since they share its memory's bandwidth."""
     for turn in range(max(map(len, by_machine(workers)), default=0)):
         chosen = [group[turn] for group in by_machine(workers) if turn < len(group)]
@@ -187,7 +187,7 @@ def _measure(session: Session, workers: list[Worker]) -> list[Worker]:
     return _update(workers, "copy_speed", _sampled(session, firsts, probe.copy_speed))
 
 
-def _network(session: Session, workers: list[Worker]) -> list[Route]:
+def _network(session: DistributedSession, workers: list[Worker]) -> list[Route]:
     """From each host to the next, in two rounds so that no host is in two pairs at once."""
     hosts = _grouped((worker for worker in _ready(workers) if worker.host), lambda each: each.host)
     pairs, routes = list(pairwise(group[0] for group in hosts)), []
@@ -205,7 +205,7 @@ def _network(session: Session, workers: list[Worker]) -> list[Route]:
     return routes
 
 
-def _round_trip(session: Session) -> float:
+def _round_trip(session: DistributedSession) -> float:
     times = []
     for _ in range(ROUND_TRIPS):
         started = time.perf_counter()
@@ -236,13 +236,18 @@ def _sample(worker: Worker) -> int:
     return min(probe.SAMPLE_BYTES, worker.memory_limit // SAMPLES_IN_LIMIT)
 
 
-def _ask(session: Session, worker: Worker, function: Callable[..., Any], *arguments: Any) -> Any:
+def _ask(
+    session: DistributedSession, worker: Worker, function: Callable[..., Any], *arguments: Any
+) -> Any:
     future = session.submit("gimv-doctor", worker.address, function, *arguments)
     return session.result(future, [worker.address], 2 * PATIENCE)
 
 
 def _each(
-    session: Session, workers: list[Worker], function: Callable[..., Any], *arguments: Any
+    session: DistributedSession,
+    workers: list[Worker],
+    function: Callable[..., Any],
+    *arguments: Any,
 ) -> dict[str, Any]:
     return all_in_time(
         {
@@ -253,7 +258,7 @@ def _each(
 
 
 def _sampled(
-    session: Session, workers: list[Worker], function: Callable[[int], Any]
+    session: DistributedSession, workers: list[Worker], function: Callable[[int], Any]
 ) -> dict[str, Any]:
     return all_in_time(
         {each.address: partial(_ask, session, each, function, _sample(each)) for each in workers}

@@ -4,9 +4,8 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from gimv.scheduler.line import deadline
 from gimv.scheduler.origin import COPY_BYTES, Origin, array_bytes, array_sizes
-from gimv.scheduler.session import Session
+from gimv.scheduler.session import Session, deadline
 from gimv.tasks import visit
 from gimv.tasks.arrays import chunks
 

@@ -3,18 +3,16 @@
 One host builds, because its cores parse and sort edges faster than Dask could send them to another.
 """
 
+import sys
 from collections import deque
-from collections.abc import Callable, Generator, Iterable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from itertools import cycle
 from typing import Any, Self, TypeVar
 
 import dask
-from distributed import get_worker
 
-from gimv.scheduler.line import deadline
-from gimv.scheduler.session import Session, threads_for
-from gimv.tasks import dask_internals
+from gimv.scheduler.session import Session, deadline, threads_for
 from gimv.tasks.building.bench import Allowance, Sight, look, make_folder, run_here, run_step
 from gimv.tasks.cores import CPU_COUNT
 from gimv.tasks.device import Kind
@@ -38,6 +36,7 @@ class Crew:
         self.budget = session.options.host_memory if session else None
         self.keeper: str | None = None  # the worker that holds the folders, on another host
         self.kind: Kind = "cpu"
+        self.gpu_bytes = 0  # free on each, if it is of GPUs
         self._workers: list[Introduction] = []
         self._spare: list[Introduction] = []  # for when no GPU is left
         self._held: dict[str, Any] = {}  # by name: a folder, or the future that keeps one
@@ -93,20 +92,26 @@ class Crew:
 
     def recruit(self, name: str, gpu_bytes: int) -> None:
         """Turn to the GPUs of the host that have ``gpu_bytes`` free, if there are any."""
-        near = {worker: sight for worker, sight in self._look(name, always) if sight.shares_folder}
+        seen = self._look(name, always, readers=False)
+        near = {worker: sight for worker, sight in seen if sight.shares_folder}
         self._employ(list(near))
         roomy = [
             w for w, sight in near.items() if w.kind == "gpu" and sight.free_bytes >= gpu_bytes
         ]
         if roomy:
             self.kind, self._workers = "gpu", roomy
+            self.gpu_bytes = min(near[worker].free_bytes for worker in roomy)
+
+    def keep_one(self) -> None:
+        """For a step that GPUs cannot share."""
+        del self._workers[1:]
 
     def do_without(self, error: WorkerError) -> None:
         """Go on with the other workers of the host. Raises ``error`` again if that cannot be."""
         assert self.session is not None
         is_full = isinstance(error, DeviceFullError)
         if not is_full:
-            self.session.roster.dismiss(error)
+            self.session.dismiss(error)
         if not (is_full and self.kind == "gpu"):
             self._spare = [each for each in self._spare if each.address != error.address]
             if error.address == self.keeper or (self.keeper and not self._spare):
@@ -133,7 +138,7 @@ class Crew:
             try:
                 for worker, call in zip(cycle(self._workers), calls, strict=False):
                     arguments = self._allowance(worker), step, *call
-                    future = session.submit(_task_name(step), worker.address, run_step, *arguments)
+                    future = session.submit(task_name(step), worker.address, run_step, *arguments)
                     waiting.append((future, worker.address))
                     if len(waiting) >= QUEUED * self.size:
                         yield self._result(*waiting.popleft())
@@ -150,27 +155,19 @@ class Crew:
         session, addresses = self.session, [worker.address for worker in self._workers]
         if not session or not addresses:
             raise RunError("the cluster has no worker that gimv can use")
-        task = dask.delayed(run_step, name=_task_name(step))  # type: ignore[attr-defined]
+        runner = run_here if session.in_process else run_step  # there, on Dask's own threads
+        task = dask.delayed(runner, name=task_name(step))  # type: ignore[attr-defined]
         with dask.annotate(workers=addresses):  # type: ignore[attr-defined]
             allowance = self._allowance(self._workers[0])
             delayed = [task(allowance, step, *call) for call in calls]
-        with session.lease():
-            with dask_internals.in_one_span():
-                futures = session.client.compute(delayed, optimize_graph=False)
-            try:
-                yield from (self._result(future, *addresses) for future in futures)
-            finally:
-                for future in futures:
-                    future.release()
+        with session.lease(), _as_run_errors():
+            yield from session.compute(delayed, [*addresses, *filter(None, [self.keeper])])
 
     def _result(self, future: Any, *addresses: str) -> Any:
         assert self.session is not None
         try:
-            return self.session.result(future, [*addresses, *filter(None, [self.keeper])])
-        except GimvError:
-            raise
-        except Exception as error:
-            raise RunError(f"a worker failed: {type(error).__name__}: {error}") from error
+            with _as_run_errors():
+                return self.session.result(future, [*addresses, *filter(None, [self.keeper])])
         finally:
             future.release()
 
@@ -186,14 +183,16 @@ class Crew:
         threads = threads_for(worker, self._workers)
         return Allowance(self.kind, threads, share, self.session.options.gpu_memory)
 
-    def _look(self, name: str, can_read: Callable[[], bool]) -> list[tuple[Introduction, Sight]]:
+    def _look(
+        self, name: str, can_read: Callable[[], bool], *, readers: bool = True
+    ) -> list[tuple[Introduction, Sight]]:
         if not (session := self.session) or _in_a_task():  # its worker could not answer
             return []
         arguments, seen = (name, can_read, session.options.gpu_memory), []
         with session.lease():
             asked = {
                 worker: session.submit("gimv-meet", worker.address, look, *arguments)
-                for worker in session.workers(wait=True)
+                for worker in (session.readers() if readers else session.workers(wait=True))
             }
             for worker, future in asked.items():
                 with suppress(WorkerError):
@@ -201,12 +200,22 @@ class Crew:
         return seen
 
 
+@contextmanager
+def _as_run_errors() -> Iterator[None]:
+    try:
+        yield
+    except GimvError:
+        raise
+    except Exception as error:
+        raise RunError(f"a worker failed: {type(error).__name__}: {error}") from error
+
+
 def _in_a_task() -> bool:
     try:
-        return get_worker().get_current_task() is not None
-    except (ValueError, AttributeError):
+        return sys.modules["distributed"].get_worker().get_current_task() is not None
+    except (KeyError, ValueError, AttributeError):
         return False
 
 
-def _task_name(step: Callable[..., Any]) -> str:
+def task_name(step: Callable[..., Any]) -> str:
     return f"gimv-{step.__name__.replace('_', '-')}"

@@ -4,14 +4,12 @@ The scheduler and the first CPU worker live in this process: kernels release the
 has to start. Other workers are started by `subprocess`, so a script needs no ``__main__`` guard.
 """
 
-import ctypes
 import logging
 import os
 import subprocess
 import sys
 import tempfile
 import time
-from importlib.util import find_spec
 from pathlib import Path
 from typing import IO, Any
 
@@ -19,9 +17,10 @@ import dask
 from distributed import Client, Scheduler, SpecCluster, Worker
 
 from gimv.scheduler import tls
+from gimv.scheduler.gpus import count_gpus
 from gimv.tasks import dask_internals
 from gimv.tasks.device import Kind
-from gimv.tasks.errors import InputError, RunError
+from gimv.tasks.errors import RunError
 from gimv.tasks.folder import temporary_root
 
 ON_LOOPBACK: dict[str, Any] = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
@@ -31,26 +30,6 @@ START_SECONDS = 120
 # Sampling stacks would take the GIL from the threads that feed the kernels.
 CONFIG = {"distributed.worker.profile.enabled": False}
 SETTINGS = "GIMV_WORKER_SETTINGS"  # carries Dask settings made in Python to a worker's process
-
-
-def count_gpus() -> int:
-    """How many GPUs workers could use. Raises an error that says why, if none."""
-    try:
-        driver, count = ctypes.CDLL("libcuda.so.1"), ctypes.c_int()
-    except OSError:
-        raise InputError("no GPU can be used: there is no NVIDIA driver") from None
-    if driver.cuInit(0) or driver.cuDeviceGetCount(ctypes.byref(count)) or not count.value:
-        raise InputError("no GPU can be used: the NVIDIA driver finds none")
-    if not (find_spec("cupy") and find_spec("dask_cuda")):
-        raise InputError("no GPU can be used: install gimv with its cu12 or cu13 extra")
-    return count.value
-
-
-def has_gpu() -> bool:
-    try:
-        return bool(count_gpus())
-    except InputError:
-        return False
 
 
 def _temporary_folder() -> str:
@@ -107,6 +86,9 @@ class Embedded:
         self._processes.append((process, log))
         self._expected += workers
         self.has_gpus |= kind == "gpu"
+
+    def add_gpus(self, name: str = "gpu") -> None:
+        self.add("gpu", name, count_gpus(needs=("cupy", "dask_cuda")))
 
     def wait(self) -> None:
         deadline = time.monotonic() + START_SECONDS

@@ -5,21 +5,15 @@ from concurrent.futures import Future as Pending
 from concurrent.futures import wait
 from typing import Any, TypeVar
 
-import dask
-from dask.utils import parse_timedelta
 from distributed import Client
 
+from gimv.scheduler.session import deadline
 from gimv.tasks import dask_internals
 from gimv.tasks.errors import RunError
 
 T = TypeVar("T")
 POLL_SECONDS = 0.25
 CLOSED = "the connection to the Dask scheduler is closed"
-
-
-def deadline() -> float:
-    """The longest wait, in seconds, for a worker or a scheduler that should answer at once."""
-    return float(parse_timedelta(dask.config.get("gimv.deadline", "60s")))
 
 
 class Line:

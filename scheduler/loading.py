@@ -6,19 +6,25 @@ from dataclasses import dataclass
 from typing import Any
 
 from gimv.scheduler.crew import Crew, always
+from gimv.scheduler.gpu_loading import GpuLoader
+from gimv.scheduler.gpus import BUILDING_WORK
+from gimv.scheduler.local_session import LocalSession
 from gimv.scheduler.origin import Keeper, Origin
 from gimv.scheduler.session import Session
 from gimv.tasks.building import order, renumber, shards, sort
 from gimv.tasks.building.recipe import Recipe
 from gimv.tasks.building.transpose import transpose
+from gimv.tasks.device import pass_arcs
 from gimv.tasks.edges import Generated, Listed
 from gimv.tasks.errors import InputError, RunError, WorkerError
-from gimv.tasks.store import VECTOR_BYTES, Manifest, StoredGraph
+from gimv.tasks.store import Manifest, StoredGraph
 
 SMALL_EDGES = 1 << 18  # the client builds fewer in less time than the steps would spend in Dask
 MAX_ATTEMPTS = 5
-GPU_VERTEX_BYTES = 48  # degree counts, the order, and the sort that finds it
-GPU_EDGE_BYTES = 8  # with less, it would read the edges over 16 times
+GPU_VERTEX_BYTES = 25  # degree counts, and the sort that orders them
+GPU_EDGE_BYTES, GPU_PIECE_BYTES = 8, 128 << 20  # for each edge, or for a piece of them
+GPU_PASSES = 2  # over the edges: if it would take more, the GPU deals them into buckets
+Admit = Callable[[int, int], None]  # given the vertices, and how many are known to have an edge
 
 
 @dataclass(frozen=True)
@@ -29,55 +35,73 @@ class Input:
     scratch_bytes: int = 0  # for reading, at a generous guess
     can_read: Callable[[], bool] | None = always  # asked of workers; None if only the client can
     lazy: Sequence[Any] = ()  # a delayed argument for each of the first parts
+    open_ended: bool = False  # reading it may block
+    admit: Admit | None = None  # raises if the job that wants the graph cannot run
 
 
 def load(source: Input, session: Session | None, say: Callable[[str], None]) -> Origin:
-    """Workers are given only input that can be read twice, so any failure of theirs is survived."""
+    """A worker's failure is survived if the input can be read twice."""
     for _ in range(MAX_ATTEMPTS):
         try:
             return _load(source, session, say)
         except WorkerError as error:
             assert session is not None
-            session.roster.dismiss(error)
+            session.dismiss(error)
+            if source.can_read is None:
+                raise RunError(f"the graph could not be built: {error}") from None
             last = str(error)
     raise RunError(f"the graph could not be built: {last}")
 
 
 def _load(source: Input, session: Session | None, say: Callable[[str], None]) -> Origin:
     with Crew(session) as crew, ThreadPoolExecutor(1) as background:
-        if session and isinstance(source.parts, Generated):
-            session.grow_for(2 * source.edges)
-        delegated = bool(source.can_read and source.edges >= SMALL_EDGES) or bool(source.lazy)
-        work = crew.settle(source.scratch_bytes, source.can_read if delegated else None)
 
         def start_gpus(edges: int) -> None:
             """They take seconds, which reading can use."""
-            if session:
+            if isinstance(session, LocalSession):
+                session.grow_for(BUILDING_WORK * 2 * edges)
+            elif session:
                 background.submit(session.grow_for, 2 * edges)
 
+        def gpu_for(edges: int) -> GpuLoader | None:
+            if not isinstance(session, LocalSession) or session.options.gpu_memory:
+                return None
+            return GpuLoader(session, crew, edges) if edges >= SMALL_EDGES else None
+
+        start_gpus(source.edges)
+        delegated = bool(source.can_read and source.edges >= SMALL_EDGES) or bool(source.lazy)
+        work = crew.settle(source.scratch_bytes, source.can_read if delegated else None)
+        gpu = gpu_for(source.edges)
         if isinstance(source.parts, Generated):
             edges: Generated | Listed = source.parts
             recipe = source.conclude(iter(()))
         else:
-            start_gpus(source.edges)
-            found, recipe = _scan(crew, work, source, say)
-            count = sum(shard.edges for shard in found)
-            start_gpus(count)
-            say(f"Numbering the vertices of {count:,} edges")
+            found, recipe = _scan(crew, None if source.open_ended else gpu, work, source, say)
+            if (count := sum(shard.edges for shard in found)) > source.edges:
+                start_gpus(count)
+                gpu = gpu or gpu_for(count)
+            say("Numbering the vertices")
+            if gpu and (origin := gpu.build_scanned(work, found, recipe)):
+                return origin
             edges = crew.run(renumber.renumber, work, found, recipe)
             crew.run(renumber.discard, work, found)
-            background.shutdown()
+        background.shutdown()
         if not edges.vertices:
             raise InputError("the graph has no edges and no vertices")
-        if delegated or edges.count >= SMALL_EDGES:
-            crew.recruit(work, GPU_VERTEX_BYTES * edges.vertices + GPU_EDGE_BYTES * edges.count)
+        if source.admit:
+            source.admit(edges.vertices, 0)
 
         say(f"Sorting {edges.count:,} edges")
-        nbytes = sort.graph_bytes(order.Build("", edges, recipe)) + VECTOR_BYTES * edges.vertices
+        if gpu and (origin := gpu.build(edges, recipe)):
+            return origin
+        if delegated or edges.count >= SMALL_EDGES:
+            working = min(GPU_EDGE_BYTES * edges.count, GPU_PIECE_BYTES)
+            crew.recruit(work, GPU_VERTEX_BYTES * edges.vertices + working)
         while True:
+            nbytes = sort.folder_bytes(order.Build("", edges, recipe))
             build = order.Build(crew.folder(nbytes), edges, recipe)
             try:
-                manifest = _build(crew, build)
+                manifest = _build(crew, build, source.admit)
                 break
             except WorkerError as error:
                 crew.drop(build.graph)  # a stalled worker may yet write in it
@@ -89,7 +113,7 @@ def _load(source: Input, session: Session | None, say: Callable[[str], None]) ->
 
 
 def _scan(
-    crew: Crew, work: str, source: Input, say: Callable[[str], None]
+    crew: Crew, gpu: GpuLoader | None, work: str, source: Input, say: Callable[[str], None]
 ) -> tuple[list[shards.Shard], Recipe]:
     assert not isinstance(source.parts, Generated)
     found: list[shards.Shard] = []
@@ -100,7 +124,11 @@ def _scan(
             yield from crew.map_lazy(
                 shards.scan, [(*call, each) for call, each in zip(calls, source.lazy, strict=False)]
             )
-        yield from crew.map(shards.scan, calls[len(source.lazy) :])
+        if gpu:
+            for call in calls[len(source.lazy) :]:
+                yield gpu.scan(*call) or crew.run(shards.scan, *call)
+        else:
+            yield from crew.map(shards.scan, calls[len(source.lazy) :])
 
     results = scanned()
 
@@ -109,7 +137,7 @@ def _scan(
         for made, facts in results:
             found.extend(made)
             edges += sum(shard.edges for shard in made)
-            say(f"Reading: {edges:,} edges")
+            say(f"Reading: {edges + (gpu.edges if gpu else 0):,} edges")
             yield facts
 
     try:
@@ -118,12 +146,22 @@ def _scan(
         results.close()
 
 
-def _build(crew: Crew, build: order.Build) -> Manifest:
-    crew.run(order.order, build)
-    spill = crew.folder(sort.spill_bytes(build)) if crew.kind == "cpu" else None
+def _needs_buckets(crew: Crew, build: order.Build) -> bool:
+    at_once = pass_arcs(crew.gpu_bytes - 4 * build.edges.vertices, build.edges.weight_dtype)
+    return crew.kind == "cpu" or sort.listed_arcs(build) > GPU_PASSES * crew.size * at_once
+
+
+def _build(crew: Crew, build: order.Build, admit: Admit | None) -> Manifest:
+    connected = crew.run(order.order, build)
+    if admit:
+        admit(build.edges.vertices, connected)
+    spill = crew.folder(sort.spill_bytes(build)) if _needs_buckets(crew, build) else None
+    if spill and crew.kind == "gpu":
+        crew.keep_one()
+    is_one_cpu = crew.kind == "cpu" and crew.size == 1
     try:
         for name in build.sides:
-            if name == "out" and spill and crew.size == 1 and crew.run(transpose, build):
+            if name == "out" and is_one_cpu and crew.run(transpose, build):
                 break
             side, size = sort.Side(build, name, spill), crew.size
             shares = crew.run(sort.divide, side, size)

@@ -1,6 +1,8 @@
 """Where the whole of a graph can be had: on the client's host, or on the one that built it."""
 
+import threading
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, TypeVar
@@ -47,7 +49,7 @@ def _ping(graph: StoredGraph) -> None:
     pass
 
 
-@dataclass
+@dataclass(eq=False)
 class Origin:
     name: str  # of the graph's folder, on every host
     manifest: Manifest
@@ -58,6 +60,17 @@ class Origin:
 
     def allow_renewal(self, again: Callable[[Session | None], "Origin"]) -> None:
         self.renewal = Renewal(again, self._fingerprint())
+
+    def share(self) -> None:
+        """Let the other processes of this host find the graph."""
+        if self.local and self.local.on_device:
+            self.local.on_device.copy_to_host()
+
+    def release(self) -> None:
+        """Move the graph off the GPU that built it, unless the program is ending."""
+        if self.local and self.local.on_device and threading.main_thread().is_alive():
+            with suppress(RunError):  # whoever uses it next is told
+                self.local.on_device.clear()
 
     def serves(self, session: Session) -> bool:
         return bool(self.local or (self.keeper and self.keeper.session is session))

@@ -2,6 +2,7 @@
 
 import threading
 import time
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -14,9 +15,8 @@ from gimv.scheduler import costs, profiles
 from gimv.scheduler.balancer import Balancer
 from gimv.scheduler.copying import copy_to
 from gimv.scheduler.costs import Worker
-from gimv.scheduler.line import deadline
 from gimv.scheduler.origin import Origin
-from gimv.scheduler.session import Session, threads_for
+from gimv.scheduler.session import Session, deadline, threads_for
 from gimv.scheduler.workload import Workload
 from gimv.tasks import visit
 from gimv.tasks.arrays import HostArray
@@ -42,6 +42,7 @@ class Residence:
         self.lock = threading.Lock()  # for one epoch: planning it, running it and learning from it
         self.direct = True
         self.has_blocks: set[tuple[str, str]] = set()  # (address, layout)
+        self.row_iterations: Counter[str] = Counter()  # by the layout that would replace rows
         self._pool = Pool()
         self._anchors: dict[str, Any] = {}
         self._forgotten: list[Any] = []
@@ -81,6 +82,9 @@ class Residence:
             self._anchors.popitem()[1].release()
         self._rooms.clear()
         self._mapped.clear()
+
+    def has_tiles(self, spec: Spec) -> bool:
+        return any(layout == spec.layout for layout, _ in self._balancers)
 
     def balancer(self, spec: Spec) -> Balancer:
         manifest = self.manifest

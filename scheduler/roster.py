@@ -8,8 +8,9 @@ from collections.abc import Callable, Collection
 from contextlib import suppress
 from typing import Any
 
-from gimv.scheduler.line import POLL_SECONDS, Line, deadline
+from gimv.scheduler.line import POLL_SECONDS, Line
 from gimv.scheduler.options import Options
+from gimv.scheduler.session import deadline
 from gimv.scheduler.versions import check_scheduler
 from gimv.scheduler.watch import Watch
 from gimv.tasks import VERSION

@@ -8,14 +8,13 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-from gimv.scheduler import advice, budgets, epochs, placement
+from gimv.scheduler import advice, budgets, epochs, placement, tiling
 from gimv.scheduler.balancer import Balancer, Decision
 from gimv.scheduler.costs import Worker
 from gimv.scheduler.dashboard.narrator import Narrator
 from gimv.scheduler.ledger import Ledger
-from gimv.scheduler.line import deadline
 from gimv.scheduler.residence import Residence
-from gimv.scheduler.session import listeners
+from gimv.scheduler.session import deadline, listeners
 from gimv.scheduler.shares import make_shares
 from gimv.scheduler.snapshots import Checkpoint, Saved, Snapshots
 from gimv.tasks.arrays import HostArray
@@ -63,7 +62,7 @@ class Run:
         self._last_failure = ""
 
     def __enter__(self) -> "Run":
-        self._present = self._session.roster.muster(starting=True)
+        self._present = self._session.muster(starting=True)
         listeners[self._id] = lambda event: self._progress(event["iteration"], event["residual"])
         return self
 
@@ -79,6 +78,32 @@ class Run:
 
         A second call, with another spec, carries on from where the first ended.
         """
+        if isinstance(spec, SweepSpec) and (allowed := self._iterations_on_rows(spec, stopping)):
+            first = self.cursor.iteration
+            early = replace(stopping, limit=min(stopping.limit, first + allowed))
+            outcome, values = self._iterate(replace(spec, tiled=False), early)
+            self._residence.row_iterations[spec.layout] += self.cursor.iteration - first
+            if outcome != "limit" or stopping.outcome(self.cursor):
+                return outcome, values
+        return self._iterate(spec, stopping)
+
+    def _iterations_on_rows(self, spec: SweepSpec, stopping: Stopping) -> int:
+        """Before tiles repay themselves. 0 if the run is to start on them."""
+        residence = self._residence
+        if not self._present or residence.has_tiles(spec):
+            return 0
+        with residence.lock:
+            balancer = residence.balancer(replace(spec, tiled=False))
+            try:
+                workers = residence.workers(self._present, balancer)
+            except WorkerError:  # the first epoch meets it again, and recovers
+                return 0
+        left = tiling.iterations_on_rows(workers, balancer.workload, self._session.options)
+        left -= residence.row_iterations[spec.layout]
+        certain = 0 if stopping.tolerance else stopping.limit - self.cursor.iteration
+        return left if left > certain else 0
+
+    def _iterate(self, spec: Spec, stopping: Stopping) -> tuple[Outcome, HostArray]:
         self._owners = []
         failures, reached = 0, self.cursor.iteration
         while True:
@@ -96,7 +121,7 @@ class Run:
                     if (failures := failures + 1) > MAX_FRUITLESS_RECOVERIES:
                         raise RunError(f"the run cannot make progress: {error}") from None
                     self._recover(error, balancer)
-            self._present = self._session.roster.muster(starting=False)
+            self._present = self._session.muster(starting=False)
 
     def _epoch(self, spec: Spec, stopping: Stopping, balancer: Balancer) -> Outcome:
         residence, workload = self._residence, balancer.workload
@@ -240,7 +265,7 @@ class Run:
             self._snapshots.keep(None)
         else:
             warnings.warn(self._last_failure, stacklevel=1)
-            self._session.roster.dismiss(error)
+            self._session.dismiss(error)
             self._residence.forget(error.address)
         saved = self._snapshots.saved
         if saved and not balancer.workload.needs.by_range and saved.snapshot.dtype != PAUSED_DTYPE:

@@ -1,82 +1,63 @@
-"""One client's view of a Dask cluster: its workers, the lease, and waits that cannot hang."""
+"""One client's use of some workers: what a build or a run may ask of either Dask scheduler.
 
-import threading
-import uuid
-import warnings
+`local_session` implements it for workers in this process, and `distributed_session` for a cluster.
+"""
+
 import weakref
-from collections.abc import Callable, Collection
-from concurrent.futures import CancelledError
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection, Generator, Sequence
 from contextlib import AbstractContextManager
-from typing import Any
+from typing import Any, Protocol
 
-from distributed import Client, KilledWorker
+import dask
+from dask.utils import parse_timedelta
 
-from gimv.scheduler.dashboard.feed import Feed
-from gimv.scheduler.embedded import Embedded, count_gpus
-from gimv.scheduler.lease import Lease
-from gimv.scheduler.line import Line, deadline
+from gimv.scheduler.dashboard.events import Event
 from gimv.scheduler.options import Options
-from gimv.scheduler.roster import Roster
-from gimv.scheduler.watch import Start, Watch
-from gimv.tasks import dask_internals
 from gimv.tasks.arrays import HostArray
-from gimv.tasks.cores import CPU_COUNT
-from gimv.tasks.errors import InputError, RunError, WorkerError, WorkerLostError
-from gimv.tasks.plan import PROGRESS_TOPIC
+from gimv.tasks.errors import WorkerError
 from gimv.tasks.visit import Introduction
 
-PRIORITY = 10**6  # an epoch's tasks wait for each other, so they go before other Dask work
-# As text, because a task that a worker cannot unpickle ends that worker.
-INTRODUCE = "__import__('importlib').import_module('gimv.tasks.visit').introduce()"
 CORES_PER_GPU = 2  # one launches kernels, and one runs that worker's event loop
-# Starting a GPU worker takes about as long as one core takes to build and rank this many arcs.
-GPU_WORTHY_ARCS_PER_CORE = 1 << 24
 
 # By run. They share one topic, because the scheduler keeps each topic's events for ever.
 listeners: dict[str, Callable[[dict[str, Any]], None]] = {}
 
 
-class Session:
-    def __init__(
-        self,
-        client: Client,
-        options: Options,
-        embedded: Embedded | None = None,
-        *,
-        dashboard: bool = False,
-    ) -> None:
-        self.client = client
-        self.options = options
-        self.embedded = embedded
-        self.residents: weakref.WeakSet[Any] = weakref.WeakSet()  # each has a `release`
-        self._line = line = Line(client)
-        line.require_open()
-        self.feed = Feed(line, embedded=embedded is not None) if dashboard else None
-        self._lease = Lease(line)
-        self._watch = Watch(line)
-        self.roster = Roster(
-            line,
-            self._watch,
-            options,
-            lambda address: self.submit("gimv-meet", address, eval, INTRODUCE, {}),
-            self.result,
-        )
-        self._sought_gpus = False
-        self._growing = threading.Lock()
-        client.subscribe_topic(PROGRESS_TOPIC, _on_event)
+class EventSink(Protocol):
+    """Takes what the dashboard is to show."""
+
+    client_id: str
 
     @property
-    def closed(self) -> bool:
-        return self._line.closed
+    def wanted(self) -> bool: ...
 
+    def send(self, *events: Event) -> None: ...
+
+
+class Session(ABC):
+    """A future keeps what its task left on the worker, until it is released or dropped."""
+
+    in_process: bool
+    feed: EventSink | None
+
+    def __init__(self, options: Options) -> None:
+        self.options = options
+        self.residents: weakref.WeakSet[Any] = weakref.WeakSet()  # each has a `release`
+
+    @property
+    @abstractmethod
+    def address(self) -> str: ...
+
+    @property
+    @abstractmethod
+    def closed(self) -> bool: ...
+
+    @abstractmethod
     def submit(self, name: str, address: str, function: Callable[..., Any], *arguments: Any) -> Any:
-        self._line.require_open()
-        key = (name, uuid.uuid4().hex)
-        with dask_internals.in_one_span():
-            return self.client.submit(
-                function, *arguments, key=key, workers=[address], priority=PRIORITY
-            )
+        """The future of a task on that worker. Futures among the arguments become their results."""
 
+    @abstractmethod
     def result(
         self,
         future: Any,
@@ -89,89 +70,55 @@ class Session:
 
         What is ``urgent`` must begin within the deadline, however long it then takes.
         """
-        start = Start(self._line, future.key) if urgent else None
-        try:
-            # Not `future.result(timeout)`: a gather that is cancelled midway can fail the next one.
-            return self._await(
-                self.client.gather(future, asynchronous=True), needs, patience, start
-            )
-        except BaseException:
-            future.release()  # which ends the gather too
-            raise
 
+    @abstractmethod
+    def compute(self, delayed: Sequence[Any], needs: Sequence[str]) -> Generator[Any, None, None]:
+        """The results of Dask's delayed values, in order. They go in one task graph."""
+
+    @abstractmethod
     def send(self, data: HostArray, address: str) -> Any:
-        """A future of ``data`` on that worker."""
-        sending = self.client.scatter([data], workers=[address], hash=False, asynchronous=True)
-        try:
-            return self._await(sending, [address], 10 * deadline())[0]
-        except OSError as error:
-            raise WorkerLostError(address, f"cannot be reached: {error}") from None
+        """An argument that gives a task on that worker ``data``."""
 
-    def lease(self) -> AbstractContextManager[None]:
-        return self._lease.held()
+    @abstractmethod
+    def lease(self, *, brief: bool = False) -> AbstractContextManager[None]:
+        """Surrounds tasks that wait for each other. A ``brief`` one is a single short task."""
 
+    @abstractmethod
     def workers(self, *, wait: bool) -> list[Introduction]:
-        return self.roster.workers(wait=wait)
+        """Those that the options allow. Without ``wait``, a newcomer is left until it is ready."""
 
+    @abstractmethod
+    def readers(self) -> list[Introduction]:
+        """Those whose cores may read the input."""
+
+    @abstractmethod
+    def muster(self, *, starting: bool) -> list[Introduction]:
+        """The workers for a run's next epoch. It does not start without the kinds asked for."""
+
+    @abstractmethod
+    def dismiss(self, error: WorkerError) -> None:
+        """Do without that worker."""
+
+    @abstractmethod
     def grow_for(self, arcs: int) -> None:
-        """With ``devices="auto"``, start the GPU workers once a job is large enough."""
-        with self._growing:
-            embedded = self.embedded
-            if embedded is None or embedded.has_gpus or self._sought_gpus:
-                return
-            if self.options.devices != "auto" or not is_gpu_worthy(arcs):
-                return
-            self._sought_gpus = True
-            try:
-                embedded.add("gpu", "gpu", count_gpus())
-                embedded.wait()
-            except InputError:
-                pass
-            except RunError as error:
-                warnings.warn(f"carrying on without a GPU: {error}", stacklevel=1)
+        """With ``devices="auto"``, start on the GPUs if that much work repays it."""
 
-    def close(self) -> None:
-        if self.feed and not self.embedded:
-            self.feed.close()
-        self._line.closed = True
-        self._lease.close()
+    @abstractmethod
+    def close(self) -> None: ...
+
+    def release_graphs(self) -> None:
         for resident in list(self.residents):
             resident.release()
-        self.roster.close()
-        if self.embedded:
-            self.embedded.close()
-
-    def _await(
-        self, work: Any, needs: Collection[str], patience: float | None, start: Start | None = None
-    ) -> Any:
-        def check(waited: float) -> None:
-            if lost := self._watch.look(needs, self.roster.useless):
-                raise lost[0]
-            if start and not start.is_seen() and waited > deadline():
-                raise WorkerLostError(next(iter(needs)), "stayed busy with other tasks")
-            if patience and waited > patience:
-                raise WorkerLostError(next(iter(needs)), f"gave no answer for {patience:.0f} s")
-
-        try:
-            return self._line.wait(self._line.start(work), check)
-        except KilledWorker as error:
-            raise WorkerLostError(error.last_worker.address, "died") from None
-        except (InputError, WorkerError):
-            raise
-        except Exception as error:
-            check(0)  # a worker that has gone takes others' tasks down with it, in many ways
-            if isinstance(error, CancelledError):
-                raise RunError(f"the cluster cancelled the work: {error}") from None
-            raise
 
 
-def _on_event(event: tuple[float, dict[str, Any]]) -> None:
-    if listener := listeners.get(event[1]["run"]):
-        listener(event[1])
+def deadline() -> float:
+    """The longest wait, in seconds, for a worker or a scheduler that should answer at once."""
+    return float(parse_timedelta(dask.config.get("gimv.deadline", "60s")))
 
 
-def is_gpu_worthy(arcs: int) -> bool:
-    return bool(arcs >= GPU_WORTHY_ARCS_PER_CORE * CPU_COUNT)
+def tell_progress(event: dict[str, Any]) -> None:
+    if listener := listeners.get(event["run"]):
+        listener(event)
 
 
 def threads_for(worker: Introduction, workers: Collection[Introduction]) -> int:

@@ -12,7 +12,8 @@ from concurrent.futures import Future as Pending
 from dataclasses import dataclass
 from typing import Any
 
-from gimv.scheduler.line import POLL_SECONDS, Line, deadline
+from gimv.scheduler.line import POLL_SECONDS, Line
+from gimv.scheduler.session import deadline
 from gimv.tasks.errors import WorkerLostError
 
 LEAST_SECONDS = 2.0  # four heartbeats

@@ -17,7 +17,7 @@ from gimv.tasks.layout import (
     slice_lengths,
     slice_work,
 )
-from gimv.tasks.store import Csr, StoredGraph
+from gimv.tasks.store import Csr, Side, StoredGraph
 from gimv.tasks.strands import first_at_least, plan_slices
 from gimv.tasks.threads import Pool
 
@@ -92,7 +92,7 @@ def _arc_cap(graph: StoredGraph) -> int:
 
 def _hub_columns(graph: StoredGraph) -> int | None:
     """How many leading columns are hubs, or None if the degrees are too even for any to be."""
-    leaving = graph.outgoing.offsets[::SEGMENT]
+    leaving = graph.offsets("out")[::SEGMENT]
     hubs = SEGMENT * int(leaving.searchsorted(HUB_ARCS * graph.manifest.arcs))
     return hubs if 0 < hubs <= graph.manifest.connected // 4 else None
 
@@ -129,8 +129,16 @@ def sweep_blocks(graph: StoredGraph, pool: Pool) -> tuple[Block, ...]:
 
 
 def weighted_row_blocks(graph: StoredGraph, pool: Pool) -> tuple[Block, ...]:
-    """Blocks of whole rows of outgoing arcs, all of which are read. Each cell takes a weight."""
-    everything, offsets = Span(0, graph.manifest.connected), graph.outgoing.offsets
+    return _whole_rows(graph, "out")
+
+
+def swept_row_blocks(graph: StoredGraph, pool: Pool) -> tuple[Block, ...]:
+    return _whole_rows(graph, "in")
+
+
+def _whole_rows(graph: StoredGraph, side: Side) -> tuple[Block, ...]:
+    """Blocks of one side's rows, all of whose arcs are read. Each cell takes a weight."""
+    everything, offsets = Span(0, graph.manifest.connected), graph.offsets(side)
 
     def block(rows: Span) -> Block:
         arcs = int(offsets[rows.stop] - offsets[rows.start])
@@ -143,8 +151,8 @@ def weighted_row_blocks(graph: StoredGraph, pool: Pool) -> tuple[Block, ...]:
 def row_blocks(graph: StoredGraph, pool: Pool) -> tuple[Block, ...]:
     """Blocks of whole CSR rows, for algorithms that skip most arcs. Both directions count."""
     everything = Span(0, graph.manifest.connected)
-    entering, sides = graph.incoming.offsets, 1 + graph.manifest.directed
-    offsets = entering + graph.outgoing.offsets if graph.manifest.directed else entering
+    entering, sides = graph.offsets("in"), 1 + graph.manifest.directed
+    offsets = entering + graph.offsets("out") if graph.manifest.directed else entering
     return tuple(
         Block(
             rows,

@@ -18,8 +18,8 @@ def _find_loops(offsets: HostArray, columns: HostArray, loops: HostArray) -> Non
 def count_ends(graph: StoredGraph) -> tuple[HostArray, HostArray, HostArray]:
     """By rank: the arcs that enter, those that leave, and the loops."""
     entering, leaving, loops = np.zeros((3, graph.manifest.vertices), np.int64)
-    entering[: graph.manifest.connected] = np.diff(graph.incoming.offsets)
-    leaving[: graph.manifest.connected] = np.diff(graph.outgoing.offsets)
+    entering[: graph.manifest.connected] = np.diff(graph.offsets("in"))
+    leaving[: graph.manifest.connected] = np.diff(graph.offsets("out"))
     if graph.manifest.self_loops:
-        _find_loops(graph.outgoing.offsets, graph.outgoing.columns, loops)
+        _find_loops(graph.offsets("out"), graph.outgoing.columns, loops)
     return entering[graph.position], leaving[graph.position], loops[graph.position]

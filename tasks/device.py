@@ -5,8 +5,9 @@ Work on a device is ordered but may be asynchronous. Calls that take or return h
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
+from dataclasses import dataclass
 from enum import IntEnum
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple, Protocol
 
 from gimv.tasks.arrays import DeviceArray, DType, HostArray, Span
 from gimv.tasks.edges import Chunk, Duplicates, Generated
@@ -23,6 +24,11 @@ Kind = Literal["cpu", "gpu"]
 PIECE_BYTES = 8 << 20  # a GPU merges and reorders vectors this much at a time
 LINK_DEPTH = 4  # blocks on their way to a GPU: enough to keep copying through an update
 Chunks = Sequence[Callable[[], Chunk]]  # each call brings one chunk of edges onto the device
+
+
+def pass_arcs(memory: int, weight_dtype: str | None) -> int:
+    """How many a GPU sorts at once: it needs their keys, the sort's copies, and the result."""
+    return min(max(memory // (64 if weight_dtype else 28), 1), 1 << 30)
 
 
 def reordering_bytes(vertices: int, value_bytes: int) -> int:
@@ -46,12 +52,32 @@ class Vectors(NamedTuple):
     combined: DeviceArray  # what a sweep adds to
 
 
+@dataclass(frozen=True)
+class Batch:
+    """Iterations that a GPU is given together. It stops once sum ``gate`` is under ``floor``."""
+
+    MOST_ITERATIONS: ClassVar[int] = 256
+    iterations: int
+    gate: int = -1
+    floor: float = 1.0
+
+    def done(self, sums: list[tuple[float, ...]]) -> list[tuple[float, ...]]:
+        """Those of the iterations that were run."""
+        for count, each in enumerate(sums if self.gate >= 0 else (), 1):
+            if not each[self.gate] >= self.floor:
+                return sums[:count]
+        return sums
+
+
 Sweep = Callable[[DeviceArray, DeviceArray], None]  # (sent, combined)
 LooseSweep = Callable[[DeviceArray, DeviceArray, DeviceArray], None]  # (data, sent, combined)
 
 
 class SweepKernels(Protocol):
     """One program, compiled for one device."""
+
+    def bind_rows(self, rows: "Rows", hub_share: float) -> Sweep:
+        """A function that sweeps CSR rows. ``hub_share`` is that of `StoredGraph`."""
 
     def bind(self, blocks: Sequence[Packed]) -> Sweep:
         """A function that sweeps these resident blocks."""
@@ -69,11 +95,20 @@ class SweepKernels(Protocol):
         arrays: Sequence[DeviceArray],
         scalars: Sequence[float],
         step: Step,
-        meanwhile: Callable[[], None],
     ) -> tuple[float, ...]:
-        """Set ``values`` and ``sent`` in ``rows``, reset ``combined``, and return the sums.
+        """Set ``values`` and ``sent`` in ``rows``, reset ``combined``, and return the sums."""
 
-        ``meanwhile`` may give the device more work, to follow while the sums are on their way.
+    def iterate(
+        self,
+        vectors: Vectors,
+        arrays: Sequence[DeviceArray],
+        scalars: Sequence[float],
+        batch: Batch,
+        sweep: Callable[[], object],
+    ) -> list[tuple[float, ...]]:
+        """Sweep and update all rows in turn, and return each iteration's sums. Only on a GPU.
+
+        If the batch stops early, ``combined`` is left spoilt.
         """
 
 
@@ -127,7 +162,7 @@ class Buckets(NamedTuple):
 
     bounds: HostArray  # the first row of each bucket, and the end of the last
     filled: HostArray  # where each bucket's next arc goes
-    rows: HostArray  # from the first of the bucket, in 16 bits
+    rows: HostArray  # in 16 bits: no bucket crosses a multiple of 2^16 rows
     columns: HostArray
     weights: HostArray | None
 
@@ -141,7 +176,7 @@ class Sorting(NamedTuple):
     outgoing: bool  # it gives row u the column v
     duplicates: Duplicates
     weight_dtype: str | None
-    buckets: Buckets | None  # for a CPU. A GPU reads the edges again for each range of rows.
+    buckets: Buckets | None  # without them, a GPU reads the edges again for each range of rows
 
 
 class BuildKernels(Protocol):
@@ -149,8 +184,15 @@ class BuildKernels(Protocol):
 
     def generate(self, rule: Generated, edges: Span) -> Chunk: ...
 
-    def count(self, chunks: Chunks, vertices: int, memory: int) -> tuple[DeviceArray, DeviceArray]:
+    def count(
+        self, chunks: Chunks, edges: int, vertices: int, memory: int
+    ) -> tuple[DeviceArray, DeviceArray]:
         """How often each rank is a source, and how often a destination."""
+
+    def deal(
+        self, chunks: Chunks, chunk_edges: int, sorting: Sorting, memory: int
+    ) -> Iterator[None]:
+        """Put the arcs into their buckets, yielding now and then."""
 
     def sort(
         self, chunks: Chunks, rows: Span, sorting: Sorting, memory: int

@@ -1,9 +1,10 @@
 """What a graph is built from: edges that are listed, or a rule that generates them."""
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import ClassVar, Literal, NamedTuple
 
-from gimv.tasks.arrays import DeviceArray
+from gimv.tasks.arrays import DeviceArray, Span
 
 Duplicates = Literal["min", "max", "sum"]
 IdKind = Literal["range", "integer", "text"]  # a range needs no table
@@ -20,6 +21,24 @@ class Chunk(NamedTuple):
     src: DeviceArray
     dst: DeviceArray
     weights: DeviceArray | None = None
+
+
+class NumericRows(NamedTuple):
+    """Text that a GPU can parse if it is plain: which field is which, and what divides them."""
+
+    fields: int
+    src: int
+    dst: int
+    weight: int | None
+    marks: bytes  # two, which may be the same
+
+
+class TextIntake(ABC):
+    """An intake that can parse such text itself."""
+
+    @abstractmethod
+    def parse(self, descriptor: int, span: Span, rows: NumericRows) -> int | None:
+        """Take these whole lines of a file, and return how many. None if they are not all plain."""
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,6 @@ from collections.abc import Hashable
 from contextlib import ExitStack
 
 import numpy as np
-from distributed import get_worker
 
 from gimv.tasks.arrays import HostArray
 from gimv.tasks.buffers import Buffer
@@ -22,7 +21,7 @@ PREPARE_SECONDS_PER_ARC = 2e-7  # patience at the barrier: 30 times what one cor
 
 def receive_plan(plan: EpochPlan) -> tuple[EpochPlan, Hashable]:
     """The Dask task before a worker's epoch, and the anchor of what that epoch leaves behind."""
-    return plan, get_worker().get_current_task()
+    return plan, Node.here().worker.current_task()
 
 
 def merge_timings(*timings: Timing) -> tuple[Timing, ...]:

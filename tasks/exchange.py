@@ -13,7 +13,6 @@ from typing import Any
 
 import numpy as np
 
-from gimv.tasks import dask_internals
 from gimv.tasks.arrays import DeviceArray, Span, union
 from gimv.tasks.errors import DirectCopyError, WorkerLostError
 from gimv.tasks.job import Check
@@ -106,7 +105,7 @@ class Exchange:
             except OSError as error:
                 failed(error)
         else:
-            dask_internals.post(self._node.worker, address, envelope, arrays, failed)
+            self._node.worker.post(address, envelope, arrays, failed)
 
     def _is_near(self, peer: int) -> bool:
         return self._plan.shares[peer].host == self._plan.shares[self._me].host

@@ -19,9 +19,9 @@ from typing import Any
 
 import numpy as np
 import psutil
-from distributed.system import MEMORY_LIMIT
 
 from gimv.tasks.arrays import DType, HostArray, Span
+from gimv.tasks.cgroups import memory_limit
 from gimv.tasks.errors import RunError
 from gimv.tasks.tenancy import ANNEX, SHARED_MEMORY, TOKEN, Tenancy, clear_abandoned
 from gimv.tasks.threads import Pool
@@ -62,7 +62,7 @@ def _roots(*, on_disk: bool = False) -> list[Path]:
 
 
 def available_memory() -> int:
-    return int(min(psutil.virtual_memory().available, MEMORY_LIMIT))
+    return int(min(psutil.virtual_memory().available, memory_limit()))
 
 
 def _room(root: Path) -> int:

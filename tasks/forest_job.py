@@ -16,7 +16,7 @@ from gimv.tasks.arrays import DeviceArray, HostArray, Span
 from gimv.tasks.blocks import row_blocks
 from gimv.tasks.device import Device, Rows, reordering_bytes
 from gimv.tasks.edges import NO_VERTEX
-from gimv.tasks.job import Check, Needs, nothing
+from gimv.tasks.job import Check, Needs
 from gimv.tasks.layout import Block
 from gimv.tasks.plan import Homes
 from gimv.tasks.rows import RowShelf
@@ -65,7 +65,9 @@ class ForestJob:
         self._manifest = site.graph.manifest
         self.holding = shelf
         shelf.begin("components")
-        _warm_up(site.device)
+        if not shelf.notes.get("is warm"):
+            _warm_up(site.device)
+            shelf.notes["is warm"] = True
         self.sent = self.combined = site.device.empty((self._manifest.connected, 1), np.uint32)
         self._parents = self.sent.reshape(-1)
 
@@ -100,13 +102,10 @@ class ForestJob:
     def merge(self, rows: Span, partial: DeviceArray) -> None:
         self._kernels.merge(self._parents, partial.reshape(-1))
 
-    def update(
-        self, iteration: int, sums: tuple[float, ...], meanwhile: Callable[[], None] = nothing
-    ) -> tuple[float, ...]:
+    def update(self, iteration: int, sums: tuple[float, ...]) -> tuple[float, ...]:
         self._kernels.flatten(self._parents)
         if iteration + 1 == ITERATIONS:
             self._kernels.label(self._parents, self._rank, self.values.reshape(-1))
-        meanwhile()
         return ()
 
     def residual(self, sums: tuple[float, ...]) -> float:

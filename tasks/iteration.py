@@ -5,12 +5,13 @@ merges them, updates its range, and sends every worker the ranges that it reads,
 All add up the same sums in the same order, so all stop on the same iteration.
 """
 
+import math
 import time
-from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, cast
+from typing import cast
 
-from gimv.tasks.arrays import Span, clip
+from gimv.tasks.arrays import clip
+from gimv.tasks.device import Batch
 from gimv.tasks.epoch import Epoch
 from gimv.tasks.job import Iterated
 from gimv.tasks.pacing import Pacer
@@ -19,13 +20,13 @@ from gimv.tasks.sweep_job import SweepJob
 
 MOST_RESIDUALS = 256  # that an epoch reports
 TOLD_LAPS = 31  # the latest, whose median stands for them on the dashboard
+BATCH_SECONDS = 0.02  # the GPU then idles for well under 1% between batches
+FIRST_BATCH = 4
 Sums = tuple[float, ...]
-Swept = tuple[Any, Callable[[], tuple[float, float]], Any]  # `Lap.resident`, between two marks
 
 
 class IteratedEpoch(Epoch):
     _job: Iterated
-    _ahead: Swept | None = None
     _told = 0  # laps
 
     def run(self) -> Timing:
@@ -38,15 +39,16 @@ class IteratedEpoch(Epoch):
         cursor, outcome = self._meet(sums)
         ready_seconds = time.perf_counter() - started
         self._pacer = Pacer(plan.pace)
-        # A GPU that is alone starts each sweep before the host has decided that it is wanted.
-        homes, residuals = self._share.homes, []
+        homes = self._share.homes
         alone = not self._peers and self._device.kind == "gpu" and homes.resident == homes.blocks
-        self._runs_ahead = alone and isinstance(job, SweepJob)
+        advance = self._batch if alone and isinstance(job, SweepJob) else self._iterate
+        self._residuals: list[tuple[int, float]] = []
+        residuals = self._residuals
         while outcome is None:
-            cursor, outcome = self._iterate(cursor)
-            residuals.append((cursor.iteration, cursor.residual))
-        if self._ahead:
-            self._job.clear(Span(0, len(self._job.combined)))
+            self._check()
+            cursor, halt = advance(cursor)
+            self._report(cursor)
+            outcome = plan.stopping.outcome(cursor) or halt
         publishing = self._share.owns and (plan.publish or outcome in FINAL)
         snapshot = self._publish() if publishing else None
         return Timing(
@@ -90,8 +92,11 @@ class IteratedEpoch(Epoch):
 
     def _iterate(self, cursor: Cursor) -> tuple[Cursor, Outcome | None]:
         job, device, turn = self._job, self._device, cursor.iteration
-        self._check()
-        (sweep_start, resident, sweep_end), self._ahead = self._ahead or self._sweep(turn), None
+        sweep_start, resident, sweep_end = (
+            device.mark(),
+            job.sweep(turn, self._check),
+            device.mark(),
+        )
         if self._peers:
             device.seconds(sweep_start, sweep_end)  # so that copying is timed apart from it
 
@@ -108,15 +113,9 @@ class IteratedEpoch(Epoch):
         merging = update = 0.0
         if self._share.owns:
             turnaround, merging = self._merge(turn)
-            marks = [device.mark() if self._peers else sweep_end]
-
-            def meanwhile() -> None:
-                marks.append(device.mark())
-                if self._runs_ahead and turn + 1 < self._plan.stopping.limit:
-                    self._ahead = self._sweep(turn + 1, marks[-1])
-
-            sums = job.update(turn, cursor.sums, meanwhile)
-            update = device.seconds(*marks)
+            start = device.mark() if self._peers else sweep_end
+            sums = job.update(turn, cursor.sums)
+            update = device.seconds(start, device.mark())
             self._updated = time.perf_counter()
         halt = self._pacer.halt() if self._leads else None
         sums, halt, sharing = self._share_vector(turn, sums, halt, self._deadline)
@@ -127,17 +126,45 @@ class IteratedEpoch(Epoch):
         self._pacer.record(
             Lap(total, sweep, resident(), update, copying + sharing, merging, turnaround)
         )
-        cursor = cursor.advance(sums, job.residual(sums))
+        return self._advance(cursor, sums), halt
+
+    def _batch(self, cursor: Cursor) -> tuple[Cursor, Outcome | None]:
+        """A GPU that is alone runs many iterations for each time that the host waits for it."""
+        job, started = cast(SweepJob, self._job), time.perf_counter()
+        tolerance = self._plan.stopping.tolerance
+        done = job.iterate(self._batch_size(cursor), tolerance, cursor.sums, self._check)
+        seconds = (time.perf_counter() - started) / len(done)
+        lap = Lap(seconds, seconds)
+        for sums in done:
+            self._pacer.record(lap)
+            cursor = self._advance(cursor, sums)
+        return cursor, self._pacer.halt()
+
+    def _batch_size(self, cursor: Cursor) -> int:
+        """Sweeps past the tolerance are wasted, so it aims there by the residual's last fall."""
+        stopping, laps = self._plan.stopping, self._pacer.laps
+        size: float = FIRST_BATCH
+        if laps:
+            size = min(FIRST_BATCH * len(laps), BATCH_SECONDS / laps[-1].total)
+        if stopping.tolerance and len(laps) > 1:
+            (_, before), (_, now) = self._residuals[-2:]
+            if stopping.tolerance <= now < before < math.inf:
+                size = min(size, math.log(stopping.tolerance / now, now / before))
+        return max(
+            min(math.ceil(size), Batch.MOST_ITERATIONS, stopping.limit - cursor.iteration), 1
+        )
+
+    def _advance(self, cursor: Cursor, sums: Sums) -> Cursor:
+        cursor = cursor.advance(sums, self._job.residual(sums))
+        self._residuals.append((cursor.iteration, cursor.residual))
+        return cursor
+
+    def _report(self, cursor: Cursor) -> None:
         if self._trace.due:
             laps = self._pacer.laps[self._told :][-TOLD_LAPS:]
             self._told = len(self._pacer.laps)
             laps.sort(key=lambda lap: lap.total)
             self._tell(cursor.iteration, cursor.residual, laps[len(laps) // 2])
-        return cursor, self._plan.stopping.outcome(cursor) or halt
-
-    def _sweep(self, turn: int, start: Any = None) -> Swept:
-        start = start or self._device.mark()
-        return start, self._job.sweep(turn, self._check), self._device.mark()
 
     def _merge(self, turn: int) -> tuple[dict[int, float], float]:
         turnaround, busy = {}, 0.0

@@ -16,10 +16,6 @@ if TYPE_CHECKING:
 Check = Callable[[], None]  # raises if the epoch has been stopped
 
 
-def nothing() -> None:
-    pass
-
-
 @dataclass(frozen=True)
 class Needs:
     """What an algorithm asks of memory, and how it may be divided."""
@@ -80,13 +76,8 @@ class Iterated(Job, Protocol):
 
     def merge(self, rows: Span, partial: DeviceArray) -> None: ...
 
-    def update(
-        self, iteration: int, sums: tuple[float, ...], meanwhile: Callable[[], None] = nothing
-    ) -> tuple[float, ...]:
-        """Finish the iteration for the owned range, and return its sums.
-
-        ``meanwhile`` is called once the device has been given that work.
-        """
+    def update(self, iteration: int, sums: tuple[float, ...]) -> tuple[float, ...]:
+        """Finish the iteration for the owned range, and return its sums."""
 
     def residual(self, sums: tuple[float, ...]) -> float: ...
 

@@ -1,18 +1,16 @@
-"""gimv's state on one Dask worker.
+"""gimv's state on one worker.
 
 Everything here is held by Dask tasks, and freed when the scheduler forgets the last of them. So
 a client frees a graph or a run by dropping futures, and a client that dies frees all it had.
 """
 
 import threading
+import weakref
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from typing import Any, TypeVar, cast
+from typing import Any, Protocol, Self, TypeVar, cast
 
-from distributed import Worker, WorkerPlugin, get_worker
-
-from gimv.tasks import dask_internals
 from gimv.tasks.cpu.device import CpuDevice
 from gimv.tasks.device import Device
 from gimv.tasks.errors import (
@@ -27,7 +25,39 @@ from gimv.tasks.mailbox import Letter, Mailbox
 from gimv.tasks.site import Site
 
 T = TypeVar("T")
-_installing = threading.Lock()
+_this_thread = threading.local()
+
+
+class Worker(Protocol):
+    """What runs a node's tasks: a `LocalWorker` or a `DaskWorker`."""
+
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def address(self) -> str: ...
+
+    @property
+    def spill_folder(self) -> str: ...
+
+    @property
+    def memory_limit(self) -> int | None: ...
+
+    @property
+    def log_event(self) -> Callable[[str, Any], None]: ...
+
+    def current_task(self) -> Hashable: ...
+
+    def is_cancelled(self, key: Hashable) -> bool: ...
+
+    def post(
+        self,
+        address: str,
+        envelope: dict[str, Any],
+        arrays: list[Any],
+        failed: Callable[[Exception], None],
+    ) -> None:
+        """Have a peer's node `deliver` this, without waiting."""
 
 
 @dataclass
@@ -37,13 +67,14 @@ class _Held:
     keys: set[Hashable]
 
 
-class Node(WorkerPlugin):
-    def __init__(self, worker: Worker) -> None:
+class Node:
+    def __init__(self, worker: Worker, *, use_gpu: bool) -> None:
         self.worker = worker
         self.mailbox = Mailbox()
         self.gpu_problem: str | None = None
         self.closing = False  # then snapshots stay, for the other workers of its host
-        self.device: Device = self._open_device()
+        self.device: Device = self._open_gpu() if use_gpu else CpuDevice()
+        self.built: weakref.WeakSet[Holding] = weakref.WeakSet()  # graphs left on its device
         self._held: dict[Hashable, _Held] = {}
         self._stopped: dict[Hashable, threading.Event] = {}
         self._working: threading.Event | None = None  # that of the task that has the device
@@ -53,19 +84,22 @@ class Node(WorkerPlugin):
     @classmethod
     def here(cls) -> "Node":
         """The node of the worker that runs the calling task."""
-        worker = get_worker()
-        with _installing:
-            if dask_internals.installed(worker) is None:
-                node = cls(worker)
-                dask_internals.install(worker, node, node._deliver)
-            return cast(Node, dask_internals.installed(worker))
+        if node := getattr(_this_thread, "node", None):
+            return cast(Node, node)
+        from gimv.tasks.dask_worker import node_here
+
+        return node_here()
+
+    def for_this_thread(self) -> Self:
+        _this_thread.node = self
+        return self
 
     @contextmanager
     def task(self, gpu_memory: int | None = None) -> Iterator[Check]:
         """Surrounds a task's use of the device. The check raises once the task is cancelled."""
-        key, stopped = self.worker.get_current_task(), threading.Event()
+        key, stopped = self.worker.current_task(), threading.Event()
         address, self._stopped[key] = self.worker.address, stopped
-        if dask_internals.task_state(self.worker, key) == "cancelled" or self.closing:
+        if self.worker.is_cancelled(key) or self.closing:
             stopped.set()
 
         def check() -> None:
@@ -94,7 +128,7 @@ class Node(WorkerPlugin):
         An anchor is a task of this worker that no other worker depends on. A task whose result has
         been copied elsewhere is no anchor: Dask may drop the original and keep the copy.
         """
-        keys = {self.worker.get_current_task(), anchor} - {None}
+        keys = {self.worker.current_task(), anchor} - {None}
         with self._lock:
             if name in self._held:
                 self._held[name].keys |= keys
@@ -114,24 +148,31 @@ class Node(WorkerPlugin):
         """Of every graph, oldest first."""
         with self._lock:
             sites = [held.value for held in self._held.values() if isinstance(held.value, Site)]
-        return [holding for site in sites for holding in site.holdings.values()]
+        return [*self.built, *(holding for site in sites for holding in site.holdings.values())]
 
-    def transition(self, key: Hashable, start: str, finish: str, **kwargs: Any) -> None:
-        """``finish`` says "released" for a task that is cancelled but still running, so ask."""
-        state = dask_internals.task_state(self.worker, key)
-        if state == "cancelled" and (stopped := self._stopped.get(key)):
-            self._stop(stopped)
-        if not self._is_live(key):
+    def stop(self, key: Hashable) -> None:
+        """Make that task's check raise, if it is running."""
+        if stopped := self._stopped.get(key):
             with self._lock:
-                for held in self._held.values():
-                    if key in held.keys:
-                        held.keys = {other for other in held.keys - {key} if self._is_live(other)}
-                self._free([name for name, held in self._held.items() if not held.keys])
+                stopped.set()
+                if self._working is stopped:
+                    self.device.pool.interrupt()
 
-    def teardown(self, worker: Worker) -> None:
+    def forget(self, key: Hashable, is_live: Callable[[Hashable], bool] = bool) -> None:
+        """Free what no other task that ``is_live`` keeps."""
+        with self._lock:
+            for held in self._held.values():
+                if key in held.keys:
+                    held.keys = set(filter(is_live, held.keys - {key}))
+            self._free([name for name, held in self._held.items() if not held.keys])
+
+    def deliver(self, epoch: str, label: str, body: dict[str, Any], arrays: Any) -> None:
+        self.mailbox.put(epoch, label, Letter({**body, "arrays": arrays}))
+
+    def close(self) -> None:
         self.closing = True
-        for stopped in list(self._stopped.values()):
-            self._stop(stopped)
+        for key in list(self._stopped):
+            self.stop(key)
         if self._one_task.acquire(timeout=2):  # else a kernel may still be using the memory
             try:
                 with self._lock:
@@ -139,29 +180,16 @@ class Node(WorkerPlugin):
             finally:
                 self._one_task.release()
 
-    def _stop(self, stopped: threading.Event) -> None:
-        with self._lock:
-            stopped.set()
-            if self._working is stopped:
-                self.device.pool.interrupt()
-
-    def _is_live(self, key: Hashable) -> bool:
-        return dask_internals.task_state(self.worker, key) not in ("released", "forgotten")
-
     def _free(self, names: list[Hashable]) -> None:
         with ExitStack() as last_first:
             for name in names:
                 last_first.callback(self._held.pop(name).close)
 
-    def _deliver(self, epoch: str, label: str, body: dict[str, Any], arrays: Any) -> None:
-        self.mailbox.put(epoch, label, Letter({**body, "arrays": arrays}))
+    def _open_gpu(self) -> Device:
+        try:
+            from gimv.tasks.cuda.device import CudaDevice
 
-    def _open_device(self) -> Device:
-        if dask_internals.is_cuda_worker(self.worker):
-            try:
-                from gimv.tasks.cuda.device import CudaDevice
-
-                return CudaDevice()
-            except (ImportError, RuntimeError) as error:
-                self.gpu_problem = f"{type(error).__name__}: {error}"
-        return CpuDevice()
+            return CudaDevice()
+        except (ImportError, RuntimeError) as error:
+            self.gpu_problem = f"{type(error).__name__}: {error}"
+            return CpuDevice()

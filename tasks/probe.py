@@ -47,7 +47,7 @@ def look_around(folder: str) -> Setup:
         keep_folder(folder, 0, False)
     except RunError as error:
         problem = str(error)
-    spill = node.worker.local_directory
+    spill = node.worker.spill_folder
     return Setup(
         kind=node.device.kind,
         model=node.device.model,

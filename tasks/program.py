@@ -75,6 +75,7 @@ class SweepProgram:
     element) and ``parameters``. Each of ``sums`` is a function ``(old, new, v)`` that is totalled
     over the vertices in float64; in ``assign``, ``v`` also has the previous iteration's totals.
     ``residual`` turns the totals into the number that is compared with the tolerance.
+    Naming a sum that it is never under, as ``residual_floor``, lets a GPU run on without asking.
 
     A value is a number, or a NumPy vector of them when ``width`` is more than 1.
     """
@@ -90,6 +91,7 @@ class SweepProgram:
     assign: Function
     sums: Mapping[str, Function]
     residual: Callable[[Any], float]
+    residual_floor: str | None = None
     arrays: Mapping[str, GraphArray | SparseArray] = field(default_factory=dict)
     parameters: Mapping[str, float] = field(default_factory=dict)
 

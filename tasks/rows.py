@@ -1,8 +1,9 @@
 """One worker's CSR rows. Those that are not resident come to the device only when they are read."""
 
-from collections.abc import Iterator, Sequence
+import weakref
+from collections.abc import Hashable, Iterator, Sequence
 from functools import partial
-from typing import Any, Literal
+from typing import Any, Self
 
 import numpy as np
 
@@ -15,9 +16,8 @@ from gimv.tasks.layout import Block
 from gimv.tasks.memory import Allocation, pinned
 from gimv.tasks.plan import Homes
 from gimv.tasks.site import Site
-from gimv.tasks.store import MAX_VERTICES, Csr
+from gimv.tasks.store import MAX_VERTICES, Csr, Side
 
-Side = Literal["in", "out"]
 EVERY_ARC = Span(0, MAX_VERTICES)
 ROW_CELLS = 3  # a packed row's vertex and offset take as much room as this many columns
 GATHERED_CELLS = 1 << 17  # for each call of a thread
@@ -38,6 +38,7 @@ def _nbytes(rows: Rows) -> int:
 
 class RowShelf:
     def __init__(self, site: Site, blocks: tuple[Block, ...], weighted: bool) -> None:
+        self._site = weakref.proxy(site)  # which holds this
         self._device = site.device
         self._graph = site.graph
         self._blocks = blocks
@@ -47,20 +48,23 @@ class RowShelf:
         self.notes: dict[str, Any] = {}  # what runs have measured
         self._homes = Homes()
         self._resident: dict[Side, Rows] = {}
-        self._arrays: dict[str, DeviceArray] = {}  # by vertex: the rank, degrees and the like
+        self.arrays: dict[Hashable, DeviceArray] = {}  # by vertex: the rank, degrees and the like
         self._user, self._scratch = "", dict[str, DeviceArray]()
         self._staging: Allocation | None = None
 
     @classmethod
     def at(
         cls, site: Site, layout: str, blocks: tuple[Block, ...], *, weighted: bool = False
-    ) -> "RowShelf":
+    ) -> Self:
         return site.holding(layout, partial(cls, site, blocks, weighted))
 
     @property
     def device_bytes(self) -> int:
-        held = sum(map(_nbytes, self._resident.values()))
-        held += sum(array.nbytes for array in self._arrays.values())
+        """Without what the builder left, for as long as that is counted as the graph's."""
+        sides = self._resident.items()
+        held = sum(_nbytes(rows) for side, rows in sides if rows.columns is not self._built(side))
+        built = self._site.built("rank")
+        held += sum(array.nbytes for array in self.arrays.values() if array is not built)
         return held if self._device.kind == "gpu" else 0
 
     @property
@@ -79,43 +83,40 @@ class RowShelf:
 
     @property
     def rank(self) -> DeviceArray:
-        if "rank" not in self._arrays:
-            self._arrays["rank"] = self._device.upload(self._graph.rank)
-        return self._arrays["rank"]
+        if "rank" not in self.arrays:
+            built = self._site.built("rank")
+            self.arrays["rank"] = self._device.upload(self._graph.rank) if built is None else built
+        return self.arrays["rank"]
 
     def degrees(self, side: Side) -> DeviceArray:
         """Of every vertex, as uint32."""
-        if (side := self._side(side)) not in self._arrays:
-            degrees, offsets = np.zeros(len(self._graph.rank), np.uint32), self.csr(side).offsets
-            np.subtract(
-                offsets[1:], offsets[:-1], out=degrees[: len(offsets) - 1], casting="unsafe"
-            )
-            self._arrays[side] = self._device.upload(degrees)
-        return self._arrays[side]
+        if (side := self._side(side)) not in self.arrays:
+            self.arrays[side] = self._site.degrees(side, np.uint32)
+        return self.arrays[side]
 
     def out_weights(self) -> DeviceArray:
         """Of every vertex, as float64."""
-        if "weights" not in self._arrays:
+        if "weights" not in self.arrays:
             totals = np.zeros(len(self._graph.rank))
             totals[: self._graph.manifest.connected] = self._graph.out_weight(
                 weighted=self._weighted
             )
-            self._arrays["weights"] = self._device.upload(totals)
-        return self._arrays["weights"]
+            self.arrays["weights"] = self._device.upload(totals)
+        return self.arrays["weights"]
 
     def firsts(self, side: Side) -> DeviceArray:
         """Each vertex's neighbour of highest degree, or itself. Most pulls read nothing else."""
-        if (name := f"{self._side(side)}-firsts") not in self._arrays:
-            firsts = np.arange(len(self._graph.rank), dtype=np.uint32)
-            offsets, columns, _ = self.csr(side)
+        if (name := f"{self._side(side)}-firsts") not in self.arrays:
+            self.arrays[name] = self._find_firsts(side)
+        return self.arrays[name]
 
-            def fill(rows: Span) -> None:
-                filled = rows.start + np.flatnonzero(np.diff(offsets[rows.start : rows.stop + 1]))
-                firsts[filled] = columns[offsets[filled]]
+    def offsets(self, side: Side) -> HostArray:
+        return self._graph.offsets(side)
 
-            self._device.pool.over(fill, Span(0, len(offsets) - 1), GATHERED_CELLS)
-            self._arrays[name] = self._device.upload(firsts)
-        return self._arrays[name]
+    def nearest_weights(self, side: Side) -> DeviceArray:
+        """All of them, on the device if it built them, and else on the host."""
+        built = self._built(side, "weights")
+        return self.csr(side).weights if built is None else built
 
     def csr(self, side: Side) -> Csr:
         """On the host, and whole."""
@@ -126,7 +127,7 @@ class RowShelf:
         """An algorithm starts. The plan leaves no room for what another had."""
         if user != self._user:
             self._user, self._scratch = user, {}
-            self._arrays = {name: array for name, array in self._arrays.items() if name == "rank"}
+            self.arrays = {name: array for name, array in self.arrays.items() if name == "rank"}
         self.moved_bytes = 0
 
     def scratch(self, name: str, count: int, dtype: DType) -> DeviceArray:
@@ -224,13 +225,36 @@ class RowShelf:
             )
 
     def clear(self) -> None:
-        self._resident, self._arrays, self._scratch, self._homes = {}, {}, {}, Homes()
+        self._resident, self.arrays, self._scratch, self._homes = {}, {}, {}, Homes()
         if self._staging:
             self._staging[1]()
         self._staging = None
 
     def _side(self, side: Side) -> Side:
         return side if side in self.sides else "out"
+
+    def _built(self, side: Side, part: str = "columns") -> DeviceArray | None:
+        return self._site.built(f"{self._graph.stored_side(side)}-{part}")
+
+    def _find_firsts(self, side: Side) -> DeviceArray:
+        built = self._built(side, "offsets"), self._built(side)
+        on_host = any(each is None for each in built)
+        nearest: Any = self.csr(side) if on_host else built
+        offsets, columns, *_ = nearest
+        xp = np if on_host else self._device.xp
+        firsts = xp.arange(len(self._graph.rank), dtype=np.uint32)
+
+        def fill(rows: Span) -> None:
+            starts, stops = offsets[rows.slice], offsets[1:][rows.slice]
+            found = columns[xp.minimum(starts, len(columns) - 1)]
+            firsts[rows.slice] = xp.where(starts < stops, found, firsts[rows.slice])
+
+        rows = Span(0, len(offsets) - 1)
+        if on_host:
+            self._device.pool.over(fill, rows, GATHERED_CELLS)
+            return self._device.upload(firsts)
+        fill(rows)
+        return firsts
 
     def _span(self, blocks: range) -> Span | None:
         """A worker's blocks are consecutive, and so are their rows."""
@@ -242,6 +266,11 @@ class RowShelf:
         return rows
 
     def _upload(self, side: Side, rows: Span) -> Rows:
+        if rows.size == self._graph.manifest.connected:
+            parts = (self._built(side, part) for part in ("offsets", "columns", "weights"))
+            offsets, columns, weights = parts
+            if offsets is not None and columns is not None:
+                return Rows(rows, offsets, columns, weights if self._weighted else None)
         csr, upload = self.csr(side), self._device.upload
         offsets = csr.offsets[rows.start : rows.stop + 1]
         arcs = slice(offsets[0], offsets[-1])

@@ -69,7 +69,7 @@ class Shelf:
     def held(self) -> frozenset[int]:
         return frozenset([*self._resident.data, *self._streamed.data, *self._spilled])
 
-    def arrange(
+    def place(
         self, homes: Homes, kernels: SweepKernels, spare: tuple[int, int], check: Check
     ) -> None:
         """Make ``homes`` so, keeping other blocks in the ``spare`` device and host bytes."""

@@ -4,13 +4,15 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from typing import TypeVar, cast
 
-from gimv.tasks.arrays import DeviceArray, HostArray
+import numpy as np
+
+from gimv.tasks.arrays import DeviceArray, DType, HostArray
 from gimv.tasks.buffers import Buffers
 from gimv.tasks.device import Device
 from gimv.tasks.doorbell import Doorbell
 from gimv.tasks.job import Holding
 from gimv.tasks.layout import Block
-from gimv.tasks.store import StoredGraph
+from gimv.tasks.store import Side, StoredGraph
 
 H = TypeVar("H", bound=Holding)
 
@@ -45,10 +47,25 @@ class Site:
             self.holdings[layout] = make()
         return cast(H, self.holdings[layout])
 
+    def built(self, name: str) -> DeviceArray | None:
+        """That array of the graph, if this device built it and still has it."""
+        graph = self.graph.on_device
+        return graph.arrays.get(name) if graph and graph.device is self.device else None
+
+    def degrees(self, side: Side, dtype: DType) -> DeviceArray:
+        """Of every vertex, on the device."""
+        built = self.built(f"{self.graph.stored_side(side)}-offsets")
+        xp, offsets = (np, self.graph.offsets(side)) if built is None else (self.device.xp, built)
+        degrees = xp.zeros(self.graph.manifest.vertices, dtype)
+        xp.subtract(offsets[1:], offsets[:-1], out=degrees[: len(offsets) - 1], casting="unsafe")
+        return self.device.upload(degrees) if built is None else degrees
+
     def in_id_order(self, values: DeviceArray, target: HostArray, spare_bytes: int) -> None:
         """The table of positions stays on a GPU that has ``spare_bytes`` for it."""
         order = self.graph.position
-        if self.device.kind == "gpu" and spare_bytes >= order.nbytes:
+        if (built := self.built("position")) is not None:
+            order = built
+        elif self.device.kind == "gpu" and spare_bytes >= order.nbytes:
             positions = self.holding("positions", _Positions)
             if positions.array is None:
                 positions.array = self.device.upload(order)

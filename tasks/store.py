@@ -6,24 +6,33 @@ position, so the isolated vertices come last and need no rows.
 """
 
 import json
+import weakref
 from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass
-from typing import NamedTuple
+from functools import cached_property
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 import numpy as np
 
 from gimv.tasks import id_table
-from gimv.tasks.arrays import DType, HostArray, chunks
+from gimv.tasks.arrays import DeviceArray, DType, HostArray, chunks
 from gimv.tasks.edges import IdKind
 from gimv.tasks.errors import InputError
 from gimv.tasks.folder import Folder
+from gimv.tasks.layout import SEGMENT
 from gimv.tasks.mapped import FileLink
+
+if TYPE_CHECKING:
+    from gimv.tasks.device_graph import DeviceGraph
 
 MAX_VERTICES = 2**31 - 1
 MANIFEST = "manifest"
 LINK = "link"  # in place of the manifest, when the arrays are in a user's file
 VECTOR_BYTES = 16  # for each vertex: room in the folder for a run's snapshots and exchanges
 SCANNED_ARCS = 1 << 20
+Side = Literal["in", "out"]
+
+on_devices: "weakref.WeakValueDictionary[str, DeviceGraph]" = weakref.WeakValueDictionary()
 
 
 def check_vertex_count(count: int) -> None:
@@ -49,12 +58,16 @@ class Manifest:
         return self.arcs if self.directed else (self.arcs + self.self_loops) // 2
 
     @property
+    def sides(self) -> list[Side]:
+        """An undirected graph's one side serves as both."""
+        return ["in", "out"] if self.directed else ["in"]
+
+    @property
     def arrays(self) -> dict[str, str]:
         """The name and type of each array of the graph."""
         parts = {"offsets": "int64", "columns": "uint32"}
         parts |= {"weights": self.weight_dtype} if self.weight_dtype else {}
-        sides = ["in", "out"] if self.directed else ["in"]
-        csr = {f"{side}-{part}": dtype for side in sides for part, dtype in parts.items()}
+        csr = {f"{side}-{part}": dtype for side in self.sides for part, dtype in parts.items()}
         return {"rank": "uint32", "position": "uint32", **csr, **id_table.ARRAYS[self.id_kind]}
 
     def write(self, folder: Folder) -> None:
@@ -71,18 +84,21 @@ class Csr(NamedTuple):
 
 
 class StoredGraph:
-    """``folder`` is also where the processes of this host exchange vectors."""
+    """``folder`` is also where the processes of this host exchange vectors.
+
+    Asking for a side's arcs fetches them if they are still `on_device`; `offsets` never does.
+    """
 
     def __init__(
         self, folder: Folder, manifest: Manifest, sections: Mapping[str, HostArray] | None = None
     ) -> None:
         self.folder = folder
         self.manifest = manifest
-        self.open: Callable[[str, DType], HostArray] = (
-            folder.open if sections is None else lambda name, dtype: sections[name].view(dtype)
-        )
-        self.incoming = self._csr("in")
-        self.outgoing = self._csr("out") if manifest.directed else self.incoming
+        self.on_device = on_devices.get(folder.name)
+        self.open: Callable[[str, DType], HostArray] = (self.on_device or folder).open
+        if sections is not None:
+            self.open = lambda name, dtype: sections[name].view(dtype)
+        self._offsets = {side: self.open(f"{side}-offsets", np.int64) for side in manifest.sides}
         self.rank = self.open("rank", np.uint32)  # by position
         self.position = self.open("position", np.uint32)  # by rank
 
@@ -90,6 +106,8 @@ class StoredGraph:
     def find(cls, name: str) -> "StoredGraph | None":
         if (folder := Folder.find(name)) is None:
             return None
+        if built := on_devices.get(name):
+            return cls(folder, built.manifest)
         if (folder.path / MANIFEST).exists():
             return cls(folder, Manifest(**json.loads((folder.path / MANIFEST).read_text())))
         if (folder.path / LINK).exists():
@@ -98,16 +116,32 @@ class StoredGraph:
                 return cls(folder, Manifest(**manifest), sections)
         return None
 
+    @cached_property
+    def incoming(self) -> Csr:
+        return self._csr("in")
+
+    @cached_property
+    def outgoing(self) -> Csr:
+        return self._csr("out") if self.manifest.directed else self.incoming
+
+    @property
+    def hub_share(self) -> float:
+        """Of the arcs, those that leave the first segment of vertices."""
+        return int(self.offsets("out")[: SEGMENT + 1][-1]) / max(self.manifest.arcs, 1)
+
+    def stored_side(self, side: Side) -> Side:
+        return side if self.manifest.directed else "in"
+
+    def offsets(self, side: Side) -> HostArray:
+        return self._offsets[self.stored_side(side)]
+
     def weight_extremes(self) -> tuple[float, float, float]:
-        """The least weight, the least above 0, and the greatest. A NaN makes the two ends NaN."""
-        weights = self.outgoing.weights
-        if weights is None or not len(weights):
+        if not self.manifest.weight_dtype:
             return 1.0, 1.0, 1.0
-        parts = [weights[part.slice] for part in chunks(len(weights), SCANNED_ARCS)]
-        least, greatest = float(weights.min()), float(weights.max())
-        if least > 0:
-            return least, least, greatest
-        return least, min(float(part.min(where=part > 0, initial=1)) for part in parts), greatest
+        if self.on_device:
+            least, positive, greatest = self.on_device.on_host["weight-extremes"].tolist()
+            return least, positive, greatest
+        return weight_extremes(self.outgoing.weights, SCANNED_ARCS)
 
     def first_unusable_weight(self) -> tuple[HostArray, float]:
         """The ranks of an arc's ends, and its weight, which is negative, infinite or NaN."""
@@ -123,22 +157,36 @@ class StoredGraph:
 
     def out_weight(self, *, weighted: bool) -> HostArray:
         """By position, for the connected vertices: the total weight of the arcs that leave."""
+        if not (weighted and self.manifest.weight_dtype):
+            return np.diff(self.offsets("out"))
+        if self.on_device:
+            return self.on_device.on_host["out-totals"]
         offsets, _, weights = self.outgoing
-        degrees = np.diff(offsets)
-        if weights is None or not weighted:
-            return degrees
-        totals = np.zeros(len(degrees))
-        rows = np.flatnonzero(degrees)
+        assert weights is not None
+        totals = np.zeros(len(offsets) - 1)
+        rows = np.flatnonzero(np.diff(offsets))
         totals[rows] = np.add.reduceat(weights, offsets[rows], dtype=np.float64)
         return totals
 
-    def _csr(self, side: str) -> Csr:
+    def _csr(self, side: Side) -> Csr:
         dtype = self.manifest.weight_dtype
         return Csr(
-            self.open(f"{side}-offsets", np.int64),
+            self.offsets(side),
             self.open(f"{side}-columns", np.uint32),
             self.open(f"{side}-weights", dtype) if dtype else None,
         )
+
+
+def weight_extremes(weights: DeviceArray, piece: int) -> tuple[float, float, float]:
+    """The least weight, the least above 0, and the greatest. A NaN makes the two ends NaN."""
+    if not len(weights):
+        return 1.0, 1.0, 1.0
+    least, greatest = float(weights.min()), float(weights.max())
+    if least > 0:
+        return least, least, greatest
+    parts = (weights[part.slice] for part in chunks(len(weights), piece))
+    positive = (part[part > 0] for part in parts)
+    return least, min([1.0, *(float(part.min()) for part in positive if len(part))]), greatest
 
 
 def write_link(folder: Folder, manifest: Manifest, link: FileLink) -> None:

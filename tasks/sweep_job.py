@@ -9,15 +9,28 @@ from typing import Any
 import numpy as np
 
 from gimv.tasks.arrays import DeviceArray, HostArray, Span
-from gimv.tasks.blocks import sweep_blocks
-from gimv.tasks.device import Step, Vectors, reordering_bytes
-from gimv.tasks.job import Check, Needs, nothing
+from gimv.tasks.blocks import sweep_blocks, swept_row_blocks
+from gimv.tasks.device import Batch, Step, Vectors, reordering_bytes
+from gimv.tasks.job import Check, Needs
 from gimv.tasks.layout import Block
 from gimv.tasks.plan import Homes
 from gimv.tasks.program import GraphArray, SparseArray, SweepProgram, Traced
+from gimv.tasks.row_sweeps import SweptRows
 from gimv.tasks.shelf import Shelf
 from gimv.tasks.site import Site
-from gimv.tasks.store import Manifest
+from gimv.tasks.store import Manifest, StoredGraph
+from gimv.tasks.threads import Pool
+
+
+def least_sweep_needs(
+    manifest: Manifest, dtype: str = "float32", width: int = 1, arrays: int = 0
+) -> Needs:
+    """For the vectors. With the defaults, no program needs less."""
+    itemsize = np.dtype(dtype).itemsize
+    value_bytes, array_bytes = width * itemsize, manifest.vertices * arrays * itemsize
+    vectors = (manifest.vertices + 2 * manifest.connected) * value_bytes
+    passing = reordering_bytes(manifest.vertices, value_bytes)
+    return Needs(dtype, width, vectors + array_bytes + passing, array_bytes)
 
 
 @dataclass(frozen=True)
@@ -28,9 +41,10 @@ class SweepSpec:
     arrays: tuple[GraphArray | SparseArray, ...]
     sum_names: tuple[str, ...]
     to_residual: Callable[[Any], float]
+    gate: int = -1  # the number of `SweepProgram.residual_floor`
+    tiled: bool = True  # else it reads the graph's own rows
 
     iterates = True
-    cut = staticmethod(sweep_blocks)
 
     @classmethod
     def of(cls, program: SweepProgram) -> "SweepSpec":
@@ -41,6 +55,7 @@ class SweepSpec:
             tuple(program.arrays.values()),
             tuple(program.sums),
             program.residual,
+            list(program.sums).index(program.residual_floor) if program.residual_floor else -1,
         )
 
     def for_later_epochs(self) -> "SweepSpec":
@@ -55,24 +70,25 @@ class SweepSpec:
 
     @property
     def layout(self) -> str:
-        return f"sweep-{self.weight_dtype or 'unweighted'}"
+        return f"{'tiled' if self.tiled else 'row'}-sweep-{self.weight_dtype or 'unweighted'}"
+
+    @property
+    def cut(self) -> Callable[[StoredGraph, Pool], tuple[Block, ...]]:
+        return sweep_blocks if self.tiled else swept_row_blocks
 
     def needs(self, manifest: Manifest) -> Needs:
         traced = self.traced
-        itemsize = np.dtype(traced.dtype).itemsize
-        exchanged = manifest.connected * traced.value_bytes
-        per_vertex = traced.value_bytes + traced.arrays * itemsize
-        return Needs(
-            traced.dtype,
-            traced.width,
-            vector_bytes=manifest.vertices * per_vertex
-            + 2 * exchanged
-            + reordering_bytes(manifest.vertices, traced.value_bytes),
-            array_bytes=manifest.vertices * traced.arrays * itemsize,
-            weight_bytes=itemsize if traced.weighted else 0,
+        stored = traced.dtype if self.tiled else manifest.weight_dtype
+        return replace(
+            least_sweep_needs(manifest, traced.dtype, traced.width, traced.arrays),
+            weight_bytes=np.dtype(stored).itemsize if traced.weighted and stored else 0,
+            packed=self.tiled,
         )
 
     def open(self, site: Site, blocks: tuple[Block, ...]) -> "SweepJob":
+        if not self.tiled:
+            rows = SweptRows.at(site, self.layout, blocks, weighted=self.traced.weighted)
+            return SweepJob(self, site, rows)
         make = partial(
             Shelf, site.device, site.graph.incoming, blocks, self.weight_dtype, site.spill_folder
         )
@@ -80,8 +96,9 @@ class SweepSpec:
 
 
 class SweepJob:
-    def __init__(self, spec: SweepSpec, site: Site, shelf: Shelf) -> None:
+    def __init__(self, spec: SweepSpec, site: Site, shelf: Shelf | SweptRows) -> None:
         self._spec = spec
+        self._site = site
         self._graph = site.graph
         self._device = site.device
         self._kernels = site.device.compile(spec.traced)
@@ -96,7 +113,7 @@ class SweepJob:
         self.clear(Span(0, len(self.combined)))
 
     def arrange(self, homes: Homes, spare_device: int, spare_host: int, check: Check) -> None:
-        self.holding.arrange(homes, self._kernels, (spare_device, spare_host), check)
+        self.holding.place(homes, self._kernels, (spare_device, spare_host), check)
 
     def start(self, owned: Span, values: HostArray | None) -> tuple[float, ...]:
         self._owned = owned
@@ -118,21 +135,33 @@ class SweepJob:
     def merge(self, rows: Span, partial: DeviceArray) -> None:
         self._kernels.merge(self.combined[rows.slice], partial)
 
-    def update(
-        self, iteration: int, sums: tuple[float, ...], meanwhile: Callable[[], None] = nothing
-    ) -> tuple[float, ...]:
-        return self._update(sums, Step.ASSIGN, meanwhile)
+    def update(self, iteration: int, sums: tuple[float, ...]) -> tuple[float, ...]:
+        return self._update(sums, Step.ASSIGN)
+
+    def iterate(
+        self, count: int, tolerance: float | None, sums: tuple[float, ...], check: Check
+    ) -> list[tuple[float, ...]]:
+        """On a GPU that is alone: up to ``count`` iterations, and none past the tolerance."""
+        batch = Batch(count)
+        if tolerance:
+            gate = self._spec.gate
+            batch = Batch(count if gate >= 0 and sums[gate] >= tolerance else 1, gate, tolerance)
+        vectors = Vectors(self.values, self.sent, self.combined)
+        scalars = (*self._spec.parameters, *sums)
+        sweep = partial(self.holding.sweep, self.sent, self.combined, check)
+        done = self._kernels.iterate(vectors, self._arrays, scalars, batch, sweep)
+        if len(done) < batch.iterations:
+            self.clear(Span(0, len(self.combined)))
+        return done
 
     def residual(self, sums: tuple[float, ...]) -> float:
         named = dict(zip(self._spec.sum_names, sums, strict=True))
         return self._spec.to_residual(SimpleNamespace(**named))
 
-    def _update(
-        self, sums: tuple[float, ...], step: Step, meanwhile: Callable[[], None] = nothing
-    ) -> tuple[float, ...]:
+    def _update(self, sums: tuple[float, ...], step: Step) -> tuple[float, ...]:
         vectors = Vectors(self.values, self.sent, self.combined)
         scalars = (*self._spec.parameters, *sums)
-        return self._kernels.update(vectors, self._owned, self._arrays, scalars, step, meanwhile)
+        return self._kernels.update(vectors, self._owned, self._arrays, scalars, step)
 
     def _vector(self, length: int) -> DeviceArray:
         return self._device.empty((length, self._spec.traced.width), self._spec.traced.dtype)
@@ -141,15 +170,18 @@ class SweepJob:
         graph, traced = self._graph, self._spec.traced
         if isinstance(source, GraphArray) and (source, traced.dtype) in self.holding.arrays:
             return self.holding.arrays[source, traced.dtype]
-        array = np.zeros(graph.manifest.vertices, traced.dtype)
         if isinstance(source, SparseArray):
+            array = np.zeros(graph.manifest.vertices, traced.dtype)
             array[graph.position[source.ranks]] = source.values
             return self._device.upload(array)
+        return self.holding.arrays.setdefault((source, traced.dtype), self._derive(source))
+
+    def _derive(self, source: GraphArray) -> DeviceArray:
+        graph, traced, site = self._graph, self._spec.traced, self._site
         if source is GraphArray.RANK:
-            array[:] = graph.rank
-        elif source is GraphArray.IN_DEGREE:
-            array[: graph.manifest.connected] = np.diff(graph.incoming.offsets)
-        else:
-            weighted = traced.weighted and source is GraphArray.OUT_WEIGHT
-            array[: graph.manifest.connected] = graph.out_weight(weighted=weighted)
-        return self.holding.arrays.setdefault((source, traced.dtype), self._device.upload(array))
+            return self._device.upload(graph.rank.astype(traced.dtype))
+        if source is GraphArray.OUT_WEIGHT and traced.weighted:
+            array = np.zeros(graph.manifest.vertices, traced.dtype)
+            array[: graph.manifest.connected] = graph.out_weight(weighted=True)
+            return self._device.upload(array)
+        return site.degrees("in" if source is GraphArray.IN_DEGREE else "out", traced.dtype)

@@ -4,9 +4,8 @@ import time
 from collections.abc import Sequence
 from typing import Literal, TypedDict
 
-from distributed import Worker
-
 from gimv.tasks.layout import Block
+from gimv.tasks.node import Worker
 from gimv.tasks.plan import DASHBOARD_TOPIC, PROGRESS_TOPIC, EpochPlan, Homes, Lap
 
 PROGRESS_SECONDS = 0.25

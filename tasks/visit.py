@@ -10,7 +10,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from gimv.tasks import VERSION, dask_internals
+from gimv.tasks import VERSION
 from gimv.tasks.arrays import HostArray
 from gimv.tasks.cores import CPU_COUNT
 from gimv.tasks.device import Kind
@@ -55,7 +55,7 @@ def introduce() -> Introduction:
     worker, device = node.worker, node.device
     return Introduction(
         address=worker.address,
-        name=str(worker.name),
+        name=worker.name,
         kind=device.kind,
         model=device.model,
         machine=machine(),
@@ -70,7 +70,7 @@ def site_of(node: Node, name: str) -> Site:
     def open_site(cleanup: ExitStack) -> Site:
         if (graph := StoredGraph.find(name)) is None:
             raise FileNotFoundError(name)
-        site = Site(graph, node.device, node.worker.local_directory)
+        site = Site(graph, node.device, node.worker.spill_folder)
         cleanup.callback(lambda: site.close(keep_snapshots=node.closing))
         return site
 
@@ -100,7 +100,7 @@ def attach(name: str, shed_run: str | None = None) -> Room | None:
         on_host = sum(holding.host_bytes for holding in holdings)
         gpu = device.kind == "gpu"
         available = available_memory()
-        limit = dask_internals.memory_limit(node.worker)
+        limit = node.worker.memory_limit
         return Room(
             host=site.graph.folder.host,
             bell=site.doorbell.name,

@@ -12,7 +12,7 @@ from hypothesis import HealthCheck, settings
 from support import HAS_GPU, dask_worker, start_team
 
 import gimv
-from gimv.scheduler import balancer, run, snapshots
+from gimv.scheduler import balancer, run, snapshots, tiling
 from gimv.tasks.cpu.device import CpuDevice
 
 settings.register_profile(
@@ -21,6 +21,7 @@ settings.register_profile(
 settings.load_profile("gimv")
 
 # CPU workers, GPU workers, and the CPU's share. A fixed share makes every worker take blocks.
+# Those with at most one of each kind are on Dask's local scheduler, and the others distributed.
 TEAMS = {
     "cpu1": (1, 0, 1.0),
     "cpu2": (2, 0, 1.0),
@@ -63,6 +64,29 @@ def team(request):
 def cpu():
     with gimv.Cluster(devices="cpu", dashboard=False) as cluster:
         yield cluster
+
+
+@pytest.fixture(scope="module")
+def distributed_cpu():
+    with start_team(1, 0, distributed=True) as cluster:
+        yield cluster
+
+
+@pytest.fixture(scope="module", params=[False, True], ids=["local", "distributed"])
+def distributed(request):
+    return request.param
+
+
+@pytest.fixture(scope="module")
+def either_cpu(distributed):
+    """One CPU worker, under each of Dask's schedulers in turn."""
+    with start_team(1, 0, distributed=distributed) as cluster:
+        yield cluster
+
+
+@pytest.fixture
+def tiles_at_once(monkeypatch):
+    monkeypatch.setattr(tiling, "REPAYING_ITERATIONS", {"cpu": 0, "gpu": 0})
 
 
 @pytest.fixture(scope="session")

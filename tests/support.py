@@ -14,7 +14,7 @@ from scipy.sparse import csgraph
 
 import gimv
 from gimv.scheduler import epochs
-from gimv.scheduler.embedded import count_gpus, has_gpu
+from gimv.scheduler.gpus import has_gpu
 from gimv.tasks.plan import Homes
 from gimv.tasks.site import Site
 from gimv.tasks.store import StoredGraph
@@ -204,15 +204,29 @@ def until(condition, seconds=30):
 
 
 @contextmanager
-def start_team(cpus, gpus, cpu_share=None, **options):
-    """An embedded cluster. Several GPU workers share one card."""
+def start_team(cpus, gpus, cpu_share=None, *, distributed=False, **options):
+    """An embedded cluster, in this process if it can be. Several GPU workers share one card."""
     devices = "hybrid" if cpus and gpus else "gpu" if gpus else "cpu"
     options |= {"cpu_workers": cpus or None, "cpu_share": cpu_share, "dashboard": False}
     with gimv.Cluster(devices=devices, **options) as cluster:
-        for number in range(1, gpus):
-            cluster._session.embedded.add("gpu", f"gpu-{number}", count_gpus())
-        cluster._session.embedded.wait()
+        if distributed or gpus > 1:
+            embedded = cluster._distributed().embedded
+            for number in range(1, gpus):
+                embedded.add_gpus(f"gpu-{number}")
+            embedded.wait()
         yield cluster
+
+
+def beside(cluster, **options):
+    """A cluster with other options, on the same workers."""
+    if cluster._session.in_process:
+        return gimv.Cluster(**{"devices": cluster._session.options.devices, **options})
+    return gimv.Cluster(cluster.client, **options)
+
+
+def run_on_workers(cluster, function, *arguments):
+    in_process = cluster._session.in_process
+    return function(*arguments) if in_process else cluster.client.run(function, *arguments)
 
 
 @contextmanager

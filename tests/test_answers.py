@@ -118,6 +118,7 @@ def skewed(weighted):
 
 
 @pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.usefixtures("tiles_at_once")
 def test_every_kind_of_tile_on_every_worker(weighted, team):
     matrix, scores, labels = skewed(weighted)
     graph = gimv.read(matrix)
@@ -128,7 +129,7 @@ def test_every_kind_of_tile_on_every_worker(weighted, team):
     labelled = gimv.components(graph)
     np.testing.assert_array_equal(column(labelled), labels)
     for report in (result.report, labelled.report):
-        assert len(report.workers) == len(team.client.nthreads())
+        assert len(report.workers) == len(team._session.workers(wait=True))
         assert report.recoveries == 0
         for epoch in report.epochs:
             assert min(epoch.shares.values()) > 0

@@ -68,11 +68,11 @@ def test_bad_cluster_options(options):
 
 @pytest.mark.skipif(HAS_GPU, reason="there is a GPU")
 @pytest.mark.parametrize("devices", ["gpu", "hybrid"])
-def test_asking_for_a_missing_gpu(devices, cpu):
+def test_asking_for_a_missing_gpu(devices, distributed_cpu):
     with pytest.raises(gimv.InputError, match="no GPU can be used"):
         gimv.Cluster(devices=devices)
     with (
-        gimv.Cluster(cpu.client, devices=devices),
+        gimv.Cluster(distributed_cpu.client, devices=devices),
         pytest.raises(gimv.InputError, match="no GPU worker"),
     ):
         gimv.pagerank("grid:2")

@@ -8,7 +8,16 @@ import numpy as np
 import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
-from support import column, distance, random_matrix, scipy_labels, scipy_pagerank, start_team, until
+from support import (
+    beside,
+    column,
+    distance,
+    random_matrix,
+    scipy_labels,
+    scipy_pagerank,
+    start_team,
+    until,
+)
 
 import gimv
 from gimv._algorithms.pagerank import _program
@@ -27,8 +36,8 @@ def case(request):
 
 
 @pytest.fixture(scope="module")
-def both():
-    with start_team(1, 1) as cluster:
+def both(distributed):
+    with start_team(1, 1, distributed=distributed) as cluster:
         yield cluster
 
 
@@ -36,7 +45,7 @@ def least(graph, cluster, budget, algorithm=gimv.pagerank, **options):
     """A budget that is too small is refused with the bytes needed."""
     message = f"--{budget.replace('_', '-')} is 1,000"
     with (
-        gimv.Cluster(cluster.client, **{budget: 1000}, **options),
+        beside(cluster, **{budget: 1000}, **options),
         pytest.raises(gimv.InputError, match=message) as refusal,
     ):
         algorithm(graph)
@@ -53,8 +62,8 @@ def check(case):
 
 
 @pytest.mark.parametrize("extra", [0, 2_000_000])
-def test_a_cpu_reads_what_does_not_fit_from_disk(case, cpu, extra):
-    with gimv.Cluster(cpu.client, host_memory=least(case[0], cpu, "host_memory") + extra):
+def test_a_cpu_reads_what_does_not_fit_from_disk(case, either_cpu, extra):
+    with beside(either_cpu, host_memory=least(case[0], either_cpu, "host_memory") + extra):
         report = check(case)
     assert report.epochs[-1].disk_bytes > 0
     assert extra / 2 <= report.workers[0].block_bytes <= extra
@@ -67,13 +76,13 @@ def test_a_cpu_reads_what_does_not_fit_from_disk(case, cpu, extra):
 def test_a_gpu_streams_what_does_not_fit(case, both, extra, share):
     graph, _, labels = case
     budget = least(graph, both, "gpu_memory", devices="gpu") + extra
-    with gimv.Cluster(both.client, cpu_share=share, gpu_memory=budget):
+    with beside(both, cpu_share=share, gpu_memory=budget):
         report = check(case)
     assert report.epochs[-1].streamed_bytes > report.epochs[-1].disk_bytes == 0
     assert 0 < max(worker.gpu_bytes for worker in report.workers) <= budget
 
     budget = least(graph, both, "gpu_memory", gimv.components, devices="gpu") + extra
-    with gimv.Cluster(both.client, cpu_share=share, gpu_memory=budget):
+    with beside(both, cpu_share=share, gpu_memory=budget):
         labelled = gimv.components(graph)
     np.testing.assert_array_equal(column(labelled), labels)
     assert labelled.report.epochs[-1].streamed_bytes > labelled.report.recoveries == 0
@@ -83,16 +92,17 @@ def test_a_gpu_streams_what_does_not_fit(case, both, extra, share):
 def test_a_gpu_streams_from_memory_and_disk_at_once(case, both):
     on_gpu = least(case[0], both, "gpu_memory", devices="gpu") + 500_000
     on_host = least(case[0], both, "host_memory", devices="gpu") + 1_000_000
-    with gimv.Cluster(both.client, devices="gpu", gpu_memory=on_gpu, host_memory=on_host):
+    with beside(both, devices="gpu", gpu_memory=on_gpu, host_memory=on_host):
         epoch = check(case).epochs[-1]
     assert epoch.streamed_bytes > epoch.disk_bytes > 0
 
 
 @pytest.mark.gpu
+@pytest.mark.usefixtures("tiles_at_once")
 def test_graphs_take_turns_in_a_small_budget(both):
     graphs = [gimv.read("uniform:15:64", seed=seed, cluster=both) for seed in range(3)]
     expected = [column(gimv.pagerank(graph, iterations=3, cluster=both)) for graph in graphs]
-    with gimv.Cluster(both.client, devices="gpu", gpu_memory="14MB"):
+    with beside(both, devices="gpu", gpu_memory="14MB"):
         for graph, scores in 2 * list(zip(graphs, expected, strict=True)):
             result = gimv.pagerank(graph, iterations=3)
             assert distance(result, scores) < 1e-6
@@ -100,30 +110,36 @@ def test_graphs_take_turns_in_a_small_budget(both):
 
 
 @pytest.mark.gpu
-def test_running_out_of_gpu_memory_shrinks_the_resident_set(both):
-    def squeeze():
+@pytest.mark.usefixtures("tiles_at_once")
+def test_running_out_of_gpu_memory_shrinks_the_resident_set(both, distributed):
+    def squeeze(on):
         """The allocator now fails before the plan says so, as when a neighbour grows."""
-        from distributed import get_worker
+        from gimv.tasks.node import Node
 
-        device = get_worker().plugins["gimv"].device
-        if device.kind == "gpu":
-            usual = device.budget
-            device.budget = lambda _: usual(30_000_000)
+        device = Node.here().device
+        usual = type(device).budget
+        device.budget = lambda nbytes: usual(device, 30_000_000 if on else nbytes)
 
     graph = gimv.read("uniform:17:64", cluster=both)
-    with gimv.Cluster(both.client, devices="cpu"):
+    with beside(both, devices="cpu"):
         expected = column(gimv.pagerank(graph, iterations=5))
-    with start_team(0, 1) as cluster:
+    graph.release()
+    with start_team(0, 1, distributed=distributed) as cluster:
         gimv.components(graph)
-        cluster.client.submit(squeeze).result()
-        result = gimv.pagerank(graph, iterations=5)
+        session, [gpu] = cluster._session, cluster._session.workers(wait=True)
+        session.result(session.submit("squeeze", gpu.address, squeeze, True), [gpu.address])
+        try:
+            result = gimv.pagerank(graph, iterations=5)
+        finally:
+            session.result(session.submit("squeeze", gpu.address, squeeze, False), [gpu.address])
     assert distance(result, expected) < 1e-6
     assert result.report.recoveries >= 1
     assert result.report.epochs[-1].streamed_bytes > 0
     assert "ran out of memory" in result.report.explain()
 
 
-def test_a_cpu_that_runs_out_of_memory_goes_on_from_disk(case, cpu, monkeypatch):
+@pytest.mark.usefixtures("tiles_at_once")
+def test_a_cpu_that_runs_out_of_memory_goes_on_from_disk(case, either_cpu, monkeypatch):
     graph, scores, _ = case
     failures, empty = [MemoryError("no room")], CpuDevice.empty
 
@@ -134,7 +150,7 @@ def test_a_cpu_that_runs_out_of_memory_goes_on_from_disk(case, cpu, monkeypatch)
 
     graph.release()
     monkeypatch.setattr(CpuDevice, "empty", failing)
-    with gimv.Cluster(cpu.client):
+    with beside(either_cpu):
         result = gimv.pagerank(graph, iterations=8)
         until(
             lambda: (gc.collect(), not any(type(each) is SweepJob for each in gc.get_objects()))[1]
@@ -171,7 +187,7 @@ def test_a_shelf_is_right_after_any_moves(case, tmp_path, moves):
     shelf._resident = Tier(allocate)
     for cuts, spare in moves:
         start, middle, stop = sorted(cuts)
-        shelf.arrange(Homes(start, middle, middle, stop), kernels, (spare, spare), lambda: None)
+        shelf.place(Homes(start, middle, middle, stop), kernels, (spare, spare), lambda: None)
         sent = np.ones((stored.manifest.connected, 1), np.float32)
         shelf.sweep(sent, combined := np.zeros_like(sent), lambda: None)
         assert combined.sum(dtype=float) == sum(block.arcs for block in blocks[start:stop])

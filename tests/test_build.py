@@ -37,7 +37,8 @@ def built(parts, recipe, device, workers=1, memory=None):
         patch.setattr(loading, "SMALL_EDGES", 0)
         patch.setattr(radix, "is_numpy_slow", lambda: workers > 1)  # so that both sorts are tried
         patch.setattr(crew.Crew, "size", workers)
-        patch.setattr(crew.Crew, "recruit", lambda self, *_: setattr(self, "kind", device.kind))
+        recruited = {"kind": device.kind, "gpu_bytes": (memory or 2**40) // workers**2}
+        patch.setattr(crew.Crew, "recruit", lambda self, *_: vars(self).update(recruited))
         patch.setattr(crew.Crew, "_allowance", lambda self, _: bench.Allowance(self.kind, 2))
         if memory:  # many chunks, buckets and passes
             patch.setattr(bench, "LEAST_MEMORY", 1)

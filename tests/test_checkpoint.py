@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from support import until
+from support import beside, run_on_workers, until
 
 import gimv
 from gimv import _checkpoint
@@ -84,11 +84,11 @@ def assert_same(result, expected):
 
 @pytest.mark.extended
 @pytest.mark.parametrize("job", JOBS)
-def test_an_interrupted_run_resumes(cpu, tmp_path, request, job):
+def test_an_interrupted_run_resumes(either_cpu, tmp_path, request, job):
     graph = graph_for(job)
     expected = JOBS[job](graph)
     request.getfixturevalue("eager")
-    with gimv.Cluster(cpu.client, checkpoint=tmp_path):
+    with beside(either_cpu, checkpoint=tmp_path):
         interrupt(job, graph, tmp_path, "rwr.npz" if job == "rwr" else "*.npz")
         result = JOBS[job](graph_for(job))
     assert_same(result, expected)
@@ -99,9 +99,9 @@ def test_an_interrupted_run_resumes(cpu, tmp_path, request, job):
 
 @pytest.mark.extended
 @pytest.mark.parametrize("job", JOBS)
-def test_checkpoints_of_version_1_resume(cpu, tmp_path, job):
+def test_checkpoints_of_version_1_resume(either_cpu, tmp_path, job):
     expected = JOBS[job](graph := graph_for(job))
-    with gimv.Cluster(cpu.client, checkpoint=shutil.copytree(STORED / job, tmp_path / job)):
+    with beside(either_cpu, checkpoint=shutil.copytree(STORED / job, tmp_path / job)):
         result = JOBS[job](graph)
     assert_same(result, expected)
     assert result.report.resumed_from is not None
@@ -121,16 +121,18 @@ def test_checkpoints_of_version_1_resume(cpu, tmp_path, job):
 def test_pausing_changes_no_answer(team, request, job):
     expected = JOBS[job](graph := gimv.read(edges()))
     request.getfixturevalue("eager")
-    team.client.run(exec, "from gimv.tasks.traversal import triangles as t; t.LEAST_PART_ARCS = 1")
+    run_on_workers(
+        team, exec, "from gimv.tasks.traversal import triangles as t; t.LEAST_PART_ARCS = 1"
+    )
     result = JOBS[job](graph)
     assert_same(result, expected)
     assert len(result.report.epochs) > 1
 
 
 @pytest.mark.usefixtures("eager")
-def test_what_does_not_fit_is_refused_and_kept(cpu, tmp_path):
+def test_what_does_not_fit_is_refused_and_kept(either_cpu, tmp_path):
     graph, file = graph_for("pagerank"), tmp_path / "pagerank.npz"
-    with gimv.Cluster(cpu.client, checkpoint=tmp_path):
+    with beside(either_cpu, checkpoint=tmp_path):
         interrupt("pagerank", graph, tmp_path)
         saved = file.read_bytes()
         for other, options, message in [
@@ -157,17 +159,17 @@ def test_what_does_not_fit_is_refused_and_kept(cpu, tmp_path):
         with pytest.raises(gimv.InputError, match="needs a later gimv"):
             JOBS["pagerank"](graph)
     with pytest.raises(gimv.InputError, match="it is a file"):
-        gimv.Cluster(cpu.client, checkpoint=file)
+        beside(either_cpu, checkpoint=file)
 
 
-def test_a_damaged_graph_is_not_blamed_on_the_checkpoint(cpu, tmp_path, monkeypatch):
+def test_a_damaged_graph_is_not_blamed_on_the_checkpoint(either_cpu, tmp_path, monkeypatch):
     monkeypatch.setattr(stored, "AT_ONCE_BYTES", 0)
     graph_for("radius").save(path := tmp_path / "graph.gimv")
     data = bytearray(path.read_bytes())
     data[4096] ^= 1
     path.write_bytes(data)
     with (
-        gimv.Cluster(cpu.client, checkpoint=shutil.copytree(STORED / "radius", tmp_path / "kept")),
+        beside(either_cpu, checkpoint=shutil.copytree(STORED / "radius", tmp_path / "kept")),
         pytest.raises(gimv.InputError, match=r"^(?!the checkpoint).*does not match its checksum"),
     ):
         gimv.radius(path)
@@ -175,7 +177,7 @@ def test_a_damaged_graph_is_not_blamed_on_the_checkpoint(cpu, tmp_path, monkeypa
 
 @pytest.mark.extended
 @pytest.mark.usefixtures("eager")
-def test_parameters_in_another_order_are_another_program(cpu, tmp_path, monkeypatch):
+def test_parameters_in_another_order_are_another_program(either_cpu, tmp_path, monkeypatch):
     def job(graph, first="a", second="b"):
         return gimv.iterate(
             graph,
@@ -188,7 +190,7 @@ def test_parameters_in_another_order_are_another_program(cpu, tmp_path, monkeypa
         )
 
     monkeypatch.setitem(JOBS, "ordered", job)
-    with gimv.Cluster(cpu.client, checkpoint=tmp_path):
+    with beside(either_cpu, checkpoint=tmp_path):
         interrupt("ordered", "grid:3", tmp_path)
         with pytest.raises(gimv.InputError, match="another choice of parameters"):
             job("grid:3", "b", "a")

@@ -22,6 +22,7 @@ from support import (
     ring,
     scipy_labels,
     scipy_pagerank,
+    start_team,
     until,
 )
 
@@ -143,20 +144,24 @@ def test_a_worker_that_restarts_at_the_same_address(client):
 
 
 @pytest.mark.usefixtures("short_epochs")
-def test_releasing_a_graph_or_closing_a_cluster_during_a_run(cpu, monkeypatch):
+def test_releasing_a_graph_or_closing_a_cluster_during_a_run(either_cpu, monkeypatch):
     graph = gimv.read("grid:40")
     during_the_third_epoch(monkeypatch, graph.release)
-    assert len(gimv.pagerank(graph, iterations=6000, cluster=cpu).report.epochs) > 3
+    assert len(gimv.pagerank(graph, iterations=6000, cluster=either_cpu).report.epochs) > 3
 
-    with gimv.Cluster(cpu.client.scheduler.address) as other:
+    session = either_cpu._session
+    with gimv.Cluster(None if session.in_process else session.address, devices="cpu") as other:
         during_the_third_epoch(monkeypatch, other.close)
         with pytest.raises(gimv.RunError, match="closed"):
             gimv.pagerank(graph, iterations=10**8)
-    until(lambda: not cpu._session._line.ask("semaphore_value", name="gimv-epoch"))
+    assert len(gimv.components(graph, cluster=either_cpu).top()) == 1, "the lease is free"
 
 
-def test_an_interrupt_leaves_the_cluster_and_graph_usable():
-    with gimv.Cluster(devices="cpu", cpu_workers=2, cpu_share=1, dashboard=False):
+@pytest.mark.parametrize(
+    "workers", [(1, 0, 1), (2, 0, 1), pytest.param((1, 1, 0.5), marks=pytest.mark.gpu)]
+)
+def test_an_interrupt_leaves_the_cluster_and_graph_usable(workers):
+    with start_team(*workers):
         graph = gimv.read(MATRIX)
         gimv.pagerank(graph, iterations=1)
         previous = signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -203,7 +208,7 @@ def test_what_a_killed_process_leaves_is_cleared_by_the_next(python, tmp_path):
     assert not list(scratch.iterdir())
 
 
-def test_a_cancelled_task_is_told_to_stop(cpu, tmp_path):
+def test_a_cancelled_task_is_told_to_stop(distributed_cpu, tmp_path):
     """What `dask_internals` relies on: a running task's state, and the plugin's transitions."""
 
     def wait_for_the_flag():
@@ -213,7 +218,7 @@ def test_a_cancelled_task_is_told_to_stop(cpu, tmp_path):
                 until(check)
         (tmp_path / "stopped").touch()
 
-    future = cpu.client.submit(wait_for_the_flag)
+    future = distributed_cpu.client.submit(wait_for_the_flag)
     until((tmp_path / "started").exists)
     future.release()
     until((tmp_path / "stopped").exists)

@@ -128,10 +128,10 @@ def test_the_history_is_bounded_and_keeps_the_run_that_goes_on():
     assert (story.state, kept.runs["2999"].state) == ("abandoned", "done")
 
 
-def test_without_a_dashboard_nothing_is_logged(cpu):
+def test_without_a_dashboard_nothing_is_logged(distributed_cpu):
     gimv.pagerank("grid:4")
-    assert cpu.dashboard_link is None
-    assert not cpu.client.get_events(DASHBOARD_TOPIC)
+    assert distributed_cpu.dashboard_link is None
+    assert not distributed_cpu.client.get_events(DASHBOARD_TOPIC)
 
 
 @pytest.fixture

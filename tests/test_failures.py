@@ -38,8 +38,8 @@ def name_of(client, address):
 
 def are_empty(client):
     def held(dask_worker):
-        node = dask_worker.plugins.get("gimv")
-        return len(node._held) + len(node._stopped) if node else 0
+        plugin = dask_worker.plugins.get("gimv")
+        return len(plugin.node._held) + len(plugin.node._stopped) if plugin else 0
 
     return not any(client.run(held).values())
 
@@ -180,7 +180,7 @@ def test_a_scheduler_that_stalls_or_dies_is_an_error(tmp_path):
             Line(client).addresses()
 
 
-def test_cancelling_a_task_ends_a_kernel_that_is_running(cpu, tmp_path):
+def test_cancelling_a_task_ends_a_kernel_that_is_running(distributed_cpu, tmp_path):
     def spin():
         node, tickets = Node.here(), np.zeros(1, np.int64)
 
@@ -194,7 +194,7 @@ def test_cancelling_a_task_ends_a_kernel_that_is_running(cpu, tmp_path):
         assert Pool().spread(lambda: 1, 1) == node.device.pool.spread(lambda: 1, 1)
         (tmp_path / "stopped").touch()
 
-    future = cpu.client.submit(spin)
+    future = distributed_cpu.client.submit(spin)
     until((tmp_path / "started").exists)
     future.release()
     until((tmp_path / "stopped").exists)
@@ -210,6 +210,7 @@ def test_a_cuda_error_is_survived_and_the_worker_restarted(monkeypatch, devices,
         cupy.RawKernel('extern "C" __global__ void f() { __trap(); }', "f")((1,), (1,), ())
 
     with gimv.Cluster(devices=devices, cpu_share=cpu_share, dashboard=False) as cluster:
+        assert cluster.client
         [gpu] = [each.address for each in cluster._session.workers(wait=True) if each.kind == "gpu"]
         during_the_third_epoch(
             monkeypatch, lambda: cluster.client.run(break_the_gpu, workers=[gpu])

@@ -60,9 +60,10 @@ def run(spec, graph, device, folder, iterations):
     return values
 
 
+@pytest.mark.parametrize("tiled", [False, True])
 @pytest.mark.parametrize(("dtype", "weighted"), [("float32", False), ("float64", True)])
-def test_sums(graph, device, tmp_path, dtype, weighted):
-    spec = SweepSpec.of(_program(graph.vertices, 0.85, None, dtype, weighted))
+def test_sums(graph, device, tmp_path, dtype, weighted, tiled):
+    spec = replace(SweepSpec.of(_program(graph.vertices, 0.85, None, dtype, weighted)), tiled=tiled)
     matrix = as_matrix(graph)
     expected = scipy_pagerank(matrix if weighted else matrix != 0, 2)
     assert np.abs(run(spec, graph, device, tmp_path, 2)[:, 0] - expected).sum() < 2e-6
@@ -104,7 +105,8 @@ def test_a_cpu_keeps_no_array_for_a_graph_that_has_gone(graph, tmp_path):
     assert kept < 4096, device
 
 
-def test_maxima_of_vectors(graph, device, tmp_path):
+@pytest.mark.parametrize("tiled", [False, True])
+def test_maxima_of_vectors(graph, device, tmp_path, tiled):
     program = replace(
         _program(graph.vertices, 0.85, None, "float32", True),
         width=3,
@@ -118,7 +120,8 @@ def test_maxima_of_vectors(graph, device, tmp_path):
     np.maximum.at(
         expected, arcs.col, np.outer(arcs.data.astype(np.float32), np.float32([1, 2, -1]))
     )
-    np.testing.assert_array_equal(run(SweepSpec.of(program), graph, device, tmp_path, 1), expected)
+    spec = replace(SweepSpec.of(program), tiled=tiled)
+    np.testing.assert_array_equal(run(spec, graph, device, tmp_path, 1), expected)
 
 
 def test_union_find(graph, device, tmp_path):

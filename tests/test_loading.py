@@ -154,8 +154,8 @@ def test_a_full_disk_at_any_step_is_an_error_that_leaves_nothing(tmp_path):
 
 
 @pytest.mark.usefixtures("small_parts")
-def test_an_interrupt_while_asking_for_the_lease_gives_it_back(cpu, monkeypatch):
-    line = cpu._session._line
+def test_an_interrupt_while_asking_for_the_lease_gives_it_back(distributed_cpu, monkeypatch):
+    line = distributed_cpu._session._line
 
     def interrupted(granted, _):
         monkeypatch.undo()

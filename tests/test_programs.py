@@ -40,8 +40,13 @@ SOURCES = [
     sources.traversal_source(),
     sources.mining_source(),
     *map(sources.build_source, ["int64", "float32", "float64"]),
-    *(sources.program_source(program.trace(), 227 << 10) for program in PROGRAMS),
-    sources.program_source(PROGRAMS[0].trace(), 64 << 10),
+    sources.intake_source(),
+    *(
+        sources.program_source(file, program.trace(), 227 << 10)
+        for program in PROGRAMS
+        for file in sources.PROGRAM_FILES
+    ),
+    sources.program_source("sweep.cu", PROGRAMS[0].trace(), 64 << 10),
 ]
 
 

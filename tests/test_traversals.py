@@ -3,7 +3,6 @@
 import numpy as np
 import pandas as pd
 import pytest
-from distributed import get_task_stream
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from support import (
@@ -53,12 +52,13 @@ class TestEveryTeam:
         edges = [(0, 1), (1, 0), (2, 0), (3, 1), *((v, v) for v in range(5))]
         assert column(gimv.components(table(*edges), strong=True)).tolist() == [0, 0, 2, 3, 4]
 
-    def test_a_long_path_takes_a_handful_of_tasks(self, team):
+    def test_a_long_path_takes_a_handful_of_tasks(self, team, monkeypatch):
         graph = gimv.read(from_arcs(range(9999), range(1, 10_000), np.full(9999, 2)))
-        with get_task_stream(team.client) as stream:
-            found = gimv.bfs(graph, source=0)
+        tasks, submit = [], team._session.submit
+        monkeypatch.setattr(team._session, "submit", lambda *a: (tasks.append(a), submit(*a))[1])
+        found = gimv.bfs(graph, source=0)
         assert (rows(found)[-1], found.report.levels) == ((9999, 9999, 9998), 10_000)
-        assert len(stream.data) <= 4 * len(found.report.workers)
+        assert 0 < len(tasks) <= 4 * len(found.report.workers)
         assert rows(gimv.sssp(graph, source=0))[-1] == (9999, 19_998, 9998)
 
     def test_long_chains(self):

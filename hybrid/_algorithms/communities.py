@@ -27,7 +27,7 @@ def communities(graph: Any, *, iterations: int = 10, cluster: Cluster | None = N
     [4, 4, 4]
     """
     _checks.count("iterations", iterations, 0)
-    graph = as_graph(graph, cluster)
+    graph = as_graph(graph, cluster, CommunitySpec(iterations).needs)
     spec = CommunitySpec(int(iterations))
     ranks, report = _engine.run(graph, spec, Stopping(1), cluster, {"iterations": iterations})
     return Labels(

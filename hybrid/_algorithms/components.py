@@ -27,7 +27,7 @@ def components(graph: Any, *, strong: bool = False, cluster: Cluster | None = No
     >>> components(edges).to_pandas()["component"].tolist()
     [2, 2, 5, 5, 5]
     """
-    graph = as_graph(graph, cluster)
+    graph = as_graph(graph, cluster, ForestSpec().needs)
     spec: Spec = SccSpec() if strong and graph.directed else ForestSpec()
     ranks, report = _engine.run(graph, spec, Stopping(ITERATIONS), cluster)
     return Labels(graph._ids, "component", ranks[:, 0], replace(report, residual=None))

@@ -14,6 +14,7 @@ from gimv._read import as_graph
 from gimv._result import Columns, ConvergenceError, Result
 from gimv.tasks.errors import InputError
 from gimv.tasks.program import GraphArray, SweepProgram
+from gimv.tasks.sweep_job import least_sweep_needs
 from gimv.tasks.threads import Pool
 
 
@@ -37,7 +38,7 @@ def hits(
     [0.5, 0.5, 0.0]
     """
     _checks.stopping(tol, max_iter, None)
-    graph = as_graph(graph, cluster)
+    graph = as_graph(graph, cluster, least_sweep_needs)
     if weighted := graph.weighted and not unweighted:
         graph._require_nonnegative_weights("HITS")
         _, least, greatest = graph._weight_extremes

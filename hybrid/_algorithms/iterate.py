@@ -17,6 +17,7 @@ from gimv._vertex_arrays import OWN_ARRAYS, id_array, vertex_array
 from gimv.tasks.errors import InputError
 from gimv.tasks.expression import Symbol, cast, select
 from gimv.tasks.program import Function, GraphArray, Reduction, SparseArray, SweepProgram
+from gimv.tasks.sweep_job import least_sweep_needs
 
 DTYPES = ("float64", "float32", "int64", "int32", "uint64", "uint32")
 MAX_WIDTH = 32
@@ -102,7 +103,7 @@ def iterate(
     dtype = _check_types(dtype, width, combine_all, name)
     arrays, parameters, sums = arrays or {}, parameters or {}, sums or {}
     _check_names([*arrays, *parameters, *sums], parameters)
-    graph = as_graph(graph, cluster)
+    graph = as_graph(graph, cluster, least_sweep_needs)
     given = {
         key: vertex_array(graph, values, dtype, f"the array {key}")
         for key, values in arrays.items()
@@ -121,6 +122,7 @@ def iterate(
         assign=_with_v("assign", assign, 2),
         sums={**terms, _CHANGE: _with_v("change", change or partial(_difference, combine_all), 2)},
         residual=_total_change,
+        residual_floor=_CHANGE,
         arrays={**OWN_ARRAYS, **given, **starting},
         parameters={"vertices": graph.vertices, **parameters},
     )

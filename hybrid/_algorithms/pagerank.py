@@ -20,6 +20,7 @@ from gimv.tasks.arrays import HostArray
 from gimv.tasks.errors import InputError
 from gimv.tasks.plan import Stopping
 from gimv.tasks.program import GraphArray, SparseArray, SweepProgram
+from gimv.tasks.sweep_job import least_sweep_needs
 from gimv.tasks.traversal.push import PushSpec
 
 FLOAT32_TOL = 1e-6  # the least tolerance that float32's rounding usually lets a run reach
@@ -95,7 +96,7 @@ def pagerank(
     _checks.choice("method", method, ("pull", "push"))
     if method == "push" and (iterations is not None or alpha == 1):
         raise InputError("the push method needs an alpha under 1, and takes no fixed iterations")
-    graph = as_graph(graph, cluster)
+    graph = as_graph(graph, cluster, partial(least_sweep_needs, arrays=1))
     weighted = graph.weighted and not unweighted
     extreme = weighted and needs_float64(graph, "PageRank")
     if extreme and chosen == "float32":
@@ -163,6 +164,7 @@ def _program(
         # The second term is 0 in exact arithmetic. It is the mass that rounding adds or loses in
         # each iteration, and keeps a float32 run from settling on a biased answer.
         residual=lambda sums: max(sums.change, (1 - alpha) * abs(sums.total - 1)),
+        residual_floor="change",
     )
 
 

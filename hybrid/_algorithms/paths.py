@@ -59,7 +59,7 @@ def bfs(
         _checks.choice("balance", balance, get_args(Balance))
     if balance and method == "legacy":
         raise InputError("the legacy method has a thread for each vertex, and no balance to choose")
-    graph = as_graph(graph, cluster)
+    graph = as_graph(graph, cluster, BfsSpec(np.empty(0)).needs)
     limit = MAX_VERTICES if depth_limit is None else min(int(depth_limit), MAX_VERTICES)
     return _search(
         graph, BfsSpec(graph._source_ranks(source), limit, method == "legacy", balance), cluster
@@ -91,7 +91,7 @@ def sssp(
     >>> sssp(roads, source=1).to_pandas()["distance"].tolist()
     [0, 4, 6]
     """
-    graph = as_graph(graph, cluster)
+    graph = as_graph(graph, cluster, BfsSpec(np.empty(0)).needs)
     sources = graph._source_ranks(source)
     if unweighted or not graph.weighted:
         return _search(graph, BfsSpec(sources, name="sssp"), cluster)

@@ -63,7 +63,7 @@ def radius(graph: Any, *, exact: bool = False, cluster: Cluster | None = None) -
     >>> radius("grid:3", exact=True).diameter
     4
     """
-    graph = as_graph(graph, cluster)
+    graph = as_graph(graph, cluster, RadiusSpec(exact).needs)
     spec = RadiusSpec(bool(exact))
     values, report = _engine.run(graph, spec, Stopping(1), cluster, {"exact": spec.exact})
     return Radii(graph._ids, values, exact, report)

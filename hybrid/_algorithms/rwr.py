@@ -18,6 +18,7 @@ from gimv.scheduler.report import joined
 from gimv.tasks.arrays import HostArray
 from gimv.tasks.expression import select
 from gimv.tasks.program import Function, GraphArray, SparseArray, SweepProgram
+from gimv.tasks.sweep_job import least_sweep_needs
 
 COLUMNS, ROW_BYTES = ("source", "vertex", "score"), 24
 GROUP_ROWS = 128
@@ -48,7 +49,7 @@ def rwr(
     _checks.fraction("alpha", alpha)
     _checks.stopping(tol, max_iter, None)
     _checks.count("top", 1 if top is None else top, 1)
-    graph = as_graph(graph, cluster)
+    graph = as_graph(graph, cluster, least_sweep_needs)
     sources, weighted = graph._source_ranks(source), graph.weighted and not unweighted
     precise = (weighted and needs_float64(graph, "a random walk")) or tol < FLOAT32_TOL
     dtype, reports = "float64" if precise else "float32", list[Report]()
@@ -148,4 +149,5 @@ def _program(sources: HostArray, alpha: float, dtype: str, weighted: bool) -> Sw
             f"{term.__name__}{lane}": term(lane) for term in (dangling, change) for lane in lanes
         },
         residual=lambda sums: max(getattr(sums, f"change{lane}") for lane in range(count)),
+        residual_floor="change0",
     )

@@ -28,7 +28,7 @@ def triangles(graph: Any, *, cluster: Cluster | None = None) -> Result:
     >>> triangles(cycle).to_pandas().iloc[0].tolist()
     [1.0, 1.0, 0.5]
     """
-    graph = as_graph(graph, cluster)
+    graph = as_graph(graph, cluster, TriangleSpec().needs)
     plain = _derived.without_direction(graph, cluster) if graph.directed else graph
     spec = TriangleSpec(weighted=graph.directed)
     words, report = _engine.run(plain, spec, Stopping(1), cluster, {"directed": graph.directed})

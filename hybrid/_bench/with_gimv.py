@@ -16,7 +16,7 @@ from gimv._bench.arrays import Shared, by_rank, rows_of, steps
 from gimv._bench.catalog import ALPHA, TOL, Settings, is_generated, variants
 from gimv._bench.checks import disagreement
 from gimv._bench.contest import Facts
-from gimv.scheduler.embedded import has_gpu
+from gimv.scheduler.gpus import has_gpu
 
 HEAVIEST = 255  # of the weights that are made up, as in the GAP benchmark
 LINES = 1 << 20

@@ -18,11 +18,10 @@ from gimv._formats.text import LineError
 from gimv._formats.tokens import Tokens, plain_pairs
 from gimv._formats.values import BadValueError, first_true, is_text, parse_ids, parse_numbers
 from gimv.tasks.building.shards import Batch
+from gimv.tasks.edges import NumericRows
 
 DIRECTIONS = frozenset({"directed", "undirected"})
 ATTRIBUTES = re.compile(r"[ \t,;]\{('.*)?\}[ \t]*$")  # what NetworkX writes after each edge
-# As at the top of SNAP's files: in ASCII, and with a space that keeps them from looking like edges.
-_PREAMBLE = re.compile(rb"(?:[#%]+[ \t]+(?![ \t#%])[ -~\t]*\r?\n)+(?=[0-9])")
 
 
 @dataclass(frozen=True)
@@ -36,6 +35,15 @@ class EdgeRows(Parser):
     integer_ids: bool  # so far as the first rows show
     decimal_comma: bool
     attribute: str | None = None  # the weight's key, if rows end in NetworkX's dictionaries
+
+    @property
+    def numeric(self) -> NumericRows | None:
+        delimiter, roles = self.splitter.delimiter, self.roles
+        special = self.kind is not None or self.attribute is not None or self.decimal_comma
+        if special or not self.integer_ids or delimiter == " ":
+            return None
+        marks = (delimiter * 2 if delimiter else " \t").encode()
+        return NumericRows(self.splitter.fields, roles.src, roles.dst, roles.weight, marks)
 
     def parse(self, data: bytes, add: Add) -> Facts:
         marks: dict[str, int] = {}
@@ -51,7 +59,7 @@ class EdgeRows(Parser):
         delimiter, roles = self.splitter.delimiter, self.roles
         if not self.integer_ids or delimiter == " ":
             return None
-        preamble = found[0] if (found := _PREAMBLE.match(data)) else b""
+        preamble = found[0] if (found := text.PREAMBLE.match(data)) else b""
         data, skipped = data[len(preamble) :], preamble.count(b"\n")
         if self.splitter.fields == 2 and (pairs := plain_pairs(data, delimiter)) is not None:
             rows = pairs.shape[1]

@@ -96,14 +96,18 @@ def unreadable(name: str, error: Exception) -> InputError:
     return InputError(f"cannot read {name}: {reason or error or type(error).__name__}")
 
 
+def is_remote(name: str) -> bool:
+    return bool(_URL.match(name)) and not os.path.lexists(name)
+
+
 def locate(name: str) -> list[Location]:
     """At least one, in order of name."""
     if name == "-":
         return [Location("standard input", name)]
     name = name.removeprefix("file://")
-    exists = os.path.lexists(name)
-    if not exists and _URL.match(name):
+    if is_remote(name):
         return _remote(name)
+    exists = os.path.lexists(name)
     pattern = name if exists else os.path.expanduser(name)  # noqa: PTH111
     matches = [pattern]
     if not exists and glob.has_magic(name):

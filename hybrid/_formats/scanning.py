@@ -1,5 +1,6 @@
 """Divides text files into parts, and runs a format's parser over each part's pieces."""
 
+import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -7,13 +8,14 @@ from functools import partial
 from typing import Any, ClassVar
 
 from gimv._formats import text
-from gimv._formats.head import Head, Line
+from gimv._formats.head import SAMPLE_BYTES, Head, Line
 from gimv._formats.locations import Location
 from gimv._formats.source import Facts, Scanned, tally
 from gimv._formats.streams import DamageError, open_stream
 from gimv._formats.text import LineError
 from gimv.tasks.arrays import Span, chunks
 from gimv.tasks.building.shards import Batch, Intake, Part
+from gimv.tasks.edges import NumericRows, TextIntake
 
 PART_BYTES = 256 << 20
 PIECE_BYTES = 4 << 20
@@ -37,6 +39,11 @@ class Parser:
     def parse(self, data: bytes, add: Add) -> Facts:
         raise NotImplementedError
 
+    @property
+    def numeric(self) -> NumericRows | None:
+        """How a GPU may parse it, if its rows are expected to be only numbers."""
+        return None
+
 
 @dataclass(frozen=True)
 class Body:
@@ -58,11 +65,33 @@ class _Stretch:
 
     def __call__(self, intake: Intake, threads: Map | None = None) -> list[Scanned]:
         size = intake.bench.piece(PIECE_BYTES, WORKING_BYTES)
-        return self.scan(size, intake.add, threads or intake.bench.pool.map)
+        return self._parse_on_gpu(intake) or self.scan(
+            size, intake.add, threads or intake.bench.pool.map
+        )
+
+    @property
+    def _lines_before(self) -> int:
+        """Only a file's first stretch counts them."""
+        first = self.span is None or self.span.start == self.start.start
+        return (self.start.number - 1) * first
+
+    def _parse_on_gpu(self, intake: Intake) -> list[Scanned] | None:
+        """None, with nothing taken, unless there is a GPU and every line is plain."""
+        if not (isinstance(intake, TextIntake) and self.span and (rows := self.parser.numeric)):
+            return None
+        with self.location.open() as file:
+            body = Span(self.start.start, self.location.size or 0)
+            start, stop = text.whole_lines(file.fileno(), body, self.span)
+            top = os.pread(file.fileno(), min(SAMPLE_BYTES, stop - start), start)
+            preamble = found[0] if (found := text.PREAMBLE.match(top)) else b""
+            count = intake.parse(file.fileno(), Span(start + len(preamble), stop), rows)
+        if count is None:
+            return None
+        lines = self._lines_before + preamble.count(b"\n") + count
+        return [Scanned(self.location.name, Facts(lines, count))]
 
     def scan(self, size: int, add: Add, threads: Map) -> list[Scanned]:
-        first = self.span is None or self.span.start == self.start.start
-        facts, name = Facts(lines=(self.start.number - 1) * first), self.location.name
+        facts, name = Facts(lines=self._lines_before), self.location.name
         try:
             with ExitStack() as stack:
                 loads = (partial(self._checked, load) for load in self._loads(size, stack))

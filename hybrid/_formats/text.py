@@ -16,6 +16,8 @@ from gimv.tasks.errors import InputError
 MAX_ROW_BYTES = 1 << 20  # of a line that holds one edge
 MAX_LINE_BYTES = 1 << 28  # of a line that holds all of a vertex's neighbours
 LINE_END = re.compile(rb"\r\n?|\n")
+# As at the top of SNAP's files: in ASCII, and with a space that keeps them from looking like edges.
+PREAMBLE = re.compile(rb"(?:[#%]+[ \t]+(?![ \t#%])[ -~\t]*\r?\n)+(?=[0-9])")
 WINDOW_BYTES = 4096
 # Windows leaves five bytes of 1252 unassigned, and reads them as the controls of the same number.
 _WINDOWS = "".join(bytes([code]).decode("cp1252", "ignore") or chr(code) for code in range(256))
@@ -78,9 +80,13 @@ def _transcoded(stream: Stream, encoding: str | None, size: int) -> Iterator[byt
             ) from None
 
 
-def read_lines(descriptor: int, body: Span, span: Span) -> bytes:
+def whole_lines(descriptor: int, body: Span, span: Span) -> Span:
     """The lines of a plain file's ``body`` that start within ``span``."""
-    start, stop = (_next_line(descriptor, body, place) for place in span)
+    return Span(*(_next_line(descriptor, body, place) for place in span))
+
+
+def read_lines(descriptor: int, body: Span, span: Span) -> bytes:
+    start, stop = whole_lines(descriptor, body, span)
     data = os.pread(descriptor, stop - start, start)
     if len(data) < stop - start:
         raise LineError(1, "the file has become shorter while it was being read")

@@ -8,6 +8,8 @@ from typing import Literal, TypedDict
 
 from gimv.tasks.trace import LapEvent
 
+MOST_WAITING = 1000  # events that a client keeps while no scheduler takes them
+
 
 class Member(TypedDict):
     address: str

@@ -5,14 +5,14 @@ from collections import deque
 from concurrent.futures import wait
 from contextlib import suppress
 
-from gimv.scheduler.dashboard.events import Event
-from gimv.scheduler.line import Line, deadline
+from gimv.scheduler.dashboard.events import MOST_WAITING, Event
+from gimv.scheduler.line import Line
+from gimv.scheduler.session import deadline
 from gimv.tasks import dask_internals
 from gimv.tasks.errors import RunError
 from gimv.tasks.plan import DASHBOARD_TOPIC
 
 BATCH_SECONDS = 0.5  # short runs share a message
-MOST_WAITING = 1000  # events, while the scheduler does not answer
 CLOSE_SECONDS = 2.0
 # As text, because the scheduler may have no gimv, an older one, or another Python.
 INSTALL = """lambda dask_scheduler, load=__import__("importlib").import_module: (

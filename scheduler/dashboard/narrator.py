@@ -7,7 +7,7 @@ from gimv.scheduler import budgets, placement
 from gimv.scheduler.balancer import Balancer, Decision
 from gimv.scheduler.costs import Worker
 from gimv.scheduler.dashboard.events import EpochEvent, Member, NewsEvent, TimedEvent
-from gimv.scheduler.dashboard.feed import Feed
+from gimv.scheduler.session import EventSink
 from gimv.scheduler.workload import Workload
 from gimv.tasks.job import Spec
 from gimv.tasks.plan import Homes, Timing
@@ -15,7 +15,7 @@ from gimv.tasks.trace import lap_event
 
 
 class Narrator:
-    def __init__(self, feed: Feed | None, run: str, names: Mapping[str, str]) -> None:
+    def __init__(self, feed: EventSink | None, run: str, names: Mapping[str, str]) -> None:
         self._feed = feed if feed and feed.wanted else None
         self.fell_short = False
         self._run, self._names = run, names

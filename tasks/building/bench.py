@@ -7,7 +7,6 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from gimv.tasks import dask_internals
 from gimv.tasks.arrays import HostArray
 from gimv.tasks.cpu.device import CpuDevice
 from gimv.tasks.device import Device, Kind
@@ -28,6 +27,7 @@ class Allowance:
     threads: int
     host_memory: int | None = None
     gpu_memory: int | None = None
+    keeps_memory: bool = False  # on the device, for the next step
 
 
 class Bench(ExitStack):
@@ -76,12 +76,13 @@ def run_here(allowance: Allowance, step: Callable[..., T], *arguments: Any) -> T
 
 def run_step(allowance: Allowance, step: Callable[..., T], *arguments: Any) -> T:
     node = Node.here()
-    limit = int(DASK_USABLE * (dask_internals.memory_limit(node.worker) or 0))
+    limit = int(DASK_USABLE * (node.worker.memory_limit or 0))
     budget = min(filter(None, (allowance.host_memory, limit)), default=None)
     device = node.device if allowance.kind == node.device.kind else CpuDevice()
     with node.task(allowance.gpu_memory) as check, Bench(device, budget, check) as bench:
         device.pool.threads = allowance.threads
-        bench.callback(device.trim)
+        if not allowance.keeps_memory:
+            bench.callback(device.trim)
         return step(bench, *arguments)
 
 

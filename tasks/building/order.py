@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import partial
+from typing import TypeVar
 
 import numpy as np
 
@@ -15,8 +16,11 @@ from gimv.tasks.edges import Chunk, Generated, Listed
 from gimv.tasks.errors import RunError
 from gimv.tasks.folder import Folder
 
+T = TypeVar("T")
 VERTEX_BYTES = 32  # two counts, and a sort key twice
 CHUNK_BYTES_PER_EDGE = 48
+GPU_CHUNKS = 128  # a chunk has at most one edge for each this many free bytes of a GPU
+LEAST_GPU_CHUNK = 1 << 10
 GREATEST_DEGREE = 2**31 - 1  # that the order tells apart
 
 
@@ -35,11 +39,25 @@ class Build:
         """Whether an edge gives the one side two arcs."""
         return not (self.recipe.directed or self.recipe.mirrored)
 
+    def counted(self, side: str, leaving: T, entering: T) -> list[T]:
+        """The counts that add up to the lengths of that side's rows."""
+        return [leaving] if side == "out" else [entering, leaving][: 1 + self.both_ways]
 
-def load_chunks(bench: Bench, edges: Generated | Listed, me: int = 0, workers: int = 1) -> Chunks:
+
+def chunk_size(bench: Bench) -> int:
+    size, device = bench.piece(bench.device.build.chunk_edges, CHUNK_BYTES_PER_EDGE), bench.device
+    if device.kind == "cpu":
+        return size
+    return min(size, max(device.free_bytes() // GPU_CHUNKS, LEAST_GPU_CHUNK))
+
+
+def load_chunks(
+    bench: Bench, edges: Generated | Listed, me: int = 0, workers: int = 1, size: int = 0
+) -> Chunks:
     """Of one worker's share. Shares go by edge number, because each worker sizes its own chunks."""
     device, first, end = bench.device, *(edges.count * each // workers for each in (me, me + 1))
-    spans = [Span(first + start, first + stop) for start, stop in _spans(bench, end - first)]
+    parts = chunks(end - first, size or chunk_size(bench))
+    spans = [Span(first + start, first + stop) for start, stop in parts]
     if isinstance(edges, Generated):
 
         def generate(span: Span) -> Chunk:
@@ -59,8 +77,11 @@ def load_chunks(bench: Bench, edges: Generated | Listed, me: int = 0, workers: i
     return [partial(load, span) for span in spans]
 
 
-def order(bench: Bench, build: Build) -> None:
-    """Write the ids, ``rank``, ``position``, and each side's ``starts``: offsets with repeats."""
+def order(bench: Bench, build: Build) -> int:
+    """Write the ids, ``rank``, ``position``, and each side's ``starts``: offsets with repeats.
+
+    Returns how many vertices have an edge.
+    """
     device, folder, vertices = bench.device, bench.folder(build.graph), build.edges.vertices
     if device.kind == "cpu" and (needed := VERTEX_BYTES * vertices) > device.free_bytes():
         raise RunError(
@@ -70,32 +91,30 @@ def order(bench: Bench, build: Build) -> None:
     if isinstance(build.edges, Listed):
         for name in id_table.ARRAYS[build.edges.id_kind]:
             folder.write(name, [bench.folder(build.edges.folder).open(name, np.uint8)])
-    leaving, entering = device.build.count(load_chunks(bench, build.edges), vertices, bench.memory)
-    rank, connected = _order_by_degree(bench, leaving, entering)
+    parts = load_chunks(bench, build.edges)
+    leaving, entering = device.build.count(parts, build.edges.count, vertices, bench.memory)
+    rank, connected = by_degree(bench, leaving, entering)
     device.read(rank, folder.allocate("rank", vertices, np.uint32, bench.pool))
 
-    counts = {"in": [entering, leaving][: 1 + build.both_ways], "out": [leaving]}
     for side in build.sides:
-        _write_starts(bench, folder, side, counts[side], rank[:connected])
-    del leaving, entering, counts
+        _write_starts(bench, folder, side, build.counted(side, leaving, entering), rank[:connected])
+    del leaving, entering
 
     position = device.xp.empty_like(rank)
     for part in _spans(bench, vertices):
         position[rank[part.slice]] = device.xp.arange(*part, dtype=np.uint32)
     device.read(position, folder.allocate("position", vertices, np.uint32, bench.pool))
+    return connected
 
 
 def _spans(bench: Bench, count: int) -> list[Span]:
-    return chunks(count, bench.piece(bench.device.build.chunk_edges, CHUNK_BYTES_PER_EDGE))
+    return chunks(count, chunk_size(bench))
 
 
-def _order_by_degree(
-    bench: Bench, leaving: DeviceArray, entering: DeviceArray
-) -> tuple[DeviceArray, int]:
+def by_degree(bench: Bench, leaving: DeviceArray, entering: DeviceArray) -> tuple[DeviceArray, int]:
     """Rank by position, and how many have an edge. Ties keep their order, and any locality."""
     xp = bench.device.xp
     keys = xp.add(leaving, entering, dtype=np.int64)
-    connected = int(xp.count_nonzero(keys))
     greatest = min(int(keys.max()), GREATEST_DEGREE)
     for part in _spans(bench, len(keys)):
         shortfall = greatest - xp.minimum(keys[part.slice], greatest)
@@ -104,6 +123,7 @@ def _order_by_degree(
         keys = radix.sort(keys, greatest.bit_length(), 32)
     else:
         keys.sort()
+    connected = int(keys.searchsorted(xp.asarray([greatest << 32]))[0])
     return keys.astype(np.uint32), connected
 
 

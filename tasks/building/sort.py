@@ -1,8 +1,9 @@
 """The last steps: sort each side's arcs into CSR, a range of rows to each worker.
 
-CPU workers first deal the arcs into buckets of rows, in one pass over the edges, and then sort a
-bucket at a time. So the time is in proportion to the edges, whatever the memory. A bucket lies
-where its sorted arcs will, so only the arcs' rows take extra space.
+Workers first deal the arcs into buckets of rows, in one pass over the edges, and then sort a few
+buckets at a time. So the time is in proportion to the edges, whatever the memory. A bucket lies
+where its sorted arcs will, so only the arcs' rows take extra space. GPUs that can sort all the arcs
+in a pass or two need no buckets.
 """
 
 from collections.abc import Sequence
@@ -11,16 +12,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gimv.tasks.arrays import HostArray, Span, chunks, cut_rows
+from gimv.tasks.arrays import DeviceArray, HostArray, Span, chunks, cut_rows
 from gimv.tasks.building.bench import Bench
-from gimv.tasks.building.order import Build, load_chunks
-from gimv.tasks.cpu.build import BUCKET_ARCS, BUCKET_ROWS, SORT_BYTES_PER_ARC, deal
-from gimv.tasks.device import Buckets, Sorting
+from gimv.tasks.building.order import Build, chunk_size, load_chunks
+from gimv.tasks.cpu.build import BUCKET_ARCS, BUCKET_ROWS, SORT_BYTES_PER_ARC
+from gimv.tasks.device import Buckets, Sorting, pass_arcs
 from gimv.tasks.edges import Listed
 from gimv.tasks.folder import Folder
-from gimv.tasks.store import Manifest
+from gimv.tasks.store import VECTOR_BYTES, Manifest
 
 USUAL_BUCKETS = 4096  # more would scatter the writes too thinly, so buckets grow while they may
+GPU_BUCKETS_IN_PASS = 4  # at least, so that whole buckets nearly fill a pass
 MOVED_ARCS = 1 << 20
 MAPPED_TOGETHER = 1 << 16  # bytes, by Linux
 ROW = np.dtype(np.uint16)
@@ -29,7 +31,7 @@ ROW = np.dtype(np.uint16)
 class Side(NamedTuple):
     build: Build
     name: str
-    spill: str | None  # the folder for the buckets' rows, if CPU workers sort
+    spill: str | None  # the folder for the buckets' rows, if there are any
 
 
 class Written(NamedTuple):
@@ -41,14 +43,23 @@ class Written(NamedTuple):
     weights_differed: bool
 
 
+def listed_arcs(build: Build) -> int:
+    """Of one side, with the repeats."""
+    return build.edges.count * (1 + build.both_ways)
+
+
 def spill_bytes(build: Build) -> int:
-    return build.edges.count * (1 + build.both_ways) * ROW.itemsize
+    return listed_arcs(build) * ROW.itemsize
 
 
 def graph_bytes(build: Build) -> int:
     arcs = build.edges.count * (len(build.sides) + build.both_ways)
     by_vertex = (8 + 16 * len(build.sides)) * build.edges.vertices
     return arcs * (4 + _weight_bytes(build)) + by_vertex + build.edges.id_bytes
+
+
+def folder_bytes(build: Build) -> int:
+    return graph_bytes(build) + VECTOR_BYTES * build.edges.vertices
 
 
 def divide(bench: Bench, side: Side, workers: int) -> list[Span]:
@@ -66,6 +77,9 @@ def divide(bench: Bench, side: Side, workers: int) -> list[Span]:
     if side.spill:
         spill = bench.folder(side.spill)
         size = bench.piece(max(BUCKET_ARCS, most // USUAL_BUCKETS), SORT_BYTES_PER_ARC)
+        if bench.device.kind == "gpu":
+            room = bench.device.free_bytes() - 4 * side.build.edges.vertices
+            size = pass_arcs(room // GPU_BUCKETS_IN_PASS, side.build.edges.weight_dtype)
         stretches = chunks(rows.stop, BUCKET_ROWS)
         ends = (bucket.stop for each in stretches for bucket in cut_rows(starts, each, size))
         bounds = np.array([0, *ends])
@@ -85,7 +99,8 @@ def fill_buckets(bench: Bench, side: Side, me: int, workers: int) -> None:
     if not bench.is_frugal and graph_bytes(side.build) < bench.memory:
         # A read maps its page's neighbours too, and a write would fault on every one.
         bench.pool.each(_map_pages, [each for each in filled if each is not None])
-    for _ in deal(load_chunks(bench, side.build.edges, me, workers), sorting, bench.pool):
+    parts = load_chunks(bench, side.build.edges, me, workers, size := chunk_size(bench))
+    for _ in bench.device.build.deal(parts, size, sorting, _memory(bench)):
         bench.done_with(*filled)
 
 
@@ -97,8 +112,7 @@ def sort(bench: Bench, side: Side, rows: Span) -> Written:
     targets = [buckets.columns, buckets.weights] if buckets else _open_arcs(folder, side)
     first = end = int(sorting.offsets[rows.start])
     self_loops, differed = 0, False
-    device.trim()
-    memory = device.free_bytes() if device.kind == "gpu" else bench.memory
+    memory = _memory(bench)
     for piece in device.build.sort(load_chunks(bench, side.build.edges), rows, sorting, memory):
         for target, values in zip(targets, (piece.columns, piece.weights), strict=False):
             if target is not None:
@@ -136,11 +150,19 @@ def close_gaps(bench: Bench, side: Side, written: Sequence[Written]) -> None:
 
 
 def finish(bench: Bench, build: Build, written: Sequence[Written]) -> Manifest:
+    folder, manifest = bench.folder(build.graph), manifest_of(build, written)
+    for side in build.sides:
+        folder.remove(f"{side}-starts")
+    manifest.write(folder)
+    return manifest
+
+
+def manifest_of(build: Build, written: Sequence[Written]) -> Manifest:
     """``written`` is of either side."""
-    folder, edges, recipe = bench.folder(build.graph), build.edges, build.recipe
+    edges, recipe = build.edges, build.recipe
     arcs, loops = sum(each.arcs for each in written), sum(each.self_loops for each in written)
     repeats = edges.count - ((arcs + loops) // 2 if build.both_ways else arcs)
-    manifest = Manifest(
+    return Manifest(
         vertices=edges.vertices,
         connected=written[-1].rows.stop,
         arcs=arcs,
@@ -152,10 +174,29 @@ def finish(bench: Bench, build: Build, written: Sequence[Written]) -> Manifest:
         id_kind=edges.id_kind,
         first_id=recipe.ids.start if recipe.ids else 0,
     )
-    for side in build.sides:
-        folder.remove(f"{side}-starts")
-    manifest.write(folder)
-    return manifest
+
+
+def sorting_of(
+    build: Build,
+    side: str,
+    position: DeviceArray,
+    starts: HostArray,
+    buckets: Buckets | None = None,
+) -> Sorting:
+    return Sorting(
+        position=position,
+        offsets=starts,
+        incoming=side == "in",
+        outgoing=side == "out" or build.both_ways,
+        duplicates=build.recipe.duplicates,
+        weight_dtype=build.edges.weight_dtype,
+        buckets=buckets,
+    )
+
+
+def _memory(bench: Bench) -> int:
+    bench.device.trim()
+    return bench.device.free_bytes() if bench.device.kind == "gpu" else bench.memory
 
 
 def _map_pages(array: HostArray) -> None:
@@ -184,7 +225,7 @@ def _open_arcs(folder: Folder, side: Side) -> list[HostArray]:
 
 def _sorting(bench: Bench, side: Side) -> Sorting:
     build, buckets = side.build, None
-    folder, dtype = bench.folder(build.graph), build.edges.weight_dtype
+    folder = bench.folder(build.graph)
     if side.spill:
         spill, (columns, *weights) = bench.folder(side.spill), _open_arcs(folder, side)
         buckets = Buckets(
@@ -194,12 +235,6 @@ def _sorting(bench: Bench, side: Side) -> Sorting:
             columns,
             weights[0] if weights else None,
         )
-    return Sorting(
-        position=bench.device.upload(folder.open("position", np.uint32)),
-        offsets=folder.open(f"{side.name}-starts", np.int64),
-        incoming=side.name == "in",
-        outgoing=side.name == "out" or build.both_ways,
-        duplicates=build.recipe.duplicates,
-        weight_dtype=dtype,
-        buckets=buckets,
-    )
+    position = bench.device.upload(folder.open("position", np.uint32))
+    starts = folder.open(f"{side.name}-starts", np.int64)
+    return sorting_of(build, side.name, position, starts, buckets)

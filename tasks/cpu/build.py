@@ -130,9 +130,16 @@ class CpuBuild:
     def __init__(self, pool: Pool) -> None:
         self._pool = pool
 
-    def count(self, chunks: Chunks, vertices: int, memory: int) -> tuple[HostArray, HostArray]:
+    def deal(
+        self, chunks: Chunks, chunk_edges: int, sorting: Sorting, memory: int
+    ) -> Iterator[None]:
+        return deal(chunks, sorting, self._pool)
+
+    def count(
+        self, chunks: Chunks, edges: int, vertices: int, memory: int
+    ) -> tuple[HostArray, HostArray]:
         waiting = iter(chunks)
-        dtype = np.dtype(np.uint32 if len(chunks) * self.chunk_edges < 2**32 else np.int64)
+        dtype = np.dtype(np.uint32 if edges < 2**32 else np.int64)
 
         def drain() -> HostArray:
             counts = np.zeros((vertices, 2), dtype)

@@ -5,16 +5,17 @@ import importlib.util
 import re
 import sys
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from importlib import resources
 from itertools import pairwise
 from types import ModuleType
+from typing import NoReturn
 
 import numpy as np
 
 from gimv.tasks.arrays import HostArray, Span
 from gimv.tasks.cache import cache_folder, write_whole
-from gimv.tasks.device import LooseSweep, Step, Sweep, Vectors
+from gimv.tasks.device import LooseSweep, Rows, Step, Sweep, Vectors
 from gimv.tasks.emit import numba_source
 from gimv.tasks.layout import LANES, SLICE, STRIPE, Packed, slice_work
 from gimv.tasks.program import Traced
@@ -24,6 +25,9 @@ SHIFTS_PER_THREAD = 16  # enough that threads finish together
 MIN_SHIFT_WORK = 1 << 17
 SHIFT_WORK_PER_ROW = 16  # keeps the merging of a shift's rows a small part of its time
 WAKING_WORK, WAKING_VALUES = 1 << 18, 1 << 16  # swept or updated while one thread wakes
+WAKING_ARCS = 1 << 17  # in rows
+ROW_ARCS = 8  # starting a row takes as long as this many arcs
+_NO_TICKETS = np.zeros(1, np.int64)
 _importing = threading.Lock()
 
 
@@ -54,11 +58,25 @@ class CpuSweep:
         self._program = program
         self._pool = pool
         self._kernels = _load(program)
-        nothing = np.empty((0, program.width), program.dtype)
-        self.bind([])(nothing, nothing)  # compile now, so that no epoch's timing includes it
-        inputs = (0,) * program.arrays, (0.0,) * program.scalars
-        self._kernels.update((0, 0, 0), 0, 0, 0, *inputs, 0)
-        self._kernels.merge_partial(0, 0, 0, 0)
+
+    def bind_rows(self, rows: Rows, hub_share: float) -> Sweep:
+        """Threads take stretches of whole rows, so they need no locks."""
+        threads = self._pool.worth(len(rows.columns) * self._program.width / WAKING_ARCS)
+        work = rows.offsets - rows.first_arc + np.arange(0, ROW_ARCS * len(rows.offsets), ROW_ARCS)
+        count = SHIFTS_PER_THREAD * threads
+        cuts = work.searchsorted(np.arange(count + 1) * int(work[-1]) // count)
+        weights = np.empty(0, self._program.dtype) if rows.weights is None else rows.weights
+        given = rows.offsets, rows.columns, weights, rows.first_arc, rows.rows.start
+
+        def sweep(sent: HostArray, combined: HostArray, cuts: HostArray = cuts) -> None:
+            tickets = np.zeros(1, np.int64)
+            shared = [array.ctypes.data for array in (tickets, sent, combined)]
+            self._pool.spread(
+                lambda: self._kernels.sweep_rows(*given, cuts, *shared), threads, tickets
+            )
+
+        sweep(weights, weights, cuts[:0])  # compile now, so that no epoch's timing includes it
+        return sweep
 
     def bind(self, blocks: Sequence[Packed]) -> Sweep:
         slices = np.concatenate([np.empty(0, SLICE), *(block.slices for block in blocks)])
@@ -88,6 +106,9 @@ class CpuSweep:
         shifts = np.array(listed, np.int64).reshape(-1, 4)
         threads = self._pool.worth(work.sum() * self._program.width / WAKING_WORK)
         itemsize = np.dtype(self._program.dtype).itemsize
+        # Compile now, so that no epoch's timing includes it.
+        self._kernels.sweep(slices, shifts[:0], 0, _NO_TICKETS.ctypes.data, 0, 0, 0, itemsize)
+        self._kernels.merge_partial(0, 0, 0, 0)
 
         def sweep(data: int, sent: HostArray, combined: HostArray) -> None:
             counters = np.zeros(2 + len(combined) // STRIPE, np.int64)
@@ -116,7 +137,6 @@ class CpuSweep:
         arrays: Sequence[HostArray],
         scalars: Sequence[float],
         step: Step,
-        meanwhile: Callable[[], None],
     ) -> tuple[float, ...]:
         addresses = tuple(vector.ctypes.data for vector in vectors)
         table = tuple(array.ctypes.data for array in arrays)
@@ -126,8 +146,10 @@ class CpuSweep:
             rows,
             self._rows_per_call(rows.size),
         )
-        meanwhile()
         return tuple(sum(part[i] for part in parts) for i in range(len(self._program.terms)))
+
+    def iterate(self, *_: object) -> NoReturn:
+        raise TypeError("a CPU waits for nothing between iterations, and takes them one by one")
 
     def _rows_per_call(self, rows: int) -> int:
         threads = self._pool.worth(rows * self._program.width / WAKING_VALUES)

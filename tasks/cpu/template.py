@@ -185,6 +185,44 @@ def sweep(
 
 
 @kernel
+def sweep_rows(
+    offsets: HostArray,
+    columns: HostArray,
+    weights: HostArray,
+    first_arc: int,
+    first_row: int,
+    cuts: HostArray,
+    tickets: int,
+    sent: int,
+    combined: int,
+) -> None:
+    """Take the CSR rows between two ``cuts`` until none is left.
+
+    A long row is added up in strands, which keeps float32's rounding as small as in the tiles.
+    """
+    vector, result = pointer(sent, scalar), pointer(combined, scalar)
+    listed, weighed = pointer(int64(columns.ctypes.data), np.uint32), len(weights) > 0
+    while True:
+        ticket = fetch_add(pointer(tickets, np.int64), 0, 1)
+        if ticket + 1 >= len(cuts):
+            return
+        for row in range(cuts[ticket], cuts[ticket + 1]):
+            arc, end = offsets[row] - first_arc, offsets[row + 1] - first_arc
+            whole = load(result, first_row + row)
+            while arc < end:
+                stop, total = min(arc + MAX_STRAND, end), identity()
+                while not WEIGHTED and arc + 4 <= stop:
+                    total = merge(total, _four_arcs(listed, vector, vector, arc))
+                    arc += 4
+                while arc < stop:
+                    weight = scalar(weights[arc]) if WEIGHTED and weighed else scalar(1)
+                    total = merge(total, combine2(weight, load(vector, int64(listed[arc]))))
+                    arc += 1
+                whole = merge(whole, total)
+            store(result, first_row + row, whole)
+
+
+@kernel
 def merge_partial(combined: int, partial: int, start: int, stop: int) -> None:
     result, other = pointer(combined, scalar), pointer(partial, scalar)
     for row in range(start, stop):

@@ -2,24 +2,74 @@
 
 import functools
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import get_args
 
 import cupy
 import numpy as np
 
 from gimv.tasks.arrays import DeviceArray, Span, cut_rows
-from gimv.tasks.cuda.module import Module
+from gimv.tasks.cuda import transfer
+from gimv.tasks.cuda.module import Module, upload
 from gimv.tasks.cuda.sources import build_source
-from gimv.tasks.device import Chunks, SortedRows, Sorting
+from gimv.tasks.device import Chunks, SortedRows, Sorting, pass_arcs
 from gimv.tasks.edges import GENERATORS, Chunk, Duplicates, Generated
-
-PASS_BYTES_PER_ARC = 64  # keys, weights, the sort's own copies, and a margin
-MAX_PASS_ARCS = 1 << 28
+from gimv.tasks.layout import LANES
 
 
 @functools.cache
-def _module(weight_dtype: str | None) -> Module:
-    return Module(build_source(weight_dtype))
+def build_module(weight_dtype: str | None) -> Module:
+    return Module(functools.partial(build_source, weight_dtype))
+
+
+class _Keys:
+    """Arcs as ``row << 32 | column``, with any weights."""
+
+    def __init__(self, most: int, sorting: Sorting) -> None:
+        if most >= 2**31:  # the kernels count them in 32 bits
+            raise MemoryError(f"one vertex's {most:,} arcs cannot be sorted together")
+        self._sorting, self._module = sorting, build_module(sorting.weight_dtype)
+        self.keys = cupy.empty(most, np.uint64)
+        self.weights = cupy.empty(most, sorting.weight_dtype) if sorting.weight_dtype else None
+
+    def select(self, chunks: Chunks, rows: Span) -> None:
+        """Take the arcs of ``rows`` from these edges."""
+        sorting, selected = self._sorting, cupy.zeros(1, np.uint64)
+        wanted = *map(np.uint32, rows), np.int32(sorting.incoming), np.int32(sorting.outgoing)
+        for load in chunks:
+            chunk = load()
+            given = *chunk, len(chunk.src), sorting.position, *wanted
+            self._module.launch(
+                "select_arcs", len(chunk.src), *given, selected, self.keys, self.weights
+            )
+            del chunk, given
+        count = int(selected.get()[0])
+        self.keys = self.keys[:count]
+        self.weights = None if self.weights is None else self.weights[:count]
+
+    def sort(self) -> None:
+        if self.weights is None:
+            self.keys.sort()
+        else:
+            order = self.keys.argsort()
+            self.keys, self.weights = self.keys[order], self.weights[order]
+
+    def collapse(self, rows: Span) -> SortedRows:
+        """Sort them into CSR rows, and merge the repeats."""
+        self.sort()
+        keys, weights, count, launch = self.keys, self.weights, len(self.keys), self._module.launch
+        kept = cupy.empty(count, np.int32)
+        launch("mark_firsts", count, keys, count, kept)
+        kept = kept.cumsum(dtype=np.int32)
+        arcs = int(kept[-1]) if count else 0
+        ends, facts = cupy.empty(rows.size, np.int64), cupy.zeros(2, np.uint64)
+        columns = cupy.empty(arcs, np.uint32)
+        merged = None if weights is None else cupy.empty(arcs, weights.dtype)
+        how = np.int32(get_args(Duplicates).index(self._sorting.duplicates))
+        launch("end_rows", rows.size, keys, kept, count, rows.start, rows.size, ends)
+        launch("collapse", count, keys, weights, kept, count, how, columns, merged, facts)
+        loops, differed = facts.get().tolist()
+        return SortedRows(rows, ends, columns, merged, loops, bool(differed))
 
 
 class CudaBuild:
@@ -28,61 +78,89 @@ class CudaBuild:
     def generate(self, rule: Generated, edges: Span) -> Chunk:
         src, dst = cupy.empty(edges.size, np.uint32), cupy.empty(edges.size, np.uint32)
         chosen = np.int32(GENERATORS.index(rule.kind)), np.int32(rule.size), np.uint64(rule.seed)
-        _module(None).launch("generate", edges.size, *chosen, edges.start, edges.size, src, dst)
+        launch = build_module(None).launch
+        launch("generate", edges.size, *chosen, edges.start, edges.size, src, dst)
         return Chunk(src, dst)
 
-    def count(self, chunks: Chunks, vertices: int, memory: int) -> tuple[DeviceArray, DeviceArray]:
-        leaving, entering = cupy.zeros(vertices, np.int64), cupy.zeros(vertices, np.int64)
+    def count(
+        self, chunks: Chunks, edges: int, vertices: int, memory: int
+    ) -> tuple[DeviceArray, DeviceArray]:
+        wide = edges >= 2**32
+        counts = [cupy.zeros(vertices, np.int64 if wide else np.uint32) for _ in range(2)]
         for load in chunks:
             src, dst, _ = load()
-            _module(None).launch("count_ends", len(src), src, dst, len(src), leaving, entering)
-        return leaving, entering
+            build_module(None).launch(
+                "count_ends", len(src), src, dst, len(src), int(wide), *counts
+            )
+            del src, dst, _
+        return counts[0], counts[1]
+
+    def deal(
+        self, chunks: Chunks, chunk_edges: int, sorting: Sorting, memory: int
+    ) -> Iterator[None]:
+        """Sort as many chunks as fit, so that each bucket gets one stretch of them."""
+        buckets, launch = sorting.buckets, build_module(sorting.weight_dtype).launch
+        assert buckets is not None
+        most = chunk_edges * (sorting.incoming + sorting.outgoing)
+        together = max(pass_arcs(memory, sorting.weight_dtype) // most, 1)
+        bounds = upload(buckets.bounds)
+        for first in range(0, len(chunks), together):
+            group = chunks[first : first + together]
+            arcs = _Keys(most * len(group), sorting)
+            arcs.select(group, Span(0, int(buckets.bounds[-1])))
+            arcs.sort()
+            count, places = len(arcs.keys), cupy.empty_like(bounds)
+            rows, columns = cupy.empty(count, np.uint16), cupy.empty(count, np.uint32)
+            launch("find_rows", len(bounds), arcs.keys, count, bounds, len(bounds), places)
+            launch("split_keys", count, arcs.keys, count, rows, columns)
+            starts = buckets.filled[:-1].tolist()
+            buckets.filled[:-1] += np.diff(places.get())
+            spans = [slice(*pair) for pair in zip(starts, buckets.filled.tolist(), strict=False)]
+            for source, target in zip((rows, columns, arcs.weights), buckets[2:], strict=True):
+                if target is not None:
+                    transfer.receive(source, [target[span] for span in spans])
+            del arcs, rows, columns, source
+            yield
 
     def sort(
         self, chunks: Chunks, rows: Span, sorting: Sorting, memory: int
     ) -> Iterator[SortedRows]:
-        arcs = min(max(memory // PASS_BYTES_PER_ARC, 1), MAX_PASS_ARCS)
-        for part in cut_rows(sorting.offsets, rows, arcs):
-            yield self._pass(chunks, part, sorting)
-
-    def _pass(self, chunks: Chunks, rows: Span, sorting: Sorting) -> SortedRows:
-        module = _module(sorting.weight_dtype)
-        keys, weights = _select(chunks, rows, sorting)
-        count = len(keys)
-        if weights is None:
-            keys.sort()
+        most, offsets = pass_arcs(memory, sorting.weight_dtype), sorting.offsets
+        if (buckets := sorting.buckets) is None:
+            for part in cut_rows(offsets, rows, most):
+                arcs = int(offsets[part.stop] - offsets[part.start])
+                yield self.sort_rows(chunks, part, arcs, sorting)
         else:
-            order = keys.argsort()
-            keys, weights = keys[order], weights[order]
-            del order
+            mine = Span(*buckets.bounds.searchsorted(rows).tolist())
+            for part in cut_rows(offsets[buckets.bounds] + buckets.bounds, mine, most):
+                yield self._sort_buckets(part, sorting)
 
-        firsts = cupy.empty(count, np.int64)
-        module.launch("mark_firsts", count, keys, count, firsts)
-        kept = firsts.cumsum()
-        del firsts
-        arcs = int(kept[-1]) if count else 0
-        ends, facts = cupy.zeros(rows.size, np.int64), cupy.zeros(2, np.uint64)
-        columns = cupy.empty(arcs, np.uint32)
-        merged = None if weights is None else cupy.empty(arcs, weights.dtype)
-        how = np.uint32(rows.start), np.int32(get_args(Duplicates).index(sorting.duplicates))
-        module.launch(
-            "collapse", count, keys, weights, kept, count, *how, ends, columns, merged, facts
-        )
-        del keys, weights, kept
-        loops, differed = facts.get().tolist()
-        return SortedRows(rows, ends, columns, merged, loops, bool(differed))
+    def sort_rows(self, chunks: Chunks, rows: Span, most: int, sorting: Sorting) -> SortedRows:
+        """In one pass over the edges. The rows have at most ``most`` arcs, repeats included."""
+        arcs = _Keys(most, sorting)
+        arcs.select(chunks, rows)
+        return arcs.collapse(rows)
 
+    def total_rows(self, offsets: DeviceArray, weights: DeviceArray) -> DeviceArray:
+        totals = cupy.empty(len(offsets) - 1)
+        launch = build_module(weights.dtype.name).launch
+        launch("total_rows", LANES * len(totals), offsets, weights, len(totals), totals)
+        return totals
 
-def _select(chunks: Chunks, rows: Span, sorting: Sorting) -> tuple[DeviceArray, DeviceArray | None]:
-    most = int(sorting.offsets[rows.stop] - sorting.offsets[rows.start])
-    keys, selected = cupy.empty(most, np.uint64), cupy.zeros(1, np.uint64)
-    weights = cupy.empty(most, sorting.weight_dtype) if sorting.weight_dtype else None
-    wanted = *map(np.uint32, rows), np.int32(sorting.incoming), np.int32(sorting.outgoing)
-    for load in chunks:
-        chunk = load()
-        size = len(chunk.src)
-        _module(sorting.weight_dtype).launch(
-            "select_arcs", size, *chunk, size, sorting.position, *wanted, selected, keys, weights
-        )
-    count = int(selected.get()[0])
-    return keys[:count], None if weights is None else weights[:count]
+    def _sort_buckets(self, which: Span, sorting: Sorting) -> SortedRows:
+        buckets, launch = sorting.buckets, build_module(sorting.weight_dtype).launch
+        assert buckets is not None
+        bounds = buckets.bounds[which.start : which.stop + 1].tolist()
+        starts, ends = sorting.offsets[bounds[:-1]], buckets.filled[which.slice]
+        spans = [slice(*pair) for pair in zip(starts.tolist(), ends.tolist(), strict=True)]
+        places = [0, *(ends - starts).cumsum().tolist()]
+        arcs = _Keys(places[-1], sorting)
+        rows, columns = cupy.empty(places[-1], np.uint16), cupy.empty(places[-1], np.uint32)
+        for source, target in zip(buckets[2:], (rows, columns, arcs.weights), strict=True):
+            if source is not None:
+                transfer.send_joined([source[span] for span in spans], target)
+        for first_row, (start, stop) in zip(bounds, pairwise(places), strict=False):
+            given = rows[start:], columns[start:], stop - start, first_row, arcs.keys[start:]
+            launch("join_keys", stop - start, *given)
+        del rows, columns, given, target
+        return arcs.collapse(Span(bounds[0], bounds[-1]))

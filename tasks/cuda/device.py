@@ -10,11 +10,12 @@ import numpy as np
 
 from gimv.tasks.arrays import DeviceArray, DType, HostArray, chunks
 from gimv.tasks.cpu.pack import pack as pack_on_host
+from gimv.tasks.cuda import transfer
 from gimv.tasks.cuda.build import CudaBuild
 from gimv.tasks.cuda.forest import CudaForest
 from gimv.tasks.cuda.link import CudaLink
 from gimv.tasks.cuda.mining import CudaMining
-from gimv.tasks.cuda.module import Module, copy, upload
+from gimv.tasks.cuda.module import Module, copy, is_staged, upload
 from gimv.tasks.cuda.sources import graph_source
 from gimv.tasks.cuda.sweep import CudaSweep
 from gimv.tasks.cuda.traversal import CudaTraversal
@@ -39,7 +40,7 @@ class CudaDevice:
         self._memory = cupy.cuda.MemoryPool()  # apart from the user's, so that it can be limited
         self._exported: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
         self._budget: int | None = None
-        self._module = Module(graph_source())
+        self._module = Module(graph_source)
         self.build = CudaBuild()
         self.forest = CudaForest(self._module)
         self.mining = CudaMining()
@@ -83,6 +84,7 @@ class CudaDevice:
 
     def compile(self, program: Traced) -> CudaSweep:
         if program not in self._compiled:
+            self._module.start_compiling()  # for the result
             self._compiled[program] = CudaSweep(program)
         return self._compiled[program]
 
@@ -152,7 +154,10 @@ class CudaDevice:
         copy(source, target)
 
     def read(self, source: DeviceArray, target: HostArray) -> None:
-        if target.size:
+        if is_staged(target) and source.flags.c_contiguous and target.flags.c_contiguous:
+            assert source.nbytes == target.nbytes
+            transfer.receive(source, [target])
+        elif target.size:
             source.get(out=target)
 
     def gather(self, source: DeviceArray, order: DeviceArray, target: HostArray) -> None:
@@ -167,6 +172,11 @@ class CudaDevice:
 
     def empty(self, shape: int | tuple[int, int], dtype: DType) -> DeviceArray:
         return cupy.empty(shape, dtype)
+
+    def empty_anywhere(self, count: int, dtype: DType) -> DeviceArray:
+        """Like `empty`, for a thread other than the task's."""
+        with cupy.cuda.using_allocator(self._memory.malloc):
+            return cupy.empty(count, dtype)
 
     def fill(self, target: DeviceArray, value: float) -> None:
         target.fill(value)

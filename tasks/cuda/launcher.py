@@ -39,11 +39,7 @@ def as_argument(rows: Rows) -> tuple[Any, int]:
 
 class CudaLauncher:
     def __init__(self, source: Callable[[], str]) -> None:
-        self._source = source
-
-    @functools.cached_property
-    def _module(self) -> Module:
-        return Module(self._source())
+        self._module = Module(source)
 
     @functools.cached_property
     def _processors(self) -> int:

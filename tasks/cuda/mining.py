@@ -25,7 +25,7 @@ class CudaMining(CudaLauncher):
 
     def prepare(self, algorithm: str) -> None:
         if algorithm in _OWN:
-            self._module["vote_light"]
+            self._module.compiled()
 
     def take_residuals(self, state: Residuals, alpha: float, least: float) -> Mass:
         totals, words = cupy.zeros(3, np.uint64), len(state.pending)

@@ -14,6 +14,8 @@ SWEEP_THREADS = 1024  # a segment fills shared memory, so one thread block must 
 SPARSE_THREADS = 256
 ROUNDS_IN_FLIGHT = 2  # 1 KB of loads for each warp hide the latency of device memory
 RESERVED_SHARED_BYTES = 1024  # for the sweep kernel's own variables
+TEXT_BYTES = 32  # for a thread that parses: about two lines
+PROGRAM_FILES = "update.cu", "row_sweep.cu", "sweep.cu"
 
 
 def _read(name: str) -> str:
@@ -37,15 +39,20 @@ def cached_columns(program: Traced, shared_bytes: int) -> int:
     return min(layout.SEGMENT, (shared_bytes - RESERVED_SHARED_BYTES) // program.value_bytes)
 
 
-def program_source(program: Traced, shared_bytes: int) -> str:
+def program_source(file: str, program: Traced, shared_bytes: int) -> str:
+    """One of `PROGRAM_FILES`. Each is compiled alone, because most runs use only two."""
     return _assemble(
-        ["sweep.cu", "update.cu"],
+        ["values.cu", file],
         _read("arithmetic.cu") + cuda_source(program),
         CACHED=cached_columns(program, shared_bytes),
         SWEEP_THREADS=SWEEP_THREADS,
         SPARSE_THREADS=SPARSE_THREADS,
         ROUNDS_IN_FLIGHT=ROUNDS_IN_FLIGHT,
     )
+
+
+def intake_source() -> str:
+    return _assemble(["parse.cu", "ranking.cu"], TEXT_BYTES=TEXT_BYTES)
 
 
 def build_source(weight_dtype: str | None) -> str:

@@ -25,35 +25,6 @@ struct alignas(16) Streamed {
   }
 };
 
-template <int BYTES> struct Bits { typedef u32 type; };
-template <> struct Bits<8> { typedef u64 type; };
-
-__device__ __forceinline__ void merge_atomically(Value* target, const Value& value) {
-#pragma unroll
-  for (int i = 0; i < WIDTH; ++i) {
-    if (value.at[i] == identity().at[i]) continue;
-#if ADDS
-    atomicAdd(&target->at[i], value.at[i]);
-#else
-    union Word {
-      scalar number;
-      Bits<sizeof(scalar)>::type bits;
-    } seen, wanted;
-    seen.number = target->at[i];
-    while (true) {
-      Value current = identity();
-      current.at[i] = seen.number;
-      wanted.number = merge(current, value).at[i];
-      if (wanted.bits == seen.bits) break;
-      const auto found =
-          atomicCAS(reinterpret_cast<decltype(seen.bits)*>(&target->at[i]), seen.bits, wanted.bits);
-      if (found == seen.bits) break;
-      seen.bits = found;
-    }
-#endif
-  }
-}
-
 // Column is u16 in a dense tile, where `sent` starts at the segment, and u32 in a sparse one.
 template <typename Column>
 __device__ __forceinline__ void sweep_slice(const Slice& slice, const char* data, const Value* __restrict__ sent,

@@ -1,7 +1,7 @@
 """Compiles a sweep program with NVRTC, and launches its kernels."""
 
 from collections.abc import Callable, Sequence
-from functools import cache
+from functools import cache, partial
 from itertools import pairwise
 from typing import Any
 
@@ -9,15 +9,17 @@ import cupy
 import numpy as np
 
 from gimv.tasks.arrays import DeviceArray, HostArray, Span, chunks
+from gimv.tasks.cuda.launcher import address, struct
 from gimv.tasks.cuda.module import NULL, Module, copy, pinned_address, upload
 from gimv.tasks.cuda.sources import (
+    PROGRAM_FILES,
     SPARSE_THREADS,
     SWEEP_THREADS,
     THREADS,
     cached_columns,
     program_source,
 )
-from gimv.tasks.device import PIECE_BYTES, LooseSweep, Step, Sweep, Vectors
+from gimv.tasks.device import PIECE_BYTES, Batch, LooseSweep, Rows, Step, Sweep, Vectors
 from gimv.tasks.layout import LANES, SLICE, SPARSE, Packed, slice_work
 from gimv.tasks.program import Traced
 
@@ -27,6 +29,9 @@ SHIFT_DIVISOR = 3
 MIN_SHIFT_WORK = 1 << 16
 UPDATE_BLOCKS_PER_PROCESSOR = 16
 UPDATE_BATCH = 4  # vertices for each thread, at least
+WEIGHT_TYPES = None, "int64", "float32", "float64"
+STRETCH_LENGTHS = 128, 2048  # rows and arcs that a warp takes at once, at the least and the most
+CACHED_HUB_SHARE = 0.1  # of the arcs: with fewer from the hubs, the L1 cache uses that room better
 
 
 def _shifts(slices: HostArray, processors: int) -> HostArray:
@@ -58,18 +63,43 @@ class CudaSweep:
         attributes = cupy.cuda.Device().attributes
         shared_bytes = attributes["MaxSharedMemoryPerBlockOptin"]
         self._processors = attributes["MultiProcessorCount"]
-        self._module = Module(program_source(program, shared_bytes))
-        self._segment_bytes = cached_columns(program, shared_bytes) * program.value_bytes
-        self._module["sweep"].max_dynamic_shared_size_bytes = self._segment_bytes
+        self._updating, self._rows, self._tiles = (
+            Module(partial(program_source, file, program, shared_bytes)) for file in PROGRAM_FILES
+        )
+        self._updating.start_compiling()
+        self._cached = cached_columns(program, shared_bytes)
+        self._value_bytes = program.value_bytes
+        self._segment_bytes = self._cached * program.value_bytes
         self._sums = len(program.terms)
-        self._totals = np.frombuffer(
-            cupy.cuda.alloc_pinned_memory(8 * self._sums), float, self._sums
-        )
-        self._device_totals = cupy.ndarray(
-            self._sums, float, cupy.cuda.MemoryPointer(cupy.cuda.Memory(8 * self._sums), 0)
-        )
-        self._updated = cupy.cuda.Event(disable_timing=True)
+        count = Batch.MOST_ITERATIONS * self._sums
+        self._totals = np.frombuffer(cupy.cuda.alloc_pinned_memory(8 * count), float, count)
+        self._device_totals = cupy.cuda.MemoryPointer(cupy.cuda.Memory(8 * count), 0)
         self._merged_rows = PIECE_BYTES // program.value_bytes
+
+    def bind_rows(self, rows: Rows, hub_share: float) -> Sweep:
+        count, arcs = rows.rows.size, len(rows.columns)
+        warps = self._processors * SWEEP_THREADS // LANES
+        length = int(np.clip((count + arcs) // warps + 1, *STRETCH_LENGTHS))
+        stretches = -(-(count + arcs) // length)
+        starts = cupy.empty(stretches + 1, np.uint32)
+        weight_type = WEIGHT_TYPES.index(None if rows.weights is None else rows.weights.dtype.name)
+        csr = struct(
+            *map(address, (rows.offsets, rows.columns, rows.weights)),
+            *(weight_type, rows.first_arc, rows.rows.start, count, arcs),
+            *(address(starts), stretches, length),
+        )
+        self._rows.launch("divide_rows", len(starts), csr, starts)
+        kernel, grid = self._rows["sweep_rows"], (min(self._processors, stretches),)
+        kernel.max_dynamic_shared_size_bytes = self._segment_bytes
+        most = min(self._cached, arcs // self._processors) * (hub_share >= CACHED_HUB_SHARE)
+
+        def sweep(sent: DeviceArray, combined: DeviceArray, _: Any = (rows, starts)) -> None:
+            """The last argument keeps the arrays whose addresses ``csr`` has."""
+            cached = min(most, len(sent))
+            arguments = csr, np.uint32(cached), sent, combined
+            kernel(grid, (SWEEP_THREADS,), arguments, shared_mem=cached * self._value_bytes)
+
+        return sweep
 
     def bind(self, blocks: Sequence[Packed]) -> Sweep:
         slices = np.concatenate([np.empty(0, SLICE), *(block.slices for block in blocks)])
@@ -94,7 +124,8 @@ class CudaSweep:
         shifts, count, ticket = upload(listed), np.int32(len(listed)), cupy.zeros(1, np.uint32)
         grid = (min(len(listed), self._processors),)
         sparse_grid = (-(-(len(slices) - dense) * LANES // SPARSE_THREADS),)
-        kernel, sparse_kernel = self._module["sweep"], self._module["sweep_sparse"]
+        kernel, sparse_kernel = self._tiles["sweep"], self._tiles["sweep_sparse"]
+        kernel.max_dynamic_shared_size_bytes = self._segment_bytes
 
         def launch(table: Any, data: Any, sent: DeviceArray, combined: DeviceArray) -> None:
             if dense:
@@ -108,16 +139,16 @@ class CudaSweep:
         return launch
 
     def merge(self, combined: DeviceArray, partial: DeviceArray) -> None:
-        if 0 < len(combined) <= self._merged_rows and (address := pinned_address(partial)):
+        if 0 < len(combined) <= self._merged_rows and (pinned := pinned_address(partial)):
             # A copy would queue behind the next sweep's blocks, and leave the link idle after them.
             # A large one is copied all the same: wide values would be read in scattered pieces.
-            self._module.launch("merge_partial", len(combined), combined, address, len(combined))
+            self._updating.launch("merge_partial", len(combined), combined, pinned, len(combined))
             cupy.cuda.get_current_stream().synchronize()
             return
         arrived = cupy.empty_like(combined[: self._merged_rows])
         for part in chunks(len(combined), self._merged_rows):
             copy(partial[part.slice], arrived[: part.size])
-            self._module.launch(
+            self._updating.launch(
                 "merge_partial", part.size, combined[part.slice], arrived, part.size
             )
 
@@ -128,26 +159,56 @@ class CudaSweep:
         arrays: Sequence[DeviceArray],
         scalars: Sequence[float],
         step: Step,
-        meanwhile: Callable[[], None],
     ) -> tuple[float, ...]:
-        stream, totals = cupy.cuda.get_current_stream(), self._device_totals
-        totals.data.memset_async(0, totals.nbytes, stream)
+        return self._run(vectors, rows, arrays, scalars, step, Batch(1), lambda: None)[0]
+
+    def iterate(
+        self,
+        vectors: Vectors,
+        arrays: Sequence[DeviceArray],
+        scalars: Sequence[float],
+        batch: Batch,
+        sweep: Callable[[], object],
+    ) -> list[tuple[float, ...]]:
+        rows = Span(0, len(vectors.values))
+        return self._run(vectors, rows, arrays, scalars, Step.ASSIGN, batch, sweep)
+
+    def _run(
+        self,
+        vectors: Vectors,
+        rows: Span,
+        arrays: Sequence[DeviceArray],
+        scalars: Sequence[float],
+        step: Step,
+        batch: Batch,
+        sweep: Callable[[], object],
+    ) -> list[tuple[float, ...]]:
+        """Each iteration has its own row of the totals, where the next one reads them."""
+        stream, totals, row_bytes = (
+            cupy.cuda.get_current_stream(),
+            self._device_totals,
+            8 * self._sums,
+        )
+        totals.memset_async(0, batch.iterations * row_bytes, stream)
         blocks = min(
             -(-rows.size // (UPDATE_BATCH * THREADS)),
             self._processors * UPDATE_BLOCKS_PER_PROCESSOR,
         )
-        arguments = (
+        kernel, grid = self._updating["update"], (max(blocks, 1),)
+        common = (
             *vectors,
             *rows,
             len(vectors.sent),
             _by_value([array.data.ptr for array in arrays] or [0], "u8"),
             _by_value(scalars, "f8"),
             np.int32(step),
-            totals,
         )
-        self._module["update"]((max(blocks, 1),), (THREADS,), arguments)
-        totals.data.copy_to_host_async(self._totals.ctypes.data, totals.nbytes, stream)
-        self._updated.record(stream)
-        meanwhile()
-        self._updated.synchronize()
-        return tuple(self._totals.tolist())
+        gate, previous = (np.int32(batch.gate), float(batch.floor)), 0
+        for mine in range(totals.ptr, totals.ptr + batch.iterations * row_bytes, row_bytes):
+            sweep()
+            kernel(grid, (THREADS,), (*common, previous, *gate, mine))
+            previous = mine
+        totals.copy_to_host_async(self._totals.ctypes.data, batch.iterations * row_bytes, stream)
+        stream.synchronize()
+        found = self._totals.reshape(-1, self._sums)[: batch.iterations].tolist()
+        return batch.done(list(map(tuple, found)))

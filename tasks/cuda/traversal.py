@@ -29,7 +29,7 @@ class CudaTraversal(CudaLauncher):
         super().__init__(traversal_source)
 
     def prepare(self, algorithm: str) -> None:
-        self._module["collect"]
+        self._module.compiled()
 
     def mark(self, bits: DeviceArray, vertices: DeviceArray) -> None:
         self._module.launch("mark", len(vertices), bits, vertices, len(vertices))

@@ -7,10 +7,18 @@ constexpr int BATCH = WIDTH == 1 ? 4 : 1;
 
 // Threads stride over the vertices in [start, stop). Only the first `connected` have elements in
 // `sent` and `combined`. The sums are reduced by warp, then by thread block, then into `totals`.
+//
+// In a batch of iterations, `previous` has the last one's sums, which the host has not yet seen. If
+// sum number `gate` of those is under `floor`, the host may want to stop there, and nothing is done.
 extern "C" __global__ void update(Value* __restrict__ values, Value* __restrict__ sent,
                                   Value* __restrict__ combined, i64 start, i64 stop, i64 connected,
-                                  const Arrays arrays, const Scalars scalars, int step,
-                                  double* totals) {
+                                  const Arrays arrays, Scalars scalars, int step,
+                                  const double* previous, int gate, double floor, double* totals) {
+  if (previous) {
+    if (gate >= 0 && !(previous[gate] >= floor)) return;
+#pragma unroll
+    for (int i = 0; i < SUMS; ++i) scalars.at[sizeof(Scalars) / sizeof(double) - SUMS + i] = previous[i];
+  }
   __shared__ double block_sums[SUMS];
   for (int i = threadIdx.x; i < SUMS; i += blockDim.x) block_sums[i] = 0;
   __syncthreads();

@@ -42,7 +42,7 @@ class _Propagation(Traversal):
         self._labels, self._chosen = (self.array(name, "uint32") for name in ("labels", "chosen"))
         self.values = self._labels.reshape(-1, 1)
         if "heavy" not in shelf.notes:
-            degrees = sum(np.diff(shelf.csr(side).offsets) for side in shelf.sides)
+            degrees = sum(np.diff(shelf.offsets(side)) for side in shelf.sides)
             shelf.notes["heavy"] = int(np.flatnonzero(degrees > LIGHT_ROW).max(initial=-1)) + 1
 
     def traverse(self) -> int:

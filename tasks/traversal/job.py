@@ -11,9 +11,9 @@ from gimv.tasks.device import reordering_bytes
 from gimv.tasks.job import Check, Needs
 from gimv.tasks.layout import Block
 from gimv.tasks.plan import Homes
-from gimv.tasks.rows import RowShelf, Side
+from gimv.tasks.rows import RowShelf
 from gimv.tasks.site import Site
-from gimv.tasks.store import Manifest, StoredGraph
+from gimv.tasks.store import Manifest, Side, StoredGraph
 from gimv.tasks.threads import Pool
 from gimv.tasks.traversal.pauses import Pauses
 from gimv.tasks.traversal.team import PIECE_ITEMS, Team

@@ -20,9 +20,9 @@ from gimv.tasks.cpu.strong import label_depth_first
 from gimv.tasks.edges import NO_VERTEX
 from gimv.tasks.job import Needs
 from gimv.tasks.layout import Block
-from gimv.tasks.rows import RowShelf, Side
+from gimv.tasks.rows import RowShelf
 from gimv.tasks.site import Site
-from gimv.tasks.store import Manifest
+from gimv.tasks.store import Manifest, Side
 from gimv.tasks.traversal.job import RowSpec, Traversal, needs
 from gimv.tasks.traversal.kernels import Labelling
 from gimv.tasks.traversal.search import Search
@@ -101,7 +101,7 @@ class _Strong(Traversal):
         first = int(np.argmax(words > 0))
         left = 32 * first + set_bits(words[first : first + PIVOT_WORDS])
         left = left[left < self.manifest.connected]
-        entering, leaving = (self.holding.csr(side).offsets for side in self.holding.sides)
+        entering, leaving = (self.holding.offsets(side) for side in self.holding.sides)
         paths = (entering[left + 1] - entering[left]) * (leaving[left + 1] - leaving[left])
         pivot = left[[paths.argmax()]].astype(np.uint32)
 

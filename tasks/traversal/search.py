@@ -16,8 +16,7 @@ import numpy as np
 
 from gimv.tasks.arrays import DeviceArray, HostArray, Span, chunks
 from gimv.tasks.cpu.search import walk
-from gimv.tasks.rows import Side
-from gimv.tasks.store import MAX_VERTICES
+from gimv.tasks.store import MAX_VERTICES, Side
 from gimv.tasks.traversal.job import Traversal
 from gimv.tasks.traversal.kernels import HEAVY_ROW, Balance, Front, Walked, Wave
 from gimv.tasks.traversal.team import PIECE_ITEMS
@@ -77,7 +76,7 @@ class Search:
         It keeps out of what is visited at the start. ``arcs`` are those of the other vertices.
         """
         job, front = self._job, self.front
-        offsets = job.holding.csr(self._side).offsets
+        offsets = job.holding.offsets(self._side)
         degrees = offsets.take(sources + 1, mode="clip") - offsets.take(sources, mode="clip")
         wave = Wave(len(sources), int(degrees.sum()), int(degrees.max()))
         job.device.write(sources, listed := front.queue[: len(sources)])

@@ -124,9 +124,8 @@ class _NearFar(Traversal):
 
     def _first_step(self) -> float:
         """About the distance in which a vertex finds one neighbour."""
-        weights, manifest = self.graph.outgoing.weights, self.manifest
-        assert weights is not None
-        sample = np.sort(weights[:: len(weights) // SAMPLED_WEIGHTS + 1])
+        weights, manifest = self.holding.nearest_weights("out"), self.manifest
+        sample = np.sort(self.on_host(weights[:: len(weights) // SAMPLED_WEIGHTS + 1].copy()))
         typical = float(sample[sample > 0][np.count_nonzero(sample) // 2]) if sample.any() else 1.0
         return typical * manifest.connected / max(manifest.arcs, 1)
 

@@ -81,7 +81,7 @@ class _Triangles(Traversal):
                 np.diff(done[rows.rows.slice], prepend=True, append=True)
             )
             for start, stop in turns.reshape(-1, 2).tolist():
-                for part in cut_rows(self.graph.outgoing.offsets, Span(start, stop), arcs):
+                for part in cut_rows(self.graph.offsets("out"), Span(start, stop), arcs):
                     self.check()
                     offsets = rows.offsets[part.start - first : part.stop - first + 1]
                     yield rows._replace(rows=part, offsets=offsets)

@@ -1,0 +1,84 @@
+"""Runs the steps of `gimv.tasks.building.on_gpu`, when this process drives a GPU with no budget.
+
+Each method declines what the GPU cannot do, and `loading` then goes on in the usual way.
+"""
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from importlib import import_module
+from typing import Any
+
+from gimv.scheduler.crew import Crew, task_name
+from gimv.scheduler.local_session import LocalSession
+from gimv.scheduler.origin import Origin
+from gimv.tasks.building import sort
+from gimv.tasks.building.bench import Allowance, run_step
+from gimv.tasks.building.order import Build
+from gimv.tasks.building.recipe import Recipe
+from gimv.tasks.building.shards import Part, Shard
+from gimv.tasks.edges import Generated, Listed
+from gimv.tasks.errors import DeviceFullError
+from gimv.tasks.store import StoredGraph
+from gimv.tasks.visit import Introduction
+
+
+class GpuLoader:
+    def __init__(self, session: LocalSession, crew: Crew, expected_edges: int) -> None:
+        self._session, self._crew, self._expected = session, crew, expected_edges
+        self._store: Any = None
+
+    @property
+    def edges(self) -> int:
+        """That the GPU has taken."""
+        return int(self._store.edges) if self._store else 0
+
+    def scan(self, work: str, part: Part) -> tuple[list[Shard], Any] | None:
+        """None while the GPU is still waking: the CPU reads meanwhile."""
+        if not self._gpu(wait=False):
+            return None
+        return self._run("scan", work, part, self._opened())  # type: ignore[no-any-return]
+
+    def build_scanned(self, work: str, shards: list[Shard], recipe: Recipe) -> Origin | None:
+        """If it declines, ``shards`` has all the edges afterwards."""
+        if not any(shard.is_text for shard in shards) and self._gpu(wait=True):
+            store = self._opened()
+            shards[:] = self._run("take_shards", work, shards, store)
+            with suppress(DeviceFullError):
+                if store.slabs and not shards:
+                    edges, *on_gpu = self._run("describe", store, recipe)
+                    if origin := self.build(edges, recipe, on_gpu):
+                        return origin
+        if self._store:
+            shards += self._run("give_back", work, self._store)
+        return None
+
+    def build(
+        self, edges: Generated | Listed, recipe: Recipe, on_gpu: Sequence[Any] = ()
+    ) -> Origin | None:
+        if not self._gpu(wait=True):
+            return None
+        name, graph = self._crew.folder(sort.folder_bytes(Build("", edges, recipe))), None
+        with suppress(DeviceFullError):
+            graph = self._run("build", Build(name, edges, recipe), *on_gpu)
+        origin = graph and Origin(name, graph.manifest, StoredGraph.find(name))
+        self._crew.drop(name)
+        if origin:
+            self._session.residents.add(origin)
+        return origin
+
+    def _gpu(self, *, wait: bool) -> Introduction | None:
+        return next((w for w in self._session.workers(wait=wait) if w.kind == "gpu"), None)
+
+    def _opened(self) -> Any:
+        self._store = self._store or self._run("open_store", self._expected)
+        return self._store
+
+    def _run(self, name: str, *arguments: Any) -> Any:
+        """The steps are named, because importing them imports CuPy."""
+        step: Callable[..., Any] = getattr(import_module("gimv.tasks.building.on_gpu"), name)
+        session, gpu = self._session, self._gpu(wait=True)
+        assert gpu is not None
+        allowance = Allowance("gpu", gpu.cores, session.options.host_memory, keeps_memory=True)
+        task = session.submit(task_name(step), gpu.address, run_step, allowance, step, *arguments)
+        with session.lease():
+            return session.result(task, [gpu.address])
