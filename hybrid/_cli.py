@@ -28,6 +28,7 @@ from gimv._options import (
     with_options,
 )
 from gimv._starting import prepare
+from gimv._text import printable
 
 if TYPE_CHECKING:
     from gimv._read import Unread
@@ -303,8 +304,6 @@ def _write_json(value: Any, path: str | None) -> None:
 
 
 def _say(level: str, message: object) -> None:
-    from gimv._summary import printable
-
     click.echo(f"gimv: {level}: {printable(' '.join(str(message).splitlines()))}", err=True)
 
 

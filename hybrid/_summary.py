@@ -6,8 +6,7 @@ from typing import Any
 from dask.utils import format_time
 
 from gimv._result import Result
-from gimv._text import cell
-from gimv._text import printable as printable
+from gimv._text import cell, printable
 
 
 def summarize(name: str, graph: str, result: Result) -> str:

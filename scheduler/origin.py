@@ -57,6 +57,7 @@ class Origin:
     keeper: Keeper | None = None
     link: FileLink | None = None  # if it lies in a file that other hosts may see as well
     renewal: Renewal | None = None
+    tiles_at_once: bool = False  # for a benchmark of steady iterations
 
     def allow_renewal(self, again: Callable[[Session | None], "Origin"]) -> None:
         self.renewal = Renewal(again, self._fingerprint())
@@ -114,9 +115,10 @@ class Origin:
 
     def fetch(self) -> StoredGraph:
         """The graph on this host. From another, that is a copy for as long as the caller has it."""
-        sizes = self.ask(array_sizes)
+        self.ask(_ping)
         if self.local:
             return self.local
+        sizes = self.ask(array_sizes)
         nbytes = sum(sizes.values()) + VECTOR_BYTES * self.manifest.vertices
         folder = Folder.create(new_name(), nbytes, on_disk=True)
         for name, size in sizes.items():

@@ -90,7 +90,7 @@ class Run:
     def _iterations_on_rows(self, spec: SweepSpec, stopping: Stopping) -> int:
         """Before tiles repay themselves. 0 if the run is to start on them."""
         residence = self._residence
-        if not self._present or residence.has_tiles(spec):
+        if not self._present or residence.has_tiles(spec) or residence.origin.tiles_at_once:
             return 0
         with residence.lock:
             balancer = residence.balancer(replace(spec, tiled=False))

@@ -28,7 +28,7 @@ Chunks = Sequence[Callable[[], Chunk]]  # each call brings one chunk of edges on
 
 def pass_arcs(memory: int, weight_dtype: str | None) -> int:
     """How many a GPU sorts at once: it needs their keys, the sort's copies, and the result."""
-    return min(max(memory // (64 if weight_dtype else 28), 1), 1 << 30)
+    return min(max(memory // (80 if weight_dtype else 28), 1), 1 << 30)
 
 
 def reordering_bytes(vertices: int, value_bytes: int) -> int:

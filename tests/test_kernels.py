@@ -115,6 +115,7 @@ def test_maxima_of_vectors(graph, device, tmp_path, tiled):
         combine_all="max",
         assign=lambda old, arriving, v: arriving,
         sums={"first": lambda old, new, v: old[0]},
+        residual_floor=None,
     )
     arcs, expected = as_matrix(graph).tocoo(), np.full((graph.vertices, 3), -np.inf, np.float32)
     np.maximum.at(

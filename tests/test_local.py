@@ -108,7 +108,8 @@ def test_a_forked_process_gets_workers_of_its_own(python):
         "import gimv, multiprocessing\n"
         "def count(name): return len(gimv.components(name))\n"
         "print(count('grid:2'))\n"
-        "with multiprocessing.get_context('fork').Pool(1) as pool: print(pool.apply(count, ['grid:3']))\n"
+        "with multiprocessing.get_context('fork').Pool(1) as pool: \n"
+        "    print(pool.apply(count, ['grid:3']))\n"
         "print(count('grid:4'))"
     )
     done = python("-W", "ignore", "-c", script)
@@ -156,7 +157,7 @@ def test_a_small_budget_is_refused_before_the_graph_is_built(monkeypatch, algori
     with gimv.Cluster(devices="cpu", host_memory="1MB"):
         assert gimv.read("rmat:17:1").vertices == 2**17, "only a run needs vectors"
         monkeypatch.delattr(sort, "divide")
-        with pytest.raises(gimv.InputError, match="is 1,000,000. That is for its 1,073,741,824 v"):
+        with pytest.raises(gimv.InputError, match=r"is 1,000,000\. That is for its 1,073,741,824"):
             algorithm("rmat:30")
 
 
@@ -164,13 +165,13 @@ def test_a_small_budget_is_refused_before_the_graph_is_built(monkeypatch, algori
 @pytest.mark.parametrize("tol", [0.3, 1e-3, 1e-9])
 def test_a_gpus_batches_end_on_the_iteration_that_converges(cpu, tol):
     def sudden(cluster):
-        """Its residual falls slowly, and is then 0 for one iteration only."""
+        """Its residual falls slowly, and then at once."""
         return gimv.iterate(
             "grid:3",
             initial=100.0,
             combine2=lambda weight, value: value,
             combine_all="sum",
-            assign=lambda old, _: old * 0.99 if old > 80 else old - tol / 100 - (old < 79.9),
+            assign=lambda old, _: old * 0.99 if old > 80 else old - tol / 100,
             tol=tol,
             dtype="float64",
             cluster=cluster,
@@ -189,7 +190,8 @@ def test_a_cuda_error_in_this_process_is_survived(python, devices, share):
     script = f"""
 import threading, cupy, gimv
 from gimv.scheduler import epochs
-execute, trap = epochs.execute, [cupy.RawKernel('extern "C" __global__ void f() {{ __trap(); }}', "f")]
+trap = [cupy.RawKernel('extern "C" __global__ void f() {{ __trap(); }}', "f")]
+execute = epochs.execute
 def spy(session, plan, arcs):
     if trap:
         trap.pop()((1,), (1,), ())

@@ -67,6 +67,7 @@ class Gimv:
                 graph = gimv.read(table, directed=graph.directed, vertices=ids, cluster=self._first)
                 seconds = time.perf_counter() - started
         self._graph, stored, known = graph, graph._stored, graph._manifest
+        graph._origin.tiles_at_once = True  # preparing is timed apart from iterating
         source = int(stored.rank[np.diff(stored.outgoing.offsets).argmax()])
         self._facts = Facts(
             known.vertices, known.connected, known.edges, known.arcs, known.directed,
@@ -155,7 +156,7 @@ class Gimv:
     def confine(self, way: str, budget: int | None, reference: Path) -> dict[str, Any]:
         """PageRank under a GPU budget, on workers that hold none of the graph to begin with."""
         self._graph.release()
-        options = {"scheduler": self._first.client, "devices": way, "gpu_memory": budget}
+        options = {"scheduler": _scheduler_of(self._first), "devices": way, "gpu_memory": budget}
         with gimv.Cluster(**{**self._running, **options}) as cluster:
             self._clusters["confined"] = cluster
             try:
@@ -194,6 +195,11 @@ class Gimv:
         return search(graph, source=self._source, cluster=cluster)
 
 
+def _scheduler_of(cluster: gimv.Cluster) -> Any:
+    """For another cluster on the same workers. Those in this process are shared as they are."""
+    return None if cluster._session.in_process else cluster.client
+
+
 def _clusters(running: dict[str, Any]) -> dict[str, gimv.Cluster]:
     """With ``auto``, every way to use the workers. The first builds the graphs."""
     if running["devices"] != "auto" or running["cpu_share"] is not None:
@@ -203,7 +209,8 @@ def _clusters(running: dict[str, Any]) -> dict[str, gimv.Cluster]:
     kinds = {worker.kind for worker in base._session.workers(wait=True)}
     ways = [kind for kind in ("gpu", "cpu") if kind in kinds] + ["hybrid"] * (len(kinds) > 1)
     return {
-        way: gimv.Cluster(**{**running, "scheduler": base.client, "devices": way}) for way in ways
+        way: gimv.Cluster(**{**running, "scheduler": _scheduler_of(base), "devices": way})
+        for way in ways
     }
 
 

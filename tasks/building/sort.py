@@ -102,6 +102,7 @@ def fill_buckets(bench: Bench, side: Side, me: int, workers: int) -> None:
     parts = load_chunks(bench, side.build.edges, me, workers, size := chunk_size(bench))
     for _ in bench.device.build.deal(parts, size, sorting, _memory(bench)):
         bench.done_with(*filled)
+        _trim(bench)
 
 
 def sort(bench: Bench, side: Side, rows: Span) -> Written:
@@ -128,6 +129,8 @@ def sort(bench: Bench, side: Side, rows: Span) -> Written:
         self_loops += piece.self_loops
         differed |= piece.weights_differed
         bench.done_with(*targets, buckets.rows if buckets else None)
+        del piece, values
+        _trim(bench)
     return Written(rows, end - first, self_loops, differed)
 
 
@@ -194,8 +197,14 @@ def sorting_of(
     )
 
 
+def _trim(bench: Bench) -> None:
+    """Or a GPU would cut small arrays from the last piece's large ones, and strand the rest."""
+    if bench.device.kind == "gpu":
+        bench.device.trim()
+
+
 def _memory(bench: Bench) -> int:
-    bench.device.trim()
+    _trim(bench)
     return bench.device.free_bytes() if bench.device.kind == "gpu" else bench.memory
 
 

@@ -119,7 +119,7 @@ class CudaBuild:
             for source, target in zip((rows, columns, arcs.weights), buckets[2:], strict=True):
                 if target is not None:
                     transfer.receive(source, [target[span] for span in spans])
-            del arcs, rows, columns, source
+            del arcs, rows, columns, source, places
             yield
 
     def sort(
