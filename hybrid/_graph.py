@@ -177,7 +177,8 @@ class Graph:
         several = isinstance(source, Iterable) and not isinstance(source, str)
         if not (ids := list(source) if several else [source]):
             raise InputError("source must name at least one vertex")
-        return np.unique(self._ids.ranks(ids, "source"))
+        ranks = self._ids.ranks(ids, "source")
+        return np.unique(ranks) if several else ranks
 
     def _require_nonnegative_weights(self, algorithm: str) -> None:
         least, _, greatest = self._weight_extremes

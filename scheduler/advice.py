@@ -24,8 +24,8 @@ def justify(
     if options.cpu_share is not None:
         return [f"The CPU's share was fixed at {options.cpu_share:.0%}."]
     sentences = []
-    solos = [solo for worker in workers if (solo := placement.alone(worker, workload))]
-    if len(chosen.assignments) > 1 and solos:
+    compared = workers if len(chosen.assignments) > 1 else []
+    if solos := [solo for worker in compared if (solo := placement.alone(worker, workload))]:
         fastest = min(solos, key=lambda solo: solo.seconds)
         sentences.append(
             f"The cost model estimates {format_time(fastest.seconds)} an iteration for the best "

@@ -59,6 +59,7 @@ class Balancer:
         self._fastest: dict[str, Rates] = {}
         self._held: dict[str, frozenset[int]] = {}
         self._current: Placement | None = None
+        self._settled: tuple[list[Worker], Decision] | None = None  # until something is learned
         self._measured = inf  # seconds an iteration under the current placement
 
     def informed(self, workers: Sequence[Worker]) -> list[Worker]:
@@ -77,7 +78,10 @@ class Balancer:
     def decide(self, workers: Sequence[Worker], remaining: float) -> Decision | None:
         """The next epoch's placement, with ``remaining`` iterations to go. None if none fits."""
         informed = self.informed(workers)
-        kept, fresh = self._keep(informed), self._plan(informed)
+        if self._settled and self._settled[0] == informed:
+            return self._settled[1]
+        kept = self._keep(informed)
+        fresh = kept if kept and len(workers) == 1 else self._plan(informed)
         reason: Reason = "steady"
         if kept is None or fresh is None:
             chosen = fresh or kept
@@ -93,11 +97,14 @@ class Balancer:
         if self._current is None or chosen.homes != self._current.homes:
             self._measured = inf
         self._current = chosen
-        return Decision(chosen, reason, self._pace(chosen, len(workers)))
+        decision = Decision(chosen, reason, self._pace(chosen, len(workers)))
+        self._settled = (informed, decision) if reason == "steady" else None
+        return decision
 
     def learn(self, timings: Mapping[str, Timing], seconds: float) -> None:
         """``timings`` are by address, in the order of the epoch's shares."""
         assert self._current is not None
+        self._settled = None
         turnaround = _turnarounds(timings)
         team = [each.worker for each in self._current.assignments]
         hosts = len({worker.host for worker in team})

@@ -115,7 +115,7 @@ class DistributedSession(Session):
             raise WorkerLostError(address, f"cannot be reached: {error}") from None
 
     def lease(self, *, brief: bool = False) -> AbstractContextManager[None]:
-        return self._lease.held()
+        return self._lease.held(brief=brief)
 
     def workers(self, *, wait: bool) -> list[Introduction]:
         return self.roster.workers(wait=wait)
@@ -161,7 +161,12 @@ class DistributedSession(Session):
     def _await(
         self, work: Any, needs: Collection[str], patience: float | None, start: Start | None = None
     ) -> Any:
+        queued = 0.0  # behind another client's epoch, which is not the worker's fault
+
         def check(waited: float) -> None:
+            nonlocal queued
+            queued = waited if self._lease.is_awaited else queued
+            waited -= queued
             if lost := self._watch.look(needs, self.roster.useless):
                 raise lost[0]
             if start and not start.is_seen() and waited > deadline():

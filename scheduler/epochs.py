@@ -44,7 +44,7 @@ def execute(session: Session, plan: EpochPlan, arcs: int) -> Finished:
 
     anchors: list[Any] = []
     tasks: list[Any] = []
-    with session.lease():
+    with session.lease(brief=len(plan.shares) == 1 and plan.blocks is None):
         try:
             if len(plan.shares) == 1:
                 anchors.append(submit(0, (plan, None)))

@@ -37,25 +37,35 @@ class Lease:
         self._requests: set[Pending[None]] = set()
 
     @contextmanager
-    def held(self) -> Iterator[None]:
+    def held(self, *, brief: bool = False) -> Iterator[None]:
+        """A ``brief`` use, one task that waits for no other, asks only if it turns out to last."""
         _end(getattr(self._mine, "done", None))  # in case an interrupt struck as it was ending
         granted, done = Pending[None](), Pending[None]()
-        self._mine.done = done
+        self._mine.done, self._mine.granted = done, granted
         try:
-            request = self._line.start(self._hold(granted, done))
+            request = self._line.start(self._hold(granted, done, brief))
             self._requests.add(request)
             request.add_done_callback(self._requests.discard)
-            self._line.wait(granted, lambda _: self._line.addresses())
+            if not brief:
+                self._line.wait(granted, lambda _: self._line.addresses())
             yield
         finally:
             _end(done)
+
+    @property
+    def is_awaited(self) -> bool:
+        """Whether this thread has gone ahead without it, and so may be queued behind its holder."""
+        mine = vars(self._mine)
+        return bool(mine) and not (mine["granted"].done() or mine["done"].done())
 
     def close(self) -> None:
         """Give other threads time to notice the closed line, and every release time to arrive."""
         wait(list(self._requests), CLOSE_SECONDS)
 
-    async def _hold(self, granted: Pending[None], done: Pending[None]) -> None:
-        call, me = self._line.call, uuid.uuid4().hex
+    async def _hold(self, granted: Pending[None], done: Pending[None], brief: bool) -> None:
+        call, me, ended = self._line.call, uuid.uuid4().hex, asyncio.wrap_future(done)
+        if brief and (await asyncio.wait([ended], timeout=POLL_SECONDS))[0]:
+            return
         with suppress(OSError):
             try:
                 if not await self._acquire(me, done):
@@ -64,7 +74,6 @@ class Lease:
             finally:
                 if not granted.done():
                     granted.set_exception(RunError(CLOSED))
-            ended = asyncio.wrap_future(done)
             await call("set_metadata", keys=[NAME], value=(me, 0))
             while not (await asyncio.wait([ended], timeout=RENEW_SECONDS))[0]:
                 if self._line.closed:

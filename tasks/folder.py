@@ -6,6 +6,7 @@ A file that a folder in shared memory has no room for is a link into the folder'
 import contextlib
 import ctypes
 import errno
+import functools
 import mmap
 import os
 import shutil
@@ -38,6 +39,7 @@ def new_name() -> str:
     return f"gimv-{uuid.uuid4().hex}"
 
 
+@functools.cache
 def machine() -> str:
     """Equal for processes that share cores, whichever containers they are in."""
     try:
@@ -147,7 +149,7 @@ class Folder:
     def name(self) -> str:
         return self.path.name
 
-    @property
+    @functools.cached_property
     def host(self) -> str:
         """Equal for processes that see this very folder through the same memory."""
         return f"{machine()}/{(self.path / TOKEN).read_text()}"

@@ -78,12 +78,16 @@ class Pool:
         try:
             mine = work()
         finally:
-            wait(others)  # they hold addresses of the caller's arrays
+            if others:
+                wait(others)  # they hold addresses of the caller's arrays
         self._check()
         return [mine, *(other.result() for other in others)]
 
     def over(self, work: Callable[[Span], R], span: Span, size: int) -> list[R]:
         """Call ``work`` on each piece of ``span``, and return the results in order."""
+        if 0 < span.size <= size:
+            self._check()
+            return [work(span)]
         pieces = [Span(span.start + a, span.start + b) for a, b in chunks(span.size, size)]
         results: dict[int, R] = {}
         tickets = count()

@@ -92,6 +92,19 @@ def test_asking_for_a_cluster_late_loses_no_graph_and_no_run(monkeypatch, asked)
         )
 
 
+def test_a_warm_call_on_a_cluster_is_one_task(distributed_cpu, monkeypatch):
+    graph, session, asked = gimv.read("grid:8"), distributed_cpu._session, []
+    gimv.bfs(graph, source=0, cluster=distributed_cpu)
+    submit, call = session.submit, session._line.call
+    monkeypatch.setattr("gimv.scheduler.lease.POLL_SECONDS", 60)
+    monkeypatch.setattr(session, "submit", lambda *a: (asked.append(a[0]), submit(*a))[1])
+    monkeypatch.setattr(session._line, "call", lambda op, **a: (asked.append(op), call(op, **a))[1])
+    assert gimv.bfs(graph, source=0, cluster=distributed_cpu).report.levels == 15
+    assert [each for each in asked if each.startswith(("gimv", "bfs", "semaphore_a"))] == [
+        "bfs-cpu"
+    ]
+
+
 def test_threads_share_the_workers_and_nothing_is_left(cpu):
     graph, scores = gimv.read(MATRIX), scipy_pagerank(MATRIX, 5)
     folder = graph._stored.folder.path

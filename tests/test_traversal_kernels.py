@@ -26,6 +26,12 @@ from gimv.tasks.traversal.kernels import UNREACHED
 METHODS = [{}, {"legacy": True}, *({"balance": each} for each in ("local", "even", "strided"))]
 
 
+@pytest.fixture(autouse=True)
+def no_graph_is_tiny(monkeypatch):
+    """So that small graphs push and pull too."""
+    monkeypatch.setattr("gimv.tasks.traversal.search.TINY_LOAD", 0)
+
+
 def check_bfs(graph, sources, device, streamed=0.0, **options):
     values, done, job = run_alone(BfsSpec(np.unique(sources), **options), graph, device, streamed)
     parents, depths = np.where(values == NO_VERTEX, [-1, np.inf], values).T

@@ -29,6 +29,7 @@ ONE_CORE_LOAD = 1 << 20  # over the threads: a few do not repay their atomics on
 DEVICE_LOAD = 1 << 18
 DEVICE_LEVELS = 1 << 16  # between looks at whether the run has been stopped
 THIN_SHARE = 8  # no level of a small graph is thin if it has over this fraction of the arcs
+TINY_LOAD = 1 << 14  # but one core walks this much sooner than it would set up a level
 BALANCED_LEVELS = 16  # a balance that was asked for is used for this many, however thin
 TELLING_LEVELS = 64  # fewer are too short to time
 NOTED_LEVELS = 48  # of one walk on the host
@@ -145,6 +146,7 @@ class Search:
             most = max(HOST_LOAD, job.manifest.vertices // 128)
             if job.device.kind == "cpu" and job.team.alone:
                 most = max(most, ONE_CORE_LOAD // job.device.pool.threads)
+                share = max(share, TINY_LOAD)
             most = min(most, share)
             return self._on_host(wave, depths, most) if wave.load <= most else None
         if narrow:
