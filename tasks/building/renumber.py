@@ -102,10 +102,14 @@ def _mark(ends: HostArray, low: int, present: HostArray) -> None:
 
 
 @kernel
-def _look_up(ends: HostArray, low: int, table: HostArray) -> HostArray:
-    ranks = np.empty(len(ends), np.uint32)
+def _fill_ranks(ends: HostArray, low: int, table: HostArray, ranks: HostArray) -> None:
     for index in range(len(ends)):
         ranks[index] = table[ends[index] - low]
+
+
+def _look_up(ends: HostArray, low: int, table: HostArray) -> HostArray:
+    ranks = np.empty(len(ends), np.uint32)
+    _fill_ranks(ends, low, table, ranks)
     return ranks
 
 
