@@ -57,10 +57,14 @@ def first_at_least(columns: HostArray, start: int, stop: int, bound: int) -> int
 
 @kernel
 def _list_pieces(
-    offsets: HostArray, columns: HostArray, cuts: HostArray, tiles: HostArray, pieces: HostArray
+    offsets: HostArray,
+    columns: HostArray,
+    cuts: HostArray,
+    tiles: HostArray,
+    interval_of: HostArray,
+    pieces: HostArray,
 ) -> int:
     """List (row, start, length, tile) for each row's arcs between each two cuts."""
-    interval_of = np.empty(cuts[-1] // SEGMENT + 1, np.int64)
     for interval in range(len(tiles)):
         for segment in range(cuts[interval] // SEGMENT, len(interval_of)):
             if segment * SEGMENT >= cuts[interval + 1]:
@@ -166,7 +170,8 @@ def _take_census(csr: Csr, block: Block) -> _Census:
 
     offsets = csr.offsets[block.rows.start : block.rows.stop + 1]
     pieces = np.empty((min(block.arcs, block.rows.size * len(tiles)), 4), np.uint32)
-    pieces = pieces[: _list_pieces(offsets, csr.columns, cuts, tiles, pieces)]
+    interval_of = np.empty(cuts[-1] // SEGMENT + 1, np.int64)  # scratch, by segment
+    pieces = pieces[: _list_pieces(offsets, csr.columns, cuts, tiles, interval_of, pieces)]
 
     counts = np.zeros((len(segments), TIGHT), np.int64)
     _count_lengths(pieces, csr.columns[offsets[0] :], dense, counts)

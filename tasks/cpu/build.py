@@ -56,12 +56,14 @@ def _place(
     rows: HostArray,
     columns: HostArray,
     places: HostArray,
+    slots: HostArray,
 ) -> None:
     """Claim room in each bucket, against other threads and processes, and put the arcs there.
 
-    If ``places`` has a row for each edge, it gets where the edge's arcs went.
+    If ``places`` has a row for each edge, it gets where the edge's arcs went. ``slots`` is
+    scratch: a zero for each bucket.
     """
-    slots, shared = np.zeros(len(filled), np.uint64), pointer(int64(filled.ctypes.data), np.int64)
+    shared = pointer(int64(filled.ctypes.data), np.int64)
     one = np.uint64(1)
     for edge in range(len(ends)):
         for side in range(2):
@@ -115,7 +117,8 @@ def deal(parts: Chunks, sorting: Sorting, pool: Pool) -> Iterator[None]:
         ends = np.empty((len(src), 4), np.uint32)
         places = np.full((len(src) * (weights is not None), 2), -1, np.int64)
         _find_buckets(src, dst, sorting.position, sides, bucket_of, ends)
-        _place(ends, buckets.bounds, buckets.filled, buckets.rows, buckets.columns, places)
+        slots = np.zeros(len(buckets.filled), np.uint64)
+        _place(ends, buckets.bounds, buckets.filled, buckets.rows, buckets.columns, places, slots)
         if weights is not None and buckets.weights is not None:
             for side in places.T:
                 buckets.weights[side[side >= 0]] = weights[side >= 0]

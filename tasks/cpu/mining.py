@@ -11,7 +11,7 @@ from gimv.tasks.cpu.jit import make_ready
 from gimv.tasks.cpu.launcher import CpuLauncher
 from gimv.tasks.device import Rows
 from gimv.tasks.traversal.kernels import Wave, Weights, record
-from gimv.tasks.traversal.mining_kernels import Mass, Residuals
+from gimv.tasks.traversal.mining_kernels import LIGHT_ROW, Mass, Residuals
 
 _KERNELS = {
     "push": (residuals.take_residuals, residuals.push_residuals),
@@ -61,13 +61,17 @@ class CpuMining(CpuLauncher):
         self._run(sketches.measure_sketches, 8 * len(grown), len(grown), *arrays, int(exact))
 
     def count_triangles(self, rows: Rows, others: Rows, counts: HostArray) -> None:
-        records, weighted = (
-            (record(each, address) for each in (rows, others)),
-            int(rows.weights is not None),
-        )
-        self._run(
-            neighbourhoods.count_triangles, len(rows.columns), *records, weighted, address(counts)
-        )
+        records = record(rows, address), record(others, address)
+        arguments = *records, int(rows.weights is not None), address(counts)
+        widest = int(np.diff(rows.offsets).max(initial=0))
+
+        def count(tickets: int) -> None:
+            marks, tallies = np.zeros(rows.rows.stop, np.uint32), np.zeros((widest, 2), np.int64)
+            hits = np.zeros(widest + 1, np.int64)
+            scratch = address(marks), address(tallies), address(hits)
+            neighbourhoods.count_triangles(tickets, *arguments, scratch)
+
+        self._run(count, len(rows.columns))
 
     def vote(
         self,
@@ -79,4 +83,11 @@ class CpuMining(CpuLauncher):
     ) -> None:
         records = record(sides[0], address), record(sides[-1], address)
         arguments = *records, len(sides), address(labels), address(chosen), int(distinct)
-        self._run(neighbourhoods.vote, len(sides[0].columns), *arguments)
+        long_rows = (side.offsets[: max(heavy - side.rows.start, 0) + 1] for side in sides)
+        widest = sum(int(np.diff(offsets).max(initial=LIGHT_ROW)) for offsets in long_rows)
+
+        def choose(tickets: int) -> None:
+            table = np.zeros(4 * widest, np.int64)
+            neighbourhoods.vote(tickets, *arguments, address(table))
+
+        self._run(choose, len(sides[0].columns))

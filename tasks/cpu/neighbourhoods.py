@@ -15,20 +15,25 @@ AHEAD = 16  # arcs
 
 
 @kernel
-def count_triangles(tickets: int, rows: Record, others: Record, weighted: int, counts: int) -> None:
-    """A vertex marks its earlier neighbours with their places in its row, and tallies by place."""
+def count_triangles(
+    tickets: int,
+    rows: Record,
+    others: Record,
+    weighted: int,
+    counts: int,
+    scratch: tuple[int, int, int],
+) -> None:
+    """A vertex marks its earlier neighbours with their places in its row, and tallies by place.
+
+    ``scratch`` is zeros: a mark for each vertex, and two tallies and a hit for each place.
+    """
     columns, weights, totals = words_at(rows[3]), longs_at(rows[4]), longs_at(counts)
     far_offsets, far_columns, far_weights = (
         longs_at(others[2]),
         words_at(others[3]),
         longs_at(others[4]),
     )
-    places, tallies, hits = (
-        np.zeros(rows[6], np.uint32),
-        np.zeros((1, 2), np.int64),
-        np.empty(1, np.int64),
-    )
-    marks = words_at(int64(places.ctypes.data))
+    marks, tallies, found = words_at(scratch[0]), longs_at(scratch[1]), longs_at(scratch[2])
     while True:
         first, last = take(tickets, ROWS, rows[1])
         if first >= last:
@@ -39,9 +44,7 @@ def count_triangles(tickets: int, rows: Record, others: Record, weighted: int, c
             while start + count < stop and columns[start + count] < vertex:
                 marks[int64(columns[start + count])] = count + 1
                 count += 1
-            if count >= len(hits):
-                tallies, hits = np.zeros((2 * count, 2), np.int64), np.empty(2 * count, np.int64)
-            found, own, own_weight = longs_at(int64(hits.ctypes.data)), 0, 0
+            own = own_weight = 0
             for place in range(1, count):
                 middle = int64(columns[start + place])
                 if not others[5] <= middle < others[6]:
@@ -58,25 +61,24 @@ def count_triangles(tickets: int, rows: Record, others: Record, weighted: int, c
                     found[closed] = (arc - base) << 32 | mark if weighted else mark
                     closed += mark != 0
                 own += closed
-                tallies[place, 0] += closed
+                tallies[2 * place] += closed
                 for hit in range(closed):
-                    corner = np.uint32(found[hit] - 1)
-                    tallies[corner, 0] += 1
+                    corner = int64(np.uint32(found[hit] - 1))
+                    tallies[2 * corner] += 1
                     if weighted:
                         own_weight += far_weights[base + (found[hit] >> 32)]
-                        tallies[place, 1] += weights[start + int64(corner)]
-                        tallies[corner, 1] += weights[start + place]
+                        tallies[2 * place + 1] += weights[start + corner]
+                        tallies[2 * corner + 1] += weights[start + place]
             for place in range(count):
                 other = int64(columns[start + place])
                 marks[other] = 0
                 for half in range(1 + weighted if own else 0):
-                    if tallies[place, half]:
-                        fetch_add(totals, 2 * other + half, tallies[place, half])
-                        tallies[place, half] = 0
+                    if tallies[2 * place + half]:
+                        fetch_add(totals, 2 * other + half, tallies[2 * place + half])
+                        tallies[2 * place + half] = 0
             if own:
                 fetch_add(totals, 2 * vertex, own)
                 fetch_add(totals, 2 * vertex + 1, own_weight)
-    places[:1] = 0  # or it would be freed while `marks` is in use
 
 
 @inlined
@@ -100,9 +102,10 @@ def vote(
     labels: int,
     chosen: int,
     distinct: int,
+    table: int,
 ) -> None:
-    """A table twice as long as the row holds ``label << 32 | votes``, or 0."""
-    label, table = words_at(labels), np.zeros(64, np.int64)
+    """A table two to four times as long as the row holds ``label << 32 | votes``, or 0."""
+    label, slots = words_at(labels), longs_at(table)
     while True:
         first, last = take(tickets, VOTING_ROWS, first_side[1])
         if first >= last:
@@ -115,9 +118,7 @@ def vote(
             size = 4
             while size < 2 * (stop - start + (high - low) * (sides - 1)) and not distinct:
                 size *= 2
-            if size > len(table):
-                table = np.zeros(size, np.int64)
-            slots, best = longs_at(int64(table.ctypes.data)), NO_VERTEX - int64(label[vertex])
+            best = NO_VERTEX - int64(label[vertex])
             previous, run = -1, 0  # neighbours in a row often agree, and then vote together
             for side in range(sides):
                 rows = second_side if side else first_side
@@ -135,4 +136,3 @@ def vote(
             for slot in range(size):
                 slots[slot] = 0
             words_at(chosen)[vertex] = NO_VERTEX - (best & NO_VERTEX)
-            table[0] = 0  # or it could be freed while `slots` is in use
