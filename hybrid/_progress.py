@@ -10,8 +10,11 @@ from contextlib import contextmanager
 from html import escape
 from typing import Any, Self
 
+from gimv.tasks.compiling import is_compiling_long
+
 DELAY_SECONDS = 0.5
 REFRESH_SECONDS = 0.25
+COMPILING = "Compiling kernels (only the first run waits for this)"
 
 Draw = Callable[[str, float | None, float], None]  # the text, the fraction done and the seconds
 
@@ -48,7 +51,10 @@ class Progress:
             return
         with bar() as draw:
             while not self._done.is_set():
-                draw(*self._state, time.monotonic() - started)
+                text, fraction = self._state
+                draw(
+                    COMPILING if is_compiling_long() else text, fraction, time.monotonic() - started
+                )
                 self._done.wait(REFRESH_SECONDS)
 
 

@@ -1,0 +1,36 @@
+"""Whether this process is waiting for a compiler, so that the user can be told."""
+
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+LONG_SECONDS = 1.0
+
+_lock = threading.Lock()
+_waiting = 0  # threads
+_since = 0.0  # when the first of them began
+_earlier_seconds = 0.0
+
+
+@contextmanager
+def compiling() -> Iterator[None]:
+    """Any compiler wraps its work in this, on any thread."""
+    global _waiting, _since, _earlier_seconds
+    with _lock:
+        if not _waiting:
+            _since = time.monotonic()
+        _waiting += 1
+    try:
+        yield
+    finally:
+        with _lock:
+            _waiting -= 1
+            if not _waiting:
+                _earlier_seconds += time.monotonic() - _since
+
+
+def is_compiling_long() -> bool:
+    """A kernel is being compiled, and together with those before it that has taken long."""
+    with _lock:
+        return _waiting > 0 and _earlier_seconds + time.monotonic() - _since > LONG_SECONDS
