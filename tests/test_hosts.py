@@ -105,7 +105,7 @@ from gimv.tasks.cache import cache_folder
 with gimv.Cluster(devices="cpu", cpu_workers=2, dashboard=False):
     print(gimv.pagerank("grid:3").top(1)["vertex"][0])
 folder = cache_folder()
-print(folder.parent, oct(folder.stat().st_mode & 0o777), any(folder.glob("numba/*/*.nbc")))
+print(folder.parent, oct(folder.stat().st_mode & 0o777), any(folder.glob("kernels/*.kernel")))
 """
 
 
@@ -119,7 +119,7 @@ def test_a_read_only_install_and_home(tmp_path, temporary):
     if temporary == "read-only":
         places = [each for each in ("/tmp", "/var/tmp", "/usr/tmp") if Path(each).is_dir()]
         mounts, root = [*mounts, read_only(tmp_path, *places), "cd home"], "/dev/shm"
-    environment = {"HOME": str(home), "XDG_CACHE_HOME": "", "NUMBA_CACHE_DIR": ""}
+    environment = {"HOME": str(home), "XDG_CACHE_HOME": ""}
     said = in_mounts(tmp_path, "\n".join(mounts), COMPILE, **environment)
     assert said == ["4", str(root), "0o700", "True"]
 
@@ -128,7 +128,7 @@ def test_a_read_only_install_and_home(tmp_path, temporary):
 def test_a_full_disk_under_the_caches(tmp_path):
     mounts = "mkdir full; mount -t tmpfs -o size=4k none full; echo > full/all"
     script = "import gimv; print(gimv.pagerank('grid:3').top(1)['vertex'][0])"
-    full = dict.fromkeys(("XDG_CACHE_HOME", "NUMBA_CACHE_DIR"), str(tmp_path / "full"))
+    full = {"XDG_CACHE_HOME": str(tmp_path / "full")}
     assert in_mounts(tmp_path, mounts, script, **full) == ["4"]
 
 

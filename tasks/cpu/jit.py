@@ -1,174 +1,107 @@
-"""Numba with gimv's settings, and the raw pointers, atomics and prefetch that it lacks."""
+"""CPU kernels: Python functions that Numba compiles once, and that later runs load without it.
 
-import inspect
-import os
-import threading
+A kernel takes arrays, ints, floats, bools, NumPy scalars and tuples of those, by position. It
+returns nothing, a scalar or a flat tuple of scalars. It may call `inlined` helpers, intrinsics and
+the scalar functions of NumPy and `math`. It cannot allocate, so it takes its scratch from the
+caller. The globals that it reads are constants.
+"""
+
+import functools
+import struct
 from collections.abc import Callable
-from contextlib import suppress
-from pathlib import Path
-from typing import Any, TypeVar, cast, get_args
+from typing import Any, cast, get_args
 
-import numba
 import numpy as np
-from llvmlite import ir
-from numba import types
-from numba.core import cgutils
-from numba.core.runtime import rtsys
-from numba.extending import intrinsic as _intrinsic
 
-from gimv.tasks.cache import cache_folder
-from gimv.tasks.errors import RunError
+from gimv.tasks.cpu.intrinsics import (
+    compare_and_swap,
+    count_bits,
+    fetch_add,
+    fetch_min,
+    fetch_or,
+    lowest_bit,
+    pointer,
+    prefetch,
+    reinterpret,
+)
+from gimv.tasks.cpu.jit_ahead import compile_elsewhere
+from gimv.tasks.cpu.jit_arguments import Kinds, flatten, signature_of
+from gimv.tasks.cpu.jit_cache import Variant
+from gimv.tasks.cpu.jit_loader import load
+from gimv.tasks.cpu.jit_source import F, Inlined, inlined, intrinsic, unordered
 
-F = TypeVar("F", bound=Callable[..., Any])
-intrinsic: Callable[[Callable[..., Any]], Callable[..., Any]] = _intrinsic
+__all__ = [
+    "compare_and_swap",
+    "compile_ahead",
+    "count_bits",
+    "fetch_add",
+    "fetch_min",
+    "fetch_or",
+    "inlined",
+    "int64",
+    "intrinsic",
+    "kernel",
+    "lowest_bit",
+    "make_ready",
+    "pointer",
+    "prefetch",
+    "reinterpret",
+    "unordered",
+]
+
 int64 = cast(Callable[[Any], int], np.int64)  # in a kernel, `int` would keep a value unsigned
-_configuring = threading.Lock()
-_INLINED: dict[str, Any] = {
-    "error_model": "numpy",
-    "forceinline": True,
-    "no_cpython_wrapper": True,
-    "no_cfunc_wrapper": True,
-}
+
+
+class Kernel(Inlined):
+    """Another kernel may call it as it would a helper."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__(function)
+        functools.update_wrapper(self, function)
+        self.loaded: dict[Kinds, Callable[[list[Any]], Any]] = {}
+
+    def __call__(self, *arguments: Any) -> Any:
+        words: list[Any] = []
+        kinds = flatten(arguments, words)
+        try:
+            return (self.loaded.get(kinds) or self.load(kinds))(words)
+        except struct.error:
+            raise OverflowError(f"{self.function.__name__} takes no int beyond int64") from None
+
+    def __reduce__(self) -> str:
+        return self.function.__qualname__
+
+    def load(self, kinds: Kinds) -> Callable[[list[Any]], Any]:
+        variant = self.variant(kinds)
+        loaded = load(self.function.__name__, variant.signature, variant.code())
+        return self.loaded.setdefault(kinds, loaded)
+
+    def variant(self, kinds: Kinds) -> Variant:
+        return Variant.of(self.function, signature_of(kinds))
 
 
 def kernel(function: F) -> F:
-    """Compile on first call, release the GIL, and keep the machine code on disk."""
-    compiled: Any = numba.njit(nogil=True, error_model="numpy")(function)
-    config: Any = numba.config
-    with _configuring, suppress(RuntimeError, RunError):  # no folder can be written
-        chosen = config.CACHE_DIR
-        try:
-            if not chosen and not os.access(Path(inspect.getfile(function)).parent, os.W_OK):
-                config.CACHE_DIR = str(cache_folder() / "numba")
-            compiled.enable_caching()
-        finally:
-            config.CACHE_DIR = chosen
-        compiled._cache.save_overload = _unless_full(compiled._cache.save_overload)
-        if load := getattr(compiled._cache, "_load_overload", None):
-            compiled._cache.load_overload = _without_compiler(load)
-    return cast(F, compiled)
+    """Compile on the first call with each mix of types, keep the code, and run without the GIL."""
+    return cast(F, Kernel(function))
 
 
-def _without_compiler(load: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
-    """Numba would first import all that it can compile, for half a second. Kernels need none."""
+def compile_ahead(*calls: tuple[Any, ...]) -> None:
+    """Say that calls like these, each ``(kernel, *arguments)``, will come soon and in this order.
 
-    def attempt(signature: Any, context: Any) -> Any:
-        rtsys.initialize(context)
-        with suppress(OSError):
-            return load(signature, context)
-
-    return attempt
-
-
-def _unless_full(save: Callable[..., None]) -> Callable[..., None]:
-    def attempt(*arguments: Any) -> None:
-        with suppress(OSError):
-            save(*arguments)
-
-    return attempt
+    Spare cores start on those that are not cached. Only the arguments' types matter.
+    """
+    wanted = [(each, flatten(arguments, [])) for each, *arguments in calls]
+    compile_elsewhere([each.variant(kinds) for each, kinds in wanted if kinds not in each.loaded])
 
 
 def make_ready(*kernels: Any) -> None:
     """Compile or load kernels that take only integers and tuples of them, before they are timed."""
-    for each in kernels:
-        if not each.signatures:
-            hints = [
-                hint for name, hint in each.py_func.__annotations__.items() if name != "return"
-            ]
-            sizes = [len(get_args(hint)) for hint in hints]
-            each.compile(
-                tuple(types.UniTuple(types.int64, size) if size else types.int64 for size in sizes)
-            )
+    calls = [(each, *_zeros_for(each.function)) for each in kernels if not each.loaded]
+    compile_ahead(*calls[1:])
+    for each, *arguments in calls:
+        each.load(flatten(arguments, []))
 
 
-def inlined(function: F) -> F:
-    """A helper that only kernels call."""
-    return cast(F, numba.njit(**_INLINED)(function))
-
-
-def unordered(function: F) -> F:
-    """An `inlined` helper whose additions may be regrouped, so that a loop can add in lanes."""
-    return cast(F, numba.njit(fastmath={"reassoc"}, **_INLINED)(function))
-
-
-@intrinsic
-def pointer(_: Any, address: Any, dtype: Any) -> Any:
-    """``pointer(address, np.float32)[i]``: no bounds, no negative indices, no reference counts."""
-    result = types.CPointer(dtype.instance_type)
-
-    def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
-        return builder.inttoptr(arguments[0], context.get_value_type(result))
-
-    return result(types.int64, dtype), generate
-
-
-def _atomic(operation: str) -> Callable[..., Any]:
-    """``function(base, index, operand)`` changes ``base[index]``, and returns what it held."""
-
-    def typed(_: Any, base: Any, index: Any, operand: Any) -> Any:
-        def generate(_: Any, builder: Any, __: Any, arguments: Any) -> Any:
-            place = builder.gep(arguments[0], [arguments[1]])
-            return builder.atomic_rmw(operation, place, arguments[2], "acq_rel")
-
-        return base.dtype(base, types.int64, base.dtype), generate
-
-    return intrinsic(typed)
-
-
-fetch_add, fetch_or, fetch_min = map(_atomic, ("add", "or", "min"))
-
-
-@intrinsic
-def lowest_bit(_: Any, word: Any) -> Any:
-    """The number of zeros below the lowest one: 64 if there is none."""
-
-    def generate(_: Any, builder: Any, __: Any, arguments: Any) -> Any:
-        return builder.cttz(arguments[0], ir.IntType(1)(0))
-
-    return types.int64(types.int64), generate
-
-
-@intrinsic
-def count_bits(_: Any, word: Any) -> Any:
-    def generate(_: Any, builder: Any, __: Any, arguments: Any) -> Any:
-        return builder.ctpop(arguments[0])
-
-    return types.int64(types.int64), generate
-
-
-@intrinsic
-def reinterpret(_: Any, value: Any, dtype: Any) -> Any:
-    """The same bits as another type of the same size."""
-
-    def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
-        return builder.bitcast(arguments[0], context.get_value_type(dtype.instance_type))
-
-    return dtype.instance_type(value, dtype), generate
-
-
-@intrinsic
-def compare_and_swap(_: Any, base: Any, index: Any, expected: Any, desired: Any) -> Any:
-    """Atomically replace ``base[index]`` if it holds ``expected``, and say whether it did."""
-
-    def generate(_: Any, builder: Any, __: Any, arguments: Any) -> Any:
-        place = builder.gep(arguments[0], [arguments[1]])
-        outcome = builder.cmpxchg(place, arguments[2], arguments[3], "acq_rel", "acquire")
-        return builder.extract_value(outcome, 1)
-
-    return types.boolean(base, types.int64, base.dtype, base.dtype), generate
-
-
-@intrinsic
-def prefetch(_: Any, base: Any, index: Any) -> Any:
-    """Start bringing ``base[index]`` into the cache. The address need not be valid."""
-
-    def generate(_: Any, builder: Any, __: Any, arguments: Any) -> None:
-        word, place = ir.IntType(32), builder.gep(arguments[0], [arguments[1]])
-        signature = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, word, word, word])
-        function = cgutils.get_or_insert_function(builder.module, signature, "llvm.prefetch.p0")
-        for_reading, into_l2, data = word(0), word(2), word(1)
-        builder.call(
-            function, [builder.bitcast(place, cgutils.voidptr_t), for_reading, into_l2, data]
-        )
-
-    return types.void(base, types.int64), generate
+def _zeros_for(function: Callable[..., Any]) -> list[Any]:
+    hints = [hint for name, hint in function.__annotations__.items() if name != "return"]
+    return [(0,) * len(get_args(hint)) or 0 for hint in hints]

@@ -2,11 +2,7 @@
 
 from typing import Any
 
-from llvmlite import ir
-from numba import types
-from numba.core import cgutils
-
-from gimv.tasks.cpu.jit import intrinsic
+from gimv.tasks.cpu.jit_source import cgutils, intrinsic, ir, types
 
 
 def _to_vector(builder: Any, lanes: Any) -> Any:

@@ -1,10 +1,7 @@
 """Compiles a sweep program with Numba, and runs it on the pool."""
 
-import hashlib
-import importlib.util
+import functools
 import re
-import sys
-import threading
 from collections.abc import Callable, Sequence
 from importlib import resources
 from itertools import pairwise
@@ -13,7 +10,6 @@ from types import ModuleType
 import numpy as np
 
 from gimv.tasks.arrays import HostArray, Span
-from gimv.tasks.cache import cache_folder, write_whole
 from gimv.tasks.device import LooseSweep, Step, Sweep, Vectors
 from gimv.tasks.emit import numba_source
 from gimv.tasks.layout import LANES, SLICE, STRIPE, Packed, slice_work
@@ -24,29 +20,16 @@ SHIFTS_PER_THREAD = 16  # enough that threads finish together
 MIN_SHIFT_WORK = 1 << 17
 SHIFT_WORK_PER_ROW = 16  # keeps the merging of a shift's rows a small part of its time
 WAKING_WORK, WAKING_VALUES = 1 << 18, 1 << 16  # swept or updated while one thread wakes
-_importing = threading.Lock()
 
 
+@functools.cache
 def _load(program: Traced) -> ModuleType:
-    """Import the template with the program in it, from a file, so that Numba can cache it."""
-    package = resources.files("gimv.tasks")
-    template = (package / "cpu" / "template.py").read_text()
+    """The template with the program in it."""
+    template = (resources.files("gimv.tasks") / "cpu" / "template.py").read_text()
     source = re.sub(r"if TYPE_CHECKING:\n(    .*\n)+", lambda _: numba_source(program), template)
-    compiled_in = "".join(
-        (package / name).read_text() for name in ("layout.py", "cpu/jit.py", "cpu/lanes.py")
-    )
-    name = f"gimv_program_{hashlib.sha256((source + compiled_in).encode()).hexdigest()[:24]}"
-    with _importing:
-        if name not in sys.modules:
-            path = cache_folder() / f"{name}.py"
-            if not path.exists():
-                write_whole(path, source)
-            spec = importlib.util.spec_from_file_location(name, path)
-            assert spec is not None
-            assert spec.loader is not None
-            sys.modules[name] = importlib.util.module_from_spec(spec)
-            spec.loader.exec_module(sys.modules[name])
-        return sys.modules[name]
+    module = ModuleType("gimv_program")
+    exec(source, vars(module))
+    return module
 
 
 class CpuSweep:

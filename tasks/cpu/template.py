@@ -1,7 +1,7 @@
 """The CPU kernels of a sweep program.
 
 This file is never imported as it stands. `cpu/sweep.py` replaces the ``if TYPE_CHECKING`` block by
-the program's own functions, which `emit.py` writes, and imports the result.
+the program's own functions, which `emit.py` writes, and runs the result.
 """
 
 from typing import TYPE_CHECKING, Any
