@@ -76,7 +76,7 @@ def test_scalars_and_tuples_keep_their_types():
         return c, a, b, pairs[0][1], pairs[1], pairs[2], pairs[3] + len(empty)
 
     pairs = Span(1, 2), np.float32(0.5), np.uint64(2**64 - 1), np.int8(-3)
-    returned = echo(-(2**63), 0.1, True, pairs, ())
+    returned = echo(-(2**63), 0.1, True, empty=(), pairs=pairs)
     assert returned == (True, -(2**63), 0.1, 2, 0.5, 2**64 - 1, -3)
     assert [type(each) for each in returned] == [bool, int, float, int, float, int, int]
     with pytest.raises(OverflowError, match="echo takes no int beyond int64"):

@@ -1,12 +1,13 @@
 """CPU kernels: Python functions that Numba compiles once, and that later runs load without it.
 
-A kernel takes arrays, ints, floats, bools, NumPy scalars and tuples of those, by position. It
-returns nothing, a scalar or a flat tuple of scalars. It may call `inlined` helpers, intrinsics and
-the scalar functions of NumPy and `math`. It cannot allocate, so it takes its scratch from the
-caller. The globals that it reads are constants.
+A kernel takes arrays, ints, floats, bools, NumPy scalars and tuples of those. It returns nothing, a
+scalar or a flat tuple of scalars. It may call `inlined` helpers, intrinsics and the scalar
+functions of NumPy and `math`. It cannot allocate, so it takes its scratch from the caller. The
+globals that it reads are constants.
 """
 
 import functools
+import inspect
 import struct
 from collections.abc import Callable
 from typing import Any, cast, get_args
@@ -60,7 +61,9 @@ class Kernel(Inlined):
         functools.update_wrapper(self, function)
         self.loaded: dict[Kinds, Callable[[list[Any]], Any]] = {}
 
-    def __call__(self, *arguments: Any) -> Any:
+    def __call__(self, *arguments: Any, **named: Any) -> Any:
+        if named:
+            arguments = inspect.signature(self.function).bind(*arguments, **named).args
         words: list[Any] = []
         kinds = flatten(arguments, words)
         try:
