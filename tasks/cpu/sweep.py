@@ -1,10 +1,7 @@
 """Compiles a sweep program with Numba, and runs it on the pool."""
 
-import hashlib
-import importlib.util
+import functools
 import re
-import sys
-import threading
 from collections.abc import Sequence
 from importlib import resources
 from itertools import pairwise
@@ -14,7 +11,6 @@ from typing import NoReturn
 import numpy as np
 
 from gimv.tasks.arrays import HostArray, Span
-from gimv.tasks.cache import cache_folder, write_whole
 from gimv.tasks.device import LooseSweep, Rows, Step, Sweep, Vectors
 from gimv.tasks.emit import numba_source
 from gimv.tasks.layout import LANES, SLICE, STRIPE, Packed, slice_work
@@ -28,29 +24,16 @@ WAKING_WORK, WAKING_VALUES = 1 << 18, 1 << 16  # swept or updated while one thre
 WAKING_ARCS = 1 << 17  # in rows
 ROW_ARCS = 8  # starting a row takes as long as this many arcs
 _NO_TICKETS = np.zeros(1, np.int64)
-_importing = threading.Lock()
 
 
+@functools.cache
 def _load(program: Traced) -> ModuleType:
-    """Import the template with the program in it, from a file, so that Numba can cache it."""
-    package = resources.files("gimv.tasks")
-    template = (package / "cpu" / "template.py").read_text()
+    """The template with the program in it."""
+    template = (resources.files("gimv.tasks") / "cpu" / "template.py").read_text()
     source = re.sub(r"if TYPE_CHECKING:\n(    .*\n)+", lambda _: numba_source(program), template)
-    compiled_in = "".join(
-        (package / name).read_text() for name in ("layout.py", "cpu/jit.py", "cpu/lanes.py")
-    )
-    name = f"gimv_program_{hashlib.sha256((source + compiled_in).encode()).hexdigest()[:24]}"
-    with _importing:
-        if name not in sys.modules:
-            path = cache_folder() / f"{name}.py"
-            if not path.exists():
-                write_whole(path, source)
-            spec = importlib.util.spec_from_file_location(name, path)
-            assert spec is not None
-            assert spec.loader is not None
-            sys.modules[name] = importlib.util.module_from_spec(spec)
-            spec.loader.exec_module(sys.modules[name])
-        return sys.modules[name]
+    module = ModuleType("gimv_program")
+    exec(source, vars(module))
+    return module
 
 
 class CpuSweep:
