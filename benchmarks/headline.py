@@ -12,6 +12,7 @@ import argparse
 import json
 import os
 import re
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -266,10 +267,15 @@ def first(folder):
     yield "gimv pagerank rmat:16", "s"
 
     def cold():
-        with tempfile.TemporaryDirectory() as cache:
-            run(*GIMV, "pagerank", "rmat:16", XDG_CACHE_HOME=cache, GIMV_KERNEL_CACHE=cache)
+        """Kernels are kept beside their source, so it runs a copy of the package without them."""
+        with tempfile.TemporaryDirectory() as fresh:
+            ignored = shutil.ignore_patterns("*.kernel")
+            shutil.copytree(Path(gimv.__file__).parent, Path(fresh, "gimv"), ignore=ignored)
+            started = time.perf_counter()
+            run(*GIMV, "pagerank", "rmat:16", XDG_CACHE_HOME=fresh, PYTHONPATH=fresh)
+            return time.perf_counter() - started
 
-    times = race(cold, partial(run, *GIMV, "pagerank", "rmat:16"), rounds=3)
+    times = median(cold() for _ in range(3)), *race(partial(run, *GIMV, "pagerank", "rmat:16"))
     yield "with no kernel compiled yet", figure(times[0])
     yield "afterwards", figure(times[1])
 
