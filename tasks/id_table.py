@@ -16,9 +16,18 @@ ARRAYS: dict[IdKind, dict[str, str]] = {
 }
 
 
+def as_numpy(numbers: pa.Array) -> HostArray:
+    """Of an array with no nulls. `to_numpy` imports pandas, and DLPack refuses a validity map."""
+    kind = "f" if pa.types.is_floating(numbers.type) else "i"
+    kind = "u" if pa.types.is_unsigned_integer(numbers.type) else kind
+    dtype, stop = f"{kind}{numbers.type.byte_width}", numbers.offset + len(numbers)
+    values: HostArray = np.frombuffer(numbers.buffers()[1] or b"", dtype, stop)
+    return values[numbers.offset :]
+
+
 def flatten(ids: pa.Array) -> dict[str, HostArray]:
     if pa.types.is_integer(ids.type):
-        return {"ids": np.from_dlpack(ids)}  # `to_numpy` would import pandas
+        return {"ids": as_numpy(ids)}
     ids = ids.cast(pa.large_string())
     _, places, text = ids.buffers()
     offsets = np.frombuffer(places, np.int64)[ids.offset :][: len(ids) + 1]

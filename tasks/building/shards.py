@@ -1,5 +1,6 @@
 """The first step: a reader's batches of edges go to scratch files, with their ids as given."""
 
+import threading
 import uuid
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -9,9 +10,15 @@ import numpy as np
 import pyarrow as pa
 
 from gimv.tasks import id_table
-from gimv.tasks.arrays import HostArray
+from gimv.tasks.arrays import HostArray, Span
+from gimv.tasks.arrow import as_arrow
 from gimv.tasks.building.bench import Bench
+from gimv.tasks.cpu.text_table import TextTable
 from gimv.tasks.folder import Folder
+
+TABLE_SHARE = 0.25  # of the memory: batches take half, and a table takes double as it grows
+TABLE_BYTES = 1 << 34  # so that its codes fit 32 bits
+NO_CODES = Span(0, 0)
 
 
 class Batch(NamedTuple):
@@ -24,7 +31,10 @@ class Batch(NamedTuple):
 
 @dataclass(frozen=True)
 class Shard:
-    """A batch's sources and then its destinations. Text is kept as codes into its own id table."""
+    """A batch's sources and then its destinations.
+
+    Text is kept as codes into a table that several shards share. Each stores a stretch of it.
+    """
 
     name: str
     edges: int
@@ -35,6 +45,8 @@ class Shard:
     high: int
     weight_dtype: str | None
     heaviest: int  # the largest magnitude of an integer weight
+    table: str = ""
+    stored: Span = NO_CODES
 
     def read(self, folder: Folder) -> HostArray:
         return folder.open(self.name, self.dtype)
@@ -44,12 +56,14 @@ class Shard:
         return folder.open(f"{self.name}-weights", dtype) if dtype else None
 
     def names(self, folder: Folder) -> pa.Array:
+        """The texts of the ``stored`` codes."""
         return id_table.assemble(
             "text", lambda name, dtype: folder.open(f"{self.name}-{name}", dtype)
         )
 
     def remove(self, folder: Folder) -> None:
-        more = ["weights"] * bool(self.weight_dtype) + [*id_table.ARRAYS["text"]] * self.is_text
+        more = ["weights"] if self.weight_dtype else []
+        more += id_table.ARRAYS["text"] if self.stored.size else []
         for name in (self.name, *(f"{self.name}-{each}" for each in more)):
             folder.remove(name)
 
@@ -61,6 +75,8 @@ class Intake:
         self.bench = bench
         self.folder = folder
         self.shards: list[Shard] = []
+        self._table: tuple[str, TextTable] | None = None
+        self._choosing = threading.Lock()
 
     def add(self, batch: Batch) -> None:
         self.bench.check()
@@ -70,17 +86,14 @@ class Intake:
         is_text = any(
             isinstance(each, pa.Array) and not pa.types.is_integer(each.type) for each in columns
         )
+        table, stored = "", NO_CODES
         if is_text:
-            texts = [pa.array(each) if isinstance(each, np.ndarray) else each for each in columns]
-            joined = pa.concat_arrays([each.cast(pa.large_string()) for each in texts])
-            encoded = joined.dictionary_encode()
-            for file, data in id_table.flatten(encoded.dictionary).items():
-                self.folder.write(f"{name}-{file}", [data])
-            columns = [encoded.indices]
-        ends = list(map(np.ascontiguousarray, columns))  # then finding the extremes is vectorized
+            table, stored, codes = self._encode(name, columns)
+            columns = [codes]
+        ends = list(map(_contiguous, columns))  # then finding the extremes is vectorized
         low, high = min(int(each.min()) for each in ends), max(int(each.max()) for each in ends)
         dtype = "uint32" if low >= 0 and high < 2**32 else "int64"
-        self.folder.write(name, (np.ascontiguousarray(each, dtype) for each in ends))
+        self.folder.write(name, (_as_type(each, dtype) for each in ends))
 
         weight_dtype, heaviest = None, 1
         if (weights := batch.weights) is not None:
@@ -90,8 +103,44 @@ class Intake:
                 heaviest = max(int(weights.max()), -int(weights.min()))
         edges, count = len(batch.src) * (batch.dst is not None), sum(map(len, ends))
         self.shards.append(
-            Shard(name, edges, count, dtype, is_text, low, high, weight_dtype, heaviest)
+            Shard(
+                name, edges, count, dtype, is_text, low, high, weight_dtype, heaviest, table, stored
+            )
         )
+
+    def _encode(self, name: str, columns: list[Any]) -> tuple[str, Span, HostArray]:
+        """A table that outgrows its share of the memory is left, and another begun."""
+        most = min(TABLE_SHARE * self.bench.memory, TABLE_BYTES)
+        with self._choosing:
+            if self._table is None or self._table[1].nbytes > most:
+                self._table = name, TextTable()
+            table_name, table = self._table
+        codes = np.empty((len(columns), len(columns[0])), np.uint32)
+        for column, row in zip(columns, codes, strict=True):
+            table.encode(as_text(column), row)
+        stored, texts = table.take_new()
+        if stored.size:
+            for file, data in id_table.flatten(texts).items():
+                self.folder.write(f"{name}-{file}", [data])
+        if self.bench.is_frugal:  # Arrow's allocator would keep several batches for each thread
+            pa.default_memory_pool().release_unused()
+        return table_name, stored, codes.ravel()
+
+
+def as_text(ids: Any) -> pa.Array:
+    """An integer was written plainly, so it spells itself again."""
+    column = as_arrow(ids) if isinstance(ids, np.ndarray) else ids
+    return column if pa.types.is_string(column.type) else column.cast(pa.large_string())
+
+
+def _contiguous(ids: Any) -> HostArray:
+    return id_table.as_numpy(ids) if isinstance(ids, pa.Array) else np.ascontiguousarray(ids)
+
+
+def _as_type(ids: HostArray, dtype: str) -> HostArray:
+    """They are all within its range."""
+    same_bits = ids.itemsize == np.dtype(dtype).itemsize and ids.dtype.kind in "iu"
+    return ids.view(dtype) if same_bits and ids.dtype.isnative else ids.astype(dtype)
 
 
 Part = Callable[..., Any]  # given an `Intake`, reads some of the input, and returns what it learned
