@@ -12,14 +12,43 @@ from gimv._formats.dialect import split
 from gimv._formats.head import BLANK, COMMENT
 from gimv._formats.text import LineError
 from gimv._formats.tokens import miscounted
-from gimv._formats.values import first_true
+from gimv._formats.values import first_empty, first_true, one_array
 from gimv.tasks.arrays import HostArray
+from gimv.tasks.cpu.jit import int64, kernel, pointer
+
+_FEED, _QUOTE, _SPACE, _TAB, _HASH, _PERCENT, _COMMA, _SEMICOLON = b'\n" \t#%,;'
+
+
+@kernel
+def _marks_are_harmless(data: HostArray, delimiter: int) -> bool:
+    """Whether no line could be blank or a comment, and quotes enclose whole fields, on one line.
+
+    ``data`` ends with a line end.
+    """
+    text, place, starts_line = pointer(int64(data.ctypes.data), np.uint8), 0, True
+    while place < len(data):
+        first = text[place]
+        if starts_line and first in (_SPACE, _TAB, _HASH, _PERCENT, _COMMA, _SEMICOLON):
+            return False
+        place += first == _QUOTE
+        stop = _QUOTE if first == _QUOTE else delimiter
+        while (text[place] != stop) & (text[place] != _QUOTE) & (text[place] != _FEED):
+            place += 1
+        if first == _QUOTE:
+            if text[place] != _QUOTE or text[place - 1] == _SPACE:
+                return False
+            place += 1
+        starts_line = text[place] == _FEED
+        if not starts_line and text[place] != delimiter:
+            return False
+        place += 1
+    return True
 
 
 @dataclass(frozen=True)
 class Columns:
     columns: list[pa.Array]
-    lines: Sequence[int] | HostArray  # of each row
+    lines: HostArray  # of each row
     doubtful: int | None = None  # a comment line that could have been a row
 
 
@@ -39,19 +68,27 @@ class Splitter:
         """The fast way, for a piece in which every line is a row with single delimiters."""
         delimiter = self.delimiter or ("\t" if self.has_tabs else " ")
         other = b"" if self.delimiter else b" " if self.has_tabs else b"\t"
-        if not data or any(mark and mark in data for mark in (b"#", b"%", b'"', other)):
+        if not data or (other and other in data):
+            return None
+        quoted = b'"' in data
+        if quoted and self.delimiter in (None, " "):
+            return None
+        if (quoted or b"#" in data or b"%" in data) and not (
+            data.endswith(b"\n")
+            and _marks_are_harmless(np.frombuffer(data, np.uint8), ord(delimiter))
+        ):
             return None
         everything = range(self.fields) if self.delimiter is None else self.wanted
         try:
             columns = self._parse(data, delimiter, everything)
         except pa.ArrowInvalid:
             return None
-        if self.delimiter and (b" " in data or (b"\t" in data and delimiter != "\t")):
+        if self.delimiter and (b" " in data or (b"\t" in data and (quoted or delimiter != "\t"))):
             columns = {index: pc.ascii_trim(column, " \t") for index, column in columns.items()}
-        if any(not pc.min(pc.binary_length(column)).as_py() for column in columns.values()):
+        if any(not len(each) or first_empty(each) is not None for each in columns.values()):
             return None
         wanted = [columns[index] for index in self.wanted]
-        return Columns(wanted, range(1, 1 + len(wanted[0])))
+        return Columns(wanted, np.arange(1, 1 + len(wanted[0])))
 
     def _untidy(self, data: bytes) -> Columns:
         """Take out blank and comment lines first, and keep each row's line number."""
@@ -122,7 +159,7 @@ class Splitter:
                 include_columns=[names[index] for index in indices],
             ),
         )
-        return {index: table[names[index]].combine_chunks() for index in indices}
+        return {index: one_array(table[names[index]]) for index in indices}
 
     def _could_be_row(self, comment: str) -> bool:
         marked = comment.lstrip(" \t#%")

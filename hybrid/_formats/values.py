@@ -1,7 +1,13 @@
 """Turns columns of text into ids and weights."""
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+
+from gimv.tasks.arrow import as_arrow
+from gimv.tasks.cpu.text import offsets_of
+
+PROBED_ROWS = 16
 
 
 class BadValueError(Exception):
@@ -17,21 +23,39 @@ def is_text(column: pa.Array) -> bool:
     return bool(pa.types.is_string(column.type) or pa.types.is_large_string(column.type))
 
 
+def one_array(column: pa.Array | pa.ChunkedArray) -> pa.Array:
+    """Copies only if there are several chunks."""
+    if not isinstance(column, pa.ChunkedArray):
+        return column
+    return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+
+
 def first_true(mask: pa.Array) -> int | None:
-    row: int = pc.index(mask, True).as_py()
-    return None if row < 0 else row
+    """A Python value as an argument, as in ``pc.index(mask, True)``, would import pandas."""
+    return int(pc.indices_nonzero(mask)[0].as_py()) if pc.any(mask).as_py() else None
+
+
+def first_empty(column: pa.Array) -> int | None:
+    offsets = offsets_of(column)
+    empty = offsets[1:] == offsets[:-1]
+    return int(empty.argmax()) if empty.any() else None
+
+
+def refuse_empty(column: pa.Array, role: str) -> None:
+    if (row := first_empty(column)) is not None:
+        raise BadValueError(row, f"the {role} is missing")
 
 
 def parse_ids(column: pa.Array, role: str) -> pa.Array:
     """int64 if every id is written as a plain integer, else the text as it is: 007 is not 7."""
-    lengths = pc.binary_length(column)
-    if (row := first_true(pc.equal(lengths, 0))) is not None:
-        raise BadValueError(row, f"the {role} is missing")
+    refuse_empty(column, role)
     try:
+        column[:PROBED_ROWS].cast(pa.int64())  # Arrow words an error for every row that fails
         numbers = column.cast(pa.int64())
     except pa.ArrowInvalid:
         return column
-    padded = pc.and_(pc.starts_with(column, "0"), pc.greater(lengths, 1))
+    longer = pc.cast(as_arrow(np.diff(offsets_of(column)) - 1), pa.bool_())
+    padded = pc.and_(pc.starts_with(column, "0"), longer)
     signed = pc.or_(pc.starts_with(column, "-0"), pc.starts_with(column, "+"))
     return column if pc.any(pc.or_(padded, signed)).as_py() else numbers
 
