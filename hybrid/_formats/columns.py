@@ -1,9 +1,9 @@
 """Turns the typed columns of a table into ids and weights."""
 
-from typing import Any
+import sys
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 
 from gimv._formats.values import (
@@ -11,16 +11,35 @@ from gimv._formats.values import (
     first_failure,
     first_true,
     is_text,
-    parse_ids,
+    one_array,
     parse_numbers,
+    refuse_empty,
 )
 from gimv.tasks.arrays import HostArray
 from gimv.tasks.errors import InputError
+from gimv.tasks.id_table import as_numpy
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+def to_ends(column: Any, role: str) -> HostArray | pa.Array:
+    """As `to_ids`, but integers stay where they are, as a NumPy view in their own type."""
+    view = None
+    if _is_series(column) and _holds_integers(column.dtype):
+        view = column.to_numpy()
+    else:
+        column = _plain(_from_pandas(column) if _is_series(column) else column)
+        if pa.types.is_integer(column.type) and not column.null_count:
+            view = as_numpy(column)
+    if view is None or (view.dtype == np.uint64 and view.max(initial=0) >= 2**63):
+        return to_ids(column, role)
+    return view
 
 
 def to_ids(column: Any, role: str) -> pa.Array:
     """Of a pandas or Arrow column. Whole numbers become int64, and text stays text."""
-    ids = _plain(_from_pandas(column) if isinstance(column, pd.Series) else column)
+    ids = _plain(_from_pandas(column) if _is_series(column) else column)
     if (row := first_true(ids.is_null(nan_is_null=True))) is not None:
         raise BadValueError(row, f"the {role} is missing")
     fractional = pa.types.is_floating(ids.type) or pa.types.is_decimal(ids.type)
@@ -32,16 +51,18 @@ def to_ids(column: Any, role: str) -> pa.Array:
                 row = first_failure(ids, pa.int64())
                 raise BadValueError(row, f"the {role} {ids[row]} is not a whole number") from None
     try:
-        text = ids.cast(pa.large_string())
+        text = ids if is_text(ids) else ids.cast(pa.large_string())
     except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
         raise BadValueError(0, f"ids must be integers or text, not {ids.type}") from None
-    parse_ids(text, role)  # refuses an empty id
+    refuse_empty(text, role)
     return text
 
 
 def to_weights(column: Any, role: str) -> HostArray:
     """Of a pandas or Arrow column. pandas writes a missing number as NaN, and it stays one."""
-    if isinstance(column, pd.Series):
+    if _is_series(column):
+        import pandas as pd
+
         if not pd.api.types.is_numeric_dtype(column):
             column = pa.array(column.astype(object).map(str), pa.large_string())
         elif column.hasnans and not isinstance(column.dtype, np.dtype):
@@ -55,10 +76,11 @@ def to_weights(column: Any, role: str) -> HostArray:
         column = parse_numbers(column, role)
     elif pa.types.is_decimal(column.type):
         column = column.cast(pa.float64())
-    values: HostArray = column.to_numpy(zero_copy_only=False)
-    if values.dtype.kind not in "biuf":
+    elif pa.types.is_boolean(column.type):
+        column = column.cast(pa.int64())
+    if not (pa.types.is_integer(column.type) or pa.types.is_floating(column.type)):
         raise BadValueError(0, f"weights must be numbers, not {column.type}")
-    return as_weights(values)
+    return as_weights(as_numpy(column))
 
 
 def as_weights(values: HostArray) -> HostArray:
@@ -70,7 +92,16 @@ def as_weights(values: HostArray) -> HostArray:
     return values.astype(np.float32 if values.dtype.itemsize <= 4 else np.float64, copy=False)
 
 
-def _from_pandas(series: pd.Series) -> pa.Array:
+def _is_series(column: Any) -> bool:
+    """Whoever has one has imported pandas."""
+    return isinstance(column, getattr(sys.modules.get("pandas"), "Series", ()))
+
+
+def _holds_integers(dtype: Any) -> bool:
+    return isinstance(dtype, np.dtype) and dtype.kind in "iu" and dtype.isnative
+
+
+def _from_pandas(series: "pd.Series") -> pa.Array:
     if series.dtype.kind == "c":
         raise BadValueError(0, "ids must be integers or text, not complex numbers")
     try:
@@ -83,7 +114,9 @@ def _plain(column: pa.Array | pa.ChunkedArray) -> pa.Array:
     if pa.types.is_dictionary(column.type):
         if isinstance(column, pa.ChunkedArray):
             column = column.unify_dictionaries().combine_chunks()
-        return _plain(column.dictionary).take(column.indices)
-    if is_text(column) or pa.types.is_string_view(column.type):
+        values = _plain(column.dictionary)
+        return (values.cast(pa.large_string()) if is_text(values) else values).take(column.indices)
+    several = isinstance(column, pa.ChunkedArray) and column.num_chunks > 1
+    if pa.types.is_string_view(column.type) or (several and is_text(column)):
         column = column.cast(pa.large_string())
-    return column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
+    return one_array(column)

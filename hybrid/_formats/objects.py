@@ -5,7 +5,6 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 
 from gimv._formats.columns import as_weights, to_weights
@@ -36,6 +35,8 @@ def read_matrix(matrix: Any, request: Request) -> Source:
 
 def read_networkx(graph: Any, request: Request) -> Source:
     """An edge that lacks the weight has 1, as in NetworkX."""
+    import pandas as pd
+
     request.refuse("a NetworkX graph", but=("weight", "vertices"))
     nodes, key = list(graph), "weight" if request.weight is None else request.weight
     ids, place = _ids(nodes), {node: index for index, node in enumerate(nodes)}

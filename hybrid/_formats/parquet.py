@@ -1,11 +1,12 @@
 """Reads Parquet files, some row groups to a part."""
 
 import re
+import threading
 import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import replace
 from functools import partial
+from itertools import cycle, islice
 
 import pyarrow as pa
 from pyarrow import parquet
@@ -13,15 +14,18 @@ from pyarrow import parquet
 from gimv._formats import roles, scanning
 from gimv._formats.head import Head
 from gimv._formats.locations import Location
-from gimv._formats.source import Facts, Request, Scanned, Shape, Source, batch_edges
+from gimv._formats.source import BATCH_BYTES_PER_EDGE, Facts, Request, Scanned, Shape, Source
 from gimv._formats.streams import DamageError, Stream, damaged, open_stream
-from gimv._formats.tables import Layout, add_arrow, total_entries
+from gimv._formats.tables import Layout, batch_rows, total_entries
+from gimv.tasks.arrays import chunks
 from gimv.tasks.building.shards import Intake, Part
 from gimv.tasks.errors import InputError
 
 PART_ROWS = 1 << 24
 BUFFER_BYTES = 1 << 20
 BYTES_PER_EDGE = 6  # at a guess
+READER_BYTES = 8 << 20  # for each column: its buffer, and a page and the dictionary in two forms
+TEXT_COPIES = 4  # a batch's text grows by doubling, and Arrow's allocator is slow to give it back
 
 
 def read(heads: Sequence[Head], request: Request) -> Source:
@@ -34,16 +38,10 @@ def read(heads: Sequence[Head], request: Request) -> Source:
             edges += head.text_bytes // BYTES_PER_EDGE
             continue
         with _opened(head.location, head.location.path) as file:
-            sizes = [file.metadata.row_group(each).num_rows for each in range(file.num_row_groups)]
-        first = row = rows = 0
-        for end, size in enumerate(sizes or [0], 1):
-            if (rows := rows + size) >= PART_ROWS or end >= len(sizes):
-                groups = range(first, min(end, len(sizes)))
-                parts.append(
-                    partial(_scan, head.location, head.location.path, groups, row, request)
-                )
-                first, row, rows = end, row + rows, 0
-        edges += row
+            sizes = _sizes(file.metadata)
+        for groups, row in _runs(sizes, range(len(sizes)), 0, PART_ROWS) or [(range(0), 0)]:
+            parts.append(partial(_scan, head.location, head.location.path, groups, row, request))
+        edges += sum(sizes)
 
     def conclude(facts: dict[str, Facts]) -> Shape:
         layouts: list[Layout] = [facts[head.name].found for head in heads]
@@ -60,11 +58,31 @@ def read(heads: Sequence[Head], request: Request) -> Source:
     return Source(parts, conclude, edges, scanning.visible(heads))
 
 
+def _sizes(metadata: parquet.FileMetaData) -> list[int]:
+    return [metadata.row_group(each).num_rows for each in range(metadata.num_row_groups)]
+
+
+def _runs(sizes: list[int], groups: range, row: int, least: int) -> list[tuple[range, int]]:
+    """``groups``, which start at ``row``, in runs of ``least`` rows or more, with their first."""
+    runs, first, rows = [], groups.start, 0
+    for group in groups:
+        if (rows := rows + sizes[group]) >= least or group == groups[-1]:
+            runs.append((range(first, group + 1), row))
+            first, row, rows = group + 1, row + rows, 0
+    return runs
+
+
 @contextmanager
-def _opened(location: Location, source: str) -> Iterator[parquet.ParquetFile]:
+def _opened(
+    location: Location, source: str, metadata: parquet.FileMetaData | None = None
+) -> Iterator[parquet.ParquetFile]:
     try:
         with parquet.ParquetFile(
-            source, buffer_size=BUFFER_BYTES, pre_buffer=False, page_checksum_verification=True
+            source,
+            metadata=metadata,
+            buffer_size=BUFFER_BYTES,
+            pre_buffer=False,
+            page_checksum_verification=True,
         ) as file:
             yield file
     except (pa.ArrowException, OSError, UnicodeError) as error:
@@ -85,15 +103,73 @@ def _scan(
         names = list(layout.names)
         if repeated := [name for name in names if file.schema_arrow.names.count(name) > 1]:
             raise InputError(f"{location.name} has several columns named {repeated[0]!r}")
-        batches = (
-            file.iter_batches(batch_edges(intake), groups and list(groups), names)
-            if file.num_row_groups
-            else ()
-        )
-        [scanned] = add_arrow(
-            layout, (batch.select(names).columns for batch in batches), row, intake
-        )
-    return [replace(scanned, facts=replace(scanned.facts, found=layout))]
+        metadata, sizes = file.metadata, _sizes(file.metadata)
+        groups = range(len(sizes)) if groups is None else groups
+        kinds = [file.schema_arrow.field(name).type for name in names[:2]]
+        width = _row_bytes(metadata, groups[0], names) if groups else 0
+    size = batch_rows(intake, kinds, BATCH_BYTES_PER_EDGE + TEXT_COPIES * width)
+
+    def batches(run: range) -> Generator[list[pa.Array], None, None]:
+        with _opened(location, source, metadata) as file:
+            for batch in file.iter_batches(size, list(run), names, use_threads=False):
+                yield batch.select(names).columns
+
+    runs = [_Run(batches(run), first) for run, first in _runs(sizes, groups, row, size)]
+    readers = max(intake.bench.memory // (4 * READER_BYTES * len(names)), 1)
+    at_once = readers if readers < intake.bench.pool.threads else max(len(runs), 1)
+    entries = sum(_add_runs(intake, layout, runs[at.slice]) for at in chunks(len(runs), at_once))
+    return [Scanned(layout.where, Facts(entries=entries, found=layout))]
+
+
+def _row_bytes(metadata: parquet.FileMetaData, group: int, names: list[str]) -> int:
+    """Once decoded, at a guess. A dictionary hides the length of text, but its extremes hint."""
+    rows, total = metadata.row_group(group), 0
+    for column in map(rows.column, range(rows.num_columns)):
+        if column.path_in_schema in names:
+            known = column.statistics if column.physical_type == "BYTE_ARRAY" else None
+            extremes = (known.min_raw, known.max_raw) if known and known.has_min_max else ()
+            stored = column.total_uncompressed_size // max(rows.num_rows, 1)
+            total += max([stored, *map(len, extremes)])
+    return total
+
+
+class _Run:
+    """Row groups that one thread at a time decodes, while others add the batches before."""
+
+    def __init__(self, batches: Generator[list[pa.Array], None, None], row: int) -> None:
+        self.batches = batches
+        self.first = self.row = row
+        self.lock = threading.Lock()
+
+
+def _add_runs(intake: Intake, layout: Layout, runs: list[_Run]) -> int:
+    """The number of rows. Of several errors, the one in the earliest batch is raised."""
+    errors: dict[int, InputError] = {}
+
+    def drain(run: _Run) -> None:
+        try:
+            while True:
+                with run.lock:
+                    row = run.row
+                    if row > min(list(errors), default=row) or not (
+                        columns := next(run.batches, None)
+                    ):
+                        return
+                    run.row += len(columns[0])
+                intake.add(layout.batch(columns, row.__add__))
+        except InputError as error:
+            errors[row] = error
+
+    pool = intake.bench.pool
+    helped = islice(cycle(reversed(runs[-pool.threads :])), pool.threads - 1)
+    try:
+        pool.each(drain, [*runs, *helped])
+    finally:
+        for run in runs:
+            run.batches.close()
+    if errors:
+        raise errors[min(errors)]
+    return sum(run.row - run.first for run in runs)
 
 
 def _refuse_partitioned_ends(location: Location, names: list[str], request: Request) -> None:

@@ -3,15 +3,16 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from itertools import accumulate, pairwise
+from typing import TYPE_CHECKING, Any
 
-import pandas as pd
 import pyarrow as pa
 
 from gimv._formats import roles
-from gimv._formats.columns import to_ids, to_weights
+from gimv._formats.columns import to_ends, to_weights
 from gimv._formats.source import (
     ASSUMED,
+    BATCH_EDGES,
     Facts,
     Reading,
     Request,
@@ -24,6 +25,12 @@ from gimv._formats.values import BadValueError
 from gimv.tasks.building.shards import Batch, Intake
 from gimv.tasks.errors import InputError
 
+if TYPE_CHECKING:
+    import pandas as pd
+
+TEXT_BATCH_EDGES = 1 << 17  # hashing is slow enough that a table of a few million needs every core
+TEXT_BYTES_PER_EDGE = 256  # where the length of the ids is not known
+LEAST_CHUNK = 1 << 14  # rows: shorter chunks are better joined than made a shard each
 PARTITION_ROWS = 1 << 20  # at a guess
 DIRECTION_KEY = b"gimv.directed"  # in an Arrow or Parquet schema
 
@@ -59,7 +66,7 @@ class Layout:
         return Shape(Reading(format, why, weights, (note,)), self.directed is not False)
 
     def batch(self, columns: Sequence[Any], label: Callable[[int], Any]) -> Batch:
-        converters = (to_ids, "source"), (to_ids, "destination"), (to_weights, "weight")
+        converters = (to_ends, "source"), (to_ends, "destination"), (to_weights, "weight")
         converted = []
         for column, name, (convert, role) in zip(columns, self.names, converters, strict=False):
             try:
@@ -71,15 +78,29 @@ class Layout:
         return Batch(*converted)
 
 
-def add_arrow(
-    layout: Layout, batches: Iterable[Sequence[pa.Array]], first_row: int, intake: Intake
+def _is_integer(kind: Any) -> bool:
+    """Of an Arrow type or a pandas dtype."""
+    return bool(pa.types.is_integer(kind) if isinstance(kind, pa.DataType) else kind.kind in "iu")
+
+
+def batch_rows(intake: Intake, kinds: Sequence[Any], text_bytes: int = TEXT_BYTES_PER_EDGE) -> int:
+    """For ids of these Arrow types or pandas dtypes. Every batch converts a whole dictionary."""
+    if all(map(_is_integer, kinds)):
+        return batch_edges(intake)
+    has_dictionary = any(str(kind).startswith(("dictionary", "category")) for kind in kinds)
+    return intake.bench.piece(BATCH_EDGES if has_dictionary else TEXT_BATCH_EDGES, text_bytes)
+
+
+def _add_arrow(
+    layout: Layout, batches: Iterable[Sequence[pa.Array]], intake: Intake
 ) -> list[Scanned]:
     """Each of ``batches`` is the layout's columns."""
-    size, rows = batch_edges(intake), first_row
+    rows = 0
 
     def pieces() -> Iterator[tuple[int, list[pa.Array]]]:
         nonlocal rows
         for columns in batches:
+            size = batch_rows(intake, [column.type for column in columns[:2]])
             for start in range(0, len(columns[0]), size):
                 yield rows + start, [column[start : start + size] for column in columns]
             rows += len(columns[0])
@@ -87,19 +108,30 @@ def add_arrow(
     intake.bench.pool.each(
         lambda piece: intake.add(layout.batch(piece[1], piece[0].__add__)), pieces()
     )
-    return [Scanned(layout.where, Facts(entries=rows - first_row))]
+    return [Scanned(layout.where, Facts(entries=rows))]
 
 
-def _add_frame(layout: Layout, intake: Intake, frame: pd.DataFrame) -> list[Scanned]:
-    size, columns = batch_edges(intake), [frame.iloc[:, each] for each in layout.positions]
+def _add_frame(layout: Layout, intake: Intake, frame: "pd.DataFrame") -> list[Scanned]:
+    columns = [frame.iloc[:, each] for each in layout.positions]
+    size = batch_rows(intake, [column.dtype for column in columns[:2]])
+    cuts = sorted({0, len(frame), *_chunk_ends(columns[0]), *_chunk_ends(columns[1])})
     pieces = (
-        [column.iloc[start : start + size] for column in columns]
-        for start in range(0, len(frame), size)
+        [column.iloc[start : min(start + size, stop)] for column in columns]
+        for first, stop in pairwise(cuts)
+        for start in range(first, stop, size)
     )
     intake.bench.pool.each(
         lambda piece: intake.add(layout.batch(piece, piece[0].index.__getitem__)), pieces
     )
     return [Scanned(layout.where, Facts(entries=len(frame)))]
+
+
+def _chunk_ends(column: "pd.Series") -> list[int]:
+    """Of a column that pandas keeps in Arrow's form: a piece that spans two chunks is a copy."""
+    if getattr(column.dtype, "storage", None) != "pyarrow":
+        return []
+    sizes = [len(chunk) for chunk in getattr(pa.array(column), "chunks", ())]
+    return [end for end, size in zip(accumulate(sizes), sizes, strict=True) if size >= LEAST_CHUNK]
 
 
 def total_entries(facts: dict[str, Facts], names: Iterable[str]) -> int:
@@ -111,6 +143,8 @@ def _conclusion(layout: Layout, request: Request) -> Callable[[dict[str, Facts]]
 
 
 def _frame_layout(frame: Any, request: Request) -> Layout:
+    import pandas as pd
+
     names = list(frame.columns)
     layout = Layout.of(names, request, "the table")
     if names == [0, 1, 2] and layout.positions == (0, 1) and not request.unweighted:
@@ -122,7 +156,7 @@ def _frame_layout(frame: Any, request: Request) -> Layout:
     return layout
 
 
-def read_pandas(frame: pd.DataFrame, request: Request) -> Source:
+def read_pandas(frame: "pd.DataFrame", request: Request) -> Source:
     layout = _frame_layout(frame, request)
     return Source(
         [partial(_add_frame, layout, frame=frame)], _conclusion(layout, request), len(frame)
@@ -148,4 +182,4 @@ def read_arrow(table: Any, request: Request) -> Source:
     edges = (
         len(table) if isinstance(table, pa.Table | pa.RecordBatch) else getattr(table, "height", 0)
     )
-    return Source([partial(add_arrow, layout, batches, 0)], _conclusion(layout, request), edges)
+    return Source([partial(_add_arrow, layout, batches)], _conclusion(layout, request), edges)
