@@ -16,7 +16,7 @@ from gimv._formats.head import Head
 from gimv._formats.locations import Location
 from gimv._formats.source import BATCH_BYTES_PER_EDGE, Facts, Request, Scanned, Shape, Source
 from gimv._formats.streams import DamageError, Stream, damaged, open_stream
-from gimv._formats.tables import Layout, batch_rows, total_entries
+from gimv._formats.tables import Layout, total_entries
 from gimv.tasks.arrays import chunks
 from gimv.tasks.building.shards import Intake, Part
 from gimv.tasks.errors import InputError
@@ -25,7 +25,7 @@ PART_ROWS = 1 << 24
 BUFFER_BYTES = 1 << 20
 BYTES_PER_EDGE = 6  # at a guess
 READER_BYTES = 8 << 20  # for each column: its buffer, and a page and the dictionary in two forms
-TEXT_COPIES = 4  # a batch's text grows by doubling, and Arrow's allocator is slow to give it back
+TEXT_COPIES = 8  # a batch's text grows by doubling, and Arrow's allocator is slow to give it back
 
 
 def read(heads: Sequence[Head], request: Request) -> Source:
@@ -107,7 +107,7 @@ def _scan(
         groups = range(len(sizes)) if groups is None else groups
         kinds = [file.schema_arrow.field(name).type for name in names[:2]]
         width = _row_bytes(metadata, groups[0], names) if groups else 0
-    size = batch_rows(intake, kinds, BATCH_BYTES_PER_EDGE + TEXT_COPIES * width)
+    size = layout.batch_rows(intake, kinds, BATCH_BYTES_PER_EDGE + TEXT_COPIES * width)
 
     def batches(run: range) -> Generator[list[pa.Array], None, None]:
         with _opened(location, source, metadata) as file:

@@ -43,6 +43,7 @@ class Layout:
     positions: tuple[int, ...]
     names: tuple[Any, ...]
     directed: bool | None = None
+    summed: bool = False  # batches land in any order, which can change a sum's last bits
 
     @classmethod
     def of(cls, names: Sequence[Any], request: Request, where: str) -> "Layout":
@@ -50,7 +51,12 @@ class Layout:
         positions = tuple(
             each for each in (chosen.src, chosen.dst, chosen.weight) if each is not None
         )
-        return cls(where, positions, tuple(names[each] for each in positions))
+        return cls(
+            where,
+            positions,
+            tuple(names[each] for each in positions),
+            summed=request.duplicates == "sum",
+        )
 
     @classmethod
     def of_schema(cls, schema: pa.Schema, request: Request, where: str) -> "Layout":
@@ -64,6 +70,15 @@ class Layout:
         why = ASSUMED if self.directed is None else "the schema says so"
         note = f"edges go from column {self.names[0]!r} to column {self.names[1]!r}"
         return Shape(Reading(format, why, weights, (note,)), self.directed is not False)
+
+    def batch_rows(
+        self, intake: Intake, kinds: Sequence[Any], text_bytes: int = TEXT_BYTES_PER_EDGE
+    ) -> int:
+        """For ids of these Arrow types or pandas dtypes. Each batch converts a whole dictionary."""
+        if all(map(_is_integer, kinds)):
+            return batch_edges(intake)
+        few = self.summed or any(str(kind).startswith(("dictionary", "category")) for kind in kinds)
+        return intake.bench.piece(BATCH_EDGES if few else TEXT_BATCH_EDGES, text_bytes)
 
     def batch(self, columns: Sequence[Any], label: Callable[[int], Any]) -> Batch:
         converters = (to_ends, "source"), (to_ends, "destination"), (to_weights, "weight")
@@ -83,14 +98,6 @@ def _is_integer(kind: Any) -> bool:
     return bool(pa.types.is_integer(kind) if isinstance(kind, pa.DataType) else kind.kind in "iu")
 
 
-def batch_rows(intake: Intake, kinds: Sequence[Any], text_bytes: int = TEXT_BYTES_PER_EDGE) -> int:
-    """For ids of these Arrow types or pandas dtypes. Every batch converts a whole dictionary."""
-    if all(map(_is_integer, kinds)):
-        return batch_edges(intake)
-    has_dictionary = any(str(kind).startswith(("dictionary", "category")) for kind in kinds)
-    return intake.bench.piece(BATCH_EDGES if has_dictionary else TEXT_BATCH_EDGES, text_bytes)
-
-
 def _add_arrow(
     layout: Layout, batches: Iterable[Sequence[pa.Array]], intake: Intake
 ) -> list[Scanned]:
@@ -100,7 +107,7 @@ def _add_arrow(
     def pieces() -> Iterator[tuple[int, list[pa.Array]]]:
         nonlocal rows
         for columns in batches:
-            size = batch_rows(intake, [column.type for column in columns[:2]])
+            size = layout.batch_rows(intake, [column.type for column in columns[:2]])
             for start in range(0, len(columns[0]), size):
                 yield rows + start, [column[start : start + size] for column in columns]
             rows += len(columns[0])
@@ -113,8 +120,9 @@ def _add_arrow(
 
 def _add_frame(layout: Layout, intake: Intake, frame: "pd.DataFrame") -> list[Scanned]:
     columns = [frame.iloc[:, each] for each in layout.positions]
-    size = batch_rows(intake, [column.dtype for column in columns[:2]])
-    cuts = sorted({0, len(frame), *_chunk_ends(columns[0]), *_chunk_ends(columns[1])})
+    size = layout.batch_rows(intake, [column.dtype for column in columns[:2]])
+    ends = [] if layout.summed else _chunk_ends(columns[0]) + _chunk_ends(columns[1])
+    cuts = sorted({0, len(frame), *ends})
     pieces = (
         [column.iloc[start : min(start + size, stop)] for column in columns]
         for first, stop in pairwise(cuts)

@@ -16,7 +16,7 @@ from gimv.tasks.building.bench import Bench
 from gimv.tasks.cpu.text_table import TextTable
 from gimv.tasks.folder import Folder
 
-TABLE_SHARE = 0.25  # of the memory: batches take half, and a table takes double as it grows
+TABLE_SHARE = 0.125  # of the memory: a table doubles as it grows, and its successor overlaps it
 TABLE_BYTES = 1 << 34  # so that its codes fit 32 bits
 NO_CODES = Span(0, 0)
 

@@ -48,23 +48,32 @@ def locate(texts: Addresses, index: int) -> tuple[int, int]:
 
 
 @inlined
+def whole_word(address: int) -> int:
+    return int64(pointer(address, np.int64)[0])
+
+
+@inlined
 def word_at(address: int, length: int, end: int) -> int:
     """The first ``length`` bytes or eight, the first one lowest. Nothing from ``end`` is read."""
     if address + WORD <= end:
-        word = pointer(address, np.int64)[0]
+        word = whole_word(address)
         return int64(word if length >= WORD else word & ((1 << 8 * length) - 1))
     word = 0
-    for place in range(length):
-        word |= int64(pointer(address, np.uint8)[place]) << 8 * place
+    while length:
+        length -= 1
+        word = word << 8 | int64(pointer(address, np.uint8)[length])
     return int64(word)
 
 
 @inlined
 def shared_bytes(one: int, one_end: int, other: int, other_end: int, most: int) -> int:
     """For how many bytes the texts at two addresses agree, up to ``most``."""
-    for done in range(0, most, WORD):
-        mine = word_at(one + done, most - done, one_end)
-        differing = mine ^ word_at(other + done, most - done, other_end)
-        if differing:
-            return int64(done + (lowest_bit(differing) >> 3))
-    return most
+    if most < WORD:
+        place, differing = 0, word_at(one, most, one_end) ^ word_at(other, most, other_end)
+    else:
+        place, last = 0, most - WORD
+        while place < last and whole_word(one + place) == whole_word(other + place):
+            place += WORD
+        place = min(place, last)  # the last word overlaps the one before
+        differing = whole_word(one + place) ^ whole_word(other + place)
+    return int64(min(place + (lowest_bit(differing) >> 3), most))

@@ -29,7 +29,7 @@ from gimv.tasks.cpu.jit import (
     pointer,
     prefetch,
 )
-from gimv.tasks.cpu.text import WORD, Addresses, Texts, locate, shared_bytes, word_at
+from gimv.tasks.cpu.text import WORD, Addresses, Texts, locate, shared_bytes, whole_word, word_at
 from gimv.tasks.memory import page_aligned
 
 CALL_TEXTS = 1 << 16  # about a millisecond's work, which is what growing must wait for
@@ -42,13 +42,19 @@ _u64: Any = np.uint64
 
 
 @inlined
+def _mix(state: int, word: int) -> int:
+    mixed = _u64(state ^ word) * _u64(0x9E3779B97F4A7C15)
+    return int64(mixed ^ mixed >> _u64(32))
+
+
+@inlined
 def _tag(address: int, length: int, end: int) -> int:
-    state = _u64(length) * _u64(0xD6E8FEB86659FD93)
-    for done in range(0, length, WORD):
-        state ^= _u64(word_at(address + done, length - done, end))
-        state *= _u64(0x9E3779B97F4A7C15)
-        state ^= state >> _u64(32)
-    return int64(state * _u64(0xD6E8FEB86659FD93)) & _TAG
+    state, place, last = _mix(0, length), 0, length - WORD
+    while place < last:
+        state = _mix(state, whole_word(address + place))
+        place += WORD
+    word = whole_word(address + last) if last >= 0 else word_at(address, length, end)
+    return _mix(_mix(state, word), 0) & _TAG
 
 
 @inlined
@@ -71,13 +77,14 @@ def _take_room(counters: Any, count: int, nbytes: int) -> tuple[int, int]:
 @inlined
 def _copy(source: int, target: int, length: int) -> None:
     """Writes nothing past the end, which may be another thread's."""
-    if length < WORD:
-        for place in range(length):
+    place, last = 0, length - WORD
+    while place < length:
+        if last < 0:
             pointer(target, np.uint8)[place] = pointer(source, np.uint8)[place]
-    else:
-        for done in range(0, length, WORD):
-            place = min(done, length - WORD)
-            pointer(target + place, np.int64)[0] = pointer(source + place, np.int64)[0]
+            place += 1
+        else:
+            pointer(target + min(place, last), np.int64)[0] = whole_word(source + min(place, last))
+            place += WORD
 
 
 @kernel
