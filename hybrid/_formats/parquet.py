@@ -108,13 +108,15 @@ def _scan(
         kinds = [file.schema_arrow.field(name).type for name in names[:2]]
         width = _row_bytes(metadata, groups[0], names) if groups else 0
     size = layout.batch_rows(intake, kinds, BATCH_BYTES_PER_EDGE + TEXT_COPIES * width)
+    starts = _runs(sizes, groups, row, size)
+    by_column = len(starts) < intake.bench.pool.threads and not intake.bench.is_frugal
 
     def batches(run: range) -> Generator[list[pa.Array], None, None]:
         with _opened(location, source, metadata) as file:
-            for batch in file.iter_batches(size, list(run), names, use_threads=False):
+            for batch in file.iter_batches(size, list(run), names, use_threads=by_column):
                 yield batch.select(names).columns
 
-    runs = [_Run(batches(run), first) for run, first in _runs(sizes, groups, row, size)]
+    runs = [_Run(batches(run), first) for run, first in starts]
     readers = max(intake.bench.memory // (4 * READER_BYTES * len(names)), 1)
     at_once = readers if readers < intake.bench.pool.threads else max(len(runs), 1)
     entries = sum(_add_runs(intake, layout, runs[at.slice]) for at in chunks(len(runs), at_once))
@@ -151,9 +153,9 @@ def _add_runs(intake: Intake, layout: Layout, runs: list[_Run]) -> int:
             while True:
                 with run.lock:
                     row = run.row
-                    if row > min(list(errors), default=row) or not (
-                        columns := next(run.batches, None)
-                    ):
+                    if errors and row > min(list(errors)):
+                        return
+                    if (columns := next(run.batches, None)) is None:
                         return
                     run.row += len(columns[0])
                 intake.add(layout.batch(columns, row.__add__))
