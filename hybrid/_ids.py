@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gimv.tasks.arrays import HostArray
-from gimv.tasks.arrow import as_arrow
+from gimv.tasks.arrow import as_arrow, as_numpy
 from gimv.tasks.errors import InputError
 
 PLAIN_INTEGER = re.compile(r"0|-?[1-9][0-9]*")
@@ -55,7 +55,7 @@ class Ids:
     def _integer_ranks(self, ids: Sequence[Any] | pa.Array) -> HostArray:
         """-1 for one that is not there, as in the next."""
         if isinstance(ids, pa.Array) and pa.types.is_integer(ids.type) and not ids.null_count:
-            wanted, valid = np.from_dlpack(ids.cast(pa.int64())), np.True_
+            wanted, valid = as_numpy(ids.cast(pa.int64())), np.True_
         else:
             numbers = list(map(_as_integer, ids.to_pylist() if isinstance(ids, pa.Array) else ids))
             wanted = np.array([number or 0 for number in numbers], np.int64)
@@ -64,7 +64,7 @@ class Ids:
             ranks = wanted - self._first
             found = (wanted >= self._first) & (wanted < self._first + self._count)
         else:
-            known = np.from_dlpack(self._array)
+            known = as_numpy(self._array)
             ranks = np.minimum(known.searchsorted(wanted), self._count - 1)
             found = known[ranks] == wanted
         return np.where(found & valid, ranks, -1)

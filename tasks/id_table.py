@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from gimv.tasks.arrays import DType, HostArray
-from gimv.tasks.arrow import as_arrow
+from gimv.tasks.arrow import as_arrow, as_numpy
 from gimv.tasks.edges import IdKind
 
 ARRAYS: dict[IdKind, dict[str, str]] = {
@@ -14,15 +14,6 @@ ARRAYS: dict[IdKind, dict[str, str]] = {
     "integer": {"ids": "int64"},
     "text": {"ids": "int64", "ids-text": "uint8"},
 }
-
-
-def as_numpy(numbers: pa.Array) -> HostArray:
-    """Of an array with no nulls. `to_numpy` imports pandas, and DLPack refuses a validity map."""
-    kind = "f" if pa.types.is_floating(numbers.type) else "i"
-    kind = "u" if pa.types.is_unsigned_integer(numbers.type) else kind
-    dtype, stop = f"{kind}{numbers.type.byte_width}", numbers.offset + len(numbers)
-    values: HostArray = np.frombuffer(numbers.buffers()[1] or b"", dtype, stop)
-    return values[numbers.offset :]
 
 
 def flatten(ids: pa.Array) -> dict[str, HostArray]:

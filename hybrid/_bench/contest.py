@@ -14,6 +14,7 @@ import numpy as np
 
 from gimv._bench.arrays import rows_of
 from gimv._bench.catalog import MAX_ITER, TOL, Tool
+from gimv.tasks.arrow import as_numpy
 
 Built = TypeVar("Built")
 
@@ -97,7 +98,7 @@ class TextFile:
             csv.ConvertOptions(column_types={"src": int32(), "dst": int32()}, null_values=[]),
         )
         src, dst = (
-            np.concatenate([np.from_dlpack(chunk) for chunk in column.chunks])  # without pandas
+            np.concatenate([as_numpy(chunk) for chunk in column.chunks])  # without pandas
             for column in table.columns
         )
         return src, dst, int(max(src.max(), dst.max())) + 1

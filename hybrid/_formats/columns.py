@@ -16,8 +16,8 @@ from gimv._formats.values import (
     refuse_empty,
 )
 from gimv.tasks.arrays import HostArray
+from gimv.tasks.arrow import as_numpy
 from gimv.tasks.errors import InputError
-from gimv.tasks.id_table import as_numpy
 
 if TYPE_CHECKING:
     import pandas as pd

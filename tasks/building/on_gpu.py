@@ -13,10 +13,10 @@ import pyarrow as pa
 
 from gimv.tasks import id_table
 from gimv.tasks.arrays import DeviceArray, HostArray, Span
+from gimv.tasks.arrow import as_numpy
 from gimv.tasks.building import order, sort
 from gimv.tasks.building.bench import Bench
 from gimv.tasks.building.recipe import Recipe
-from gimv.tasks.building.renumber import _weight_dtype as weight_dtype
 from gimv.tasks.building.shards import Batch, Intake, Part, Shard
 from gimv.tasks.cuda.build import CudaBuild, build_module
 from gimv.tasks.cuda.device import CudaDevice
@@ -94,7 +94,7 @@ def give_back(bench: Bench, name: str, store: EdgeStore) -> list[Shard]:
 def describe(bench: Bench, store: EdgeStore, recipe: Recipe) -> tuple[Listed, Chunks, Any]:
     """Rank the ids. Returns the edges' description, their chunks, and the ids on the GPU."""
     ids, lookup = rank_ids(store.slabs, recipe.ids)
-    dtype = weight_dtype(store.slabs, recipe, store.edges)
+    dtype = recipe.weight_dtype(store.slabs, store.edges)
     chunks = ranked_chunks(store.slabs, lookup, dtype, weighted=recipe.weighted)
     if ids is None:
         return Listed("", store.edges, len(recipe.ids or ()), dtype, "range", 0), chunks, None
@@ -176,5 +176,5 @@ def _id_arrays(bench: Bench, edges: Generated | Listed) -> dict[str, HostArray]:
 def _integers(column: Any) -> Any:
     """As a NumPy array, or None if the column is text or absent."""
     if isinstance(column, pa.Array):
-        return np.from_dlpack(column) if pa.types.is_integer(column.type) else None
+        return as_numpy(column) if pa.types.is_integer(column.type) else None
     return column if column is not None and column.dtype.kind in "iu" else None

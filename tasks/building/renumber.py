@@ -35,7 +35,7 @@ def renumber(bench: Bench, name: str, shards: Sequence[Shard], recipe: Recipe) -
 
     *starts, count = accumulate((shard.edges for shard in shards), initial=0)
     start_of = {shard.name: start for shard, start in zip(shards, starts, strict=True)}
-    weight_dtype = _weight_dtype(shards, recipe, count)
+    weight_dtype = recipe.weight_dtype(shards, count)
     src, dst = (folder.reserve(file, count, np.uint32) for file in ("src", "dst"))
     weights = folder.reserve("weights", count, weight_dtype) if weight_dtype else None
 
@@ -65,16 +65,6 @@ def _rank_range(folder: Folder, ids: range) -> Ranking:
         np.subtract(shard.read(folder)[side.slice], ids.start, out=ranks, casting="unsafe")
 
     return Ranking(len(ids), 0, look_up)
-
-
-def _weight_dtype(shards: Sequence[Shard], recipe: Recipe, count: int) -> str | None:
-    """A type that holds every weight, and in which sums cannot wrap round."""
-    summed = recipe.duplicates == "sum"
-    if not recipe.weighted:
-        return "int64" if summed else None
-    dtypes = {shard.weight_dtype for shard in shards if shard.weight_dtype} or {"int64"}
-    heaviest = max((shard.heaviest for shard in shards), default=0)
-    return "float64" if len(dtypes) > 1 or (summed and heaviest * count >= 2**63) else dtypes.pop()
 
 
 def _rank_integers(bench: Bench, folder: Folder, shards: Sequence[Shard]) -> Ranking:

@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from gimv.tasks import id_table
 from gimv.tasks.arrays import HostArray, Span
-from gimv.tasks.arrow import as_arrow
+from gimv.tasks.arrow import as_arrow, as_numpy
 from gimv.tasks.building.bench import Bench
 from gimv.tasks.cpu.text_table import TextTable
 from gimv.tasks.folder import Folder
@@ -134,7 +134,7 @@ def as_text(ids: Any) -> pa.Array:
 
 
 def _contiguous(ids: Any) -> HostArray:
-    return id_table.as_numpy(ids) if isinstance(ids, pa.Array) else np.ascontiguousarray(ids)
+    return as_numpy(ids) if isinstance(ids, pa.Array) else np.ascontiguousarray(ids)
 
 
 def _as_type(ids: HostArray, dtype: str) -> HostArray:

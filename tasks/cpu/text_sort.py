@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gimv.tasks.arrays import HostArray, chunks
-from gimv.tasks.arrow import as_arrow
+from gimv.tasks.arrow import as_arrow, as_numpy
 from gimv.tasks.cpu.jit import inlined, int64, kernel, pointer, prefetch
 from gimv.tasks.cpu.text import WORD, Addresses, Texts, locate, shared_bytes, word_at
 from gimv.tasks.job import Check
@@ -191,4 +191,4 @@ def _bounds(column: pa.Array, buckets: int) -> HostArray:
 
 def _argsort_by_arrow(column: pa.Array) -> HostArray:
     """On one thread and by comparisons, but with no kernel to compile or load."""
-    return np.from_dlpack(pc.sort_indices(column)).astype(np.uint32)
+    return as_numpy(pc.sort_indices(column)).astype(np.uint32)

@@ -50,7 +50,6 @@ class Slab:
 
     @property
     def heaviest(self) -> int:
-        """The largest magnitude of an integer weight."""
         if self.weights is None or self.weight_dtype != "int64":
             return 1
         weights = self.weights[: self.size]
