@@ -32,6 +32,7 @@ from gimv.tasks.cores import CPU_COUNT
 
 PAGE = Path(__file__).parent.parent / "docs" / "benchmarks.md"
 GIMV = [sys.executable, "-m", "gimv"]
+BYTECODE = {"PYTHONDONTWRITEBYTECODE": ""}  # an installed package has it
 SECTIONS = {"gpu": {}, "cpu": {}}
 # In ms, from pylibcugraph 26.10 on an H100: PageRank, BFS, components and triangles.
 CUGRAPH = {
@@ -76,7 +77,7 @@ def race(*calls, rounds=5, warm_up=True):
 
 
 def run(*command, **environment):
-    options = {"capture_output": True, "text": True, "env": os.environ | environment}
+    options = {"capture_output": True, "text": True, "env": os.environ | BYTECODE | environment}
     done = subprocess.run(list(map(str, command)), **options)
     if done.returncode:
         sys.exit(f"{command} failed:\n{done.stderr}")

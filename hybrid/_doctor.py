@@ -13,7 +13,7 @@ from distributed.versions import VersionMismatchWarning
 
 from gimv._cluster import Cluster, configured_scheduler
 from gimv._findings import Finding, diagnose, speed
-from gimv._summary import printable
+from gimv._text import printable
 from gimv.scheduler.checkup import Facts, Process, Worker, by_machine, gather, this_process
 from gimv.scheduler.options import Devices, Options
 

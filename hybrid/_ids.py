@@ -7,10 +7,9 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from gimv.tasks.arrays import HostArray
-from gimv.tasks.arrow import as_arrow, as_numpy
+from gimv.tasks.arrow import as_arrow, as_numpy, pc
 from gimv.tasks.errors import InputError
 
 PLAIN_INTEGER = re.compile(r"0|-?[1-9][0-9]*")

@@ -12,17 +12,19 @@ from typing import IO, Any
 import numpy as np
 import psutil
 import pyarrow as pa
-import pyarrow.compute as pc
 from pyarrow import csv
 
 from gimv._formats.values import is_text
 from gimv.tasks.arrays import Span, chunks
+from gimv.tasks.arrow import pc
 from gimv.tasks.drafts import drafting
 from gimv.tasks.errors import InputError, RunError
 from gimv.tasks.threads import Pool
 
 DELIMITERS = {".csv": ",", ".tsv": "\t"}
 PEGASUS = {"pagerank": "v", "component": "msf", "radius": "bsf"}
+# Parquet would try a dictionary for every column, which takes longer than all the rest.
+REPEATING = "component", "community", "distance", "source"
 FORMATTED_ROWS = 1 << 16
 FORMULA = r"(?s)^(=|[-+@].*[(|!])"
 
@@ -121,7 +123,8 @@ def write_table(table: pa.Table, path: str, *, raw_ids: bool) -> None:
         from pyarrow import parquet
 
         with replacing(path) as file:
-            parquet.write_table(table, file)
+            repeating = [name for name in table.column_names if name in REPEATING]
+            parquet.write_table(table, file, use_dictionary=repeating)
         return
     table = table if raw_ids else defuse(table)
     with writing(path) as file:

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from gimv._counting import Bins, Extent, histogram, occurrences
 from gimv._in_degrees import InDegrees
 from gimv._text import printable
 from gimv.scheduler.report import Report
 from gimv.tasks.arrays import HostArray
+from gimv.tasks.arrow import pc
 
 BINS = 60
 SKEWED = 30  # a greater ratio between the ends of an axis makes it logarithmic

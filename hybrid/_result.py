@@ -7,13 +7,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from gimv import _checks, _counting, _html, _output, _pictures, _plots
 from gimv._ids import Ids
 from gimv._report import Report
 from gimv.tasks.arrays import HostArray
-from gimv.tasks.arrow import as_arrow
+from gimv.tasks.arrow import as_arrow, pc
 from gimv.tasks.edges import NO_VERTEX
 from gimv.tasks.errors import InputError, RunError
 

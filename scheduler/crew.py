@@ -18,6 +18,7 @@ from gimv.tasks.cores import CPU_COUNT
 from gimv.tasks.device import Kind
 from gimv.tasks.errors import DeviceFullError, GimvError, RunError, WorkerError
 from gimv.tasks.folder import Folder, new_name
+from gimv.tasks.memory_folder import MemoryFolder
 from gimv.tasks.visit import Introduction
 
 T = TypeVar("T")
@@ -65,6 +66,15 @@ class Crew:
             self._held[name] = Folder.create(name, nbytes, on_disk=on_disk, guessed=guessed)
         return name
 
+    def scratch(self, nbytes: int, *, guessed: bool = False) -> str:
+        """A folder that only the steps will read."""
+        is_private = self.session is not None and self.session.in_process and not self.budget
+        if not (is_private and MemoryFolder.suits(nbytes)):
+            return self.folder(nbytes, guessed=guessed)
+        name = new_name()
+        self._held[name] = MemoryFolder(name)
+        return name
+
     def drop(self, name: str) -> None:
         held = self._held.pop(name)
         held.close() if isinstance(held, Folder) else held.release()
@@ -78,7 +88,7 @@ class Crew:
 
         That is this one, if a worker here ``can_read`` the input, or no worker anywhere can.
         """
-        name = self.folder(nbytes, guessed=True)
+        name = self.scratch(nbytes, guessed=True)
         if can_read is None:
             return name
         able = {worker: sight for worker, sight in self._look(name, can_read) if sight.can_read}

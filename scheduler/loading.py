@@ -155,7 +155,7 @@ def _build(crew: Crew, build: order.Build, admit: Admit | None) -> Manifest:
     connected = crew.run(order.order, build)
     if admit:
         admit(build.edges.vertices, connected)
-    spill = crew.folder(sort.spill_bytes(build)) if _needs_buckets(crew, build) else None
+    spill = crew.scratch(sort.spill_bytes(build)) if _needs_buckets(crew, build) else None
     if spill and crew.kind == "gpu":
         crew.keep_one()
     is_one_cpu = crew.kind == "cpu" and crew.size == 1

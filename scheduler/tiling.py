@@ -12,8 +12,8 @@ from gimv.scheduler.options import Options
 from gimv.scheduler.workload import Workload
 from gimv.tasks.device import Kind
 
-REPAYING_ITERATIONS: dict[Kind, int] = {"cpu": 60, "gpu": 600}  # for a large graph
-SMALL_ARCS: dict[Kind, int] = {"cpu": 1 << 19, "gpu": 1 << 24}  # here it takes twice as many
+REPAYING_ITERATIONS: dict[Kind, int] = {"cpu": 25, "gpu": 600}  # for a large graph
+SMALL_ARCS: dict[Kind, int] = {"cpu": 1 << 23, "gpu": 1 << 24}  # here it takes twice as many
 
 
 def iterations_on_rows(workers: Sequence[Worker], rows: Workload, options: Options) -> int:

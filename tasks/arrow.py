@@ -1,9 +1,22 @@
-"""Arrow arrays over NumPy's. `pa.array` imports pandas, which takes 0.3 s."""
+"""Arrow without its slow imports: `pa.array` and `to_numpy` import pandas, which takes 0.3 s."""
+
+from importlib import import_module
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from gimv.tasks.arrays import HostArray
+
+
+class _Compute:
+    """`pyarrow.compute`, imported when it is first used. A file of plain numbers does without."""
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(import_module("pyarrow.compute"), name)
+
+
+pc = _Compute()
 
 
 def as_arrow(values: HostArray) -> pa.Array:

@@ -162,7 +162,7 @@ class Buckets(NamedTuple):
 
     bounds: HostArray  # the first row of each bucket, and the end of the last
     filled: HostArray  # where each bucket's next arc goes
-    rows: HostArray  # in 16 bits: no bucket crosses a multiple of 2^16 rows
+    rows: HostArray  # their low 16 bits: no bucket crosses a multiple of 2^16 rows
     columns: HostArray
     weights: HostArray | None
 

@@ -24,6 +24,7 @@ import psutil
 from gimv.tasks.arrays import DType, HostArray, Span
 from gimv.tasks.cgroups import memory_limit
 from gimv.tasks.errors import RunError
+from gimv.tasks.mapped import MappedFile, is_mapped
 from gimv.tasks.tenancy import ANNEX, SHARED_MEMORY, TOKEN, Tenancy, clear_abandoned
 from gimv.tasks.threads import Pool
 
@@ -87,7 +88,7 @@ def _reserved_bytes() -> int:
 
 def unmap_pages(array: HostArray) -> None:
     """Take a mapped file's pages out of this process's resident size. The contents stay."""
-    if array.nbytes:
+    if array.nbytes and is_mapped(array):
         skew = array.ctypes.data % mmap.PAGESIZE
         start, size = ctypes.c_void_p(array.ctypes.data - skew), array.nbytes + skew
         _libc.madvise(start, ctypes.c_size_t(size), mmap.MADV_DONTNEED)
@@ -160,12 +161,15 @@ class Folder:
             return f"/proc/self/fd/{self._tenancy.descriptor}/{name}"
         return str(self.path / name)
 
+    def has(self, name: str) -> bool:
+        return (self.path / name).exists()
+
     def open(self, name: str, dtype: DType, *, writable: bool = False) -> HostArray:
         with (self.path / name).open("r+b" if writable else "rb") as file:
             if os.fstat(file.fileno()).st_size == 0:
                 return np.empty(0, dtype)
             access = mmap.ACCESS_WRITE if writable else mmap.ACCESS_READ
-            return np.frombuffer(mmap.mmap(file.fileno(), 0, access=access), dtype)
+            return np.frombuffer(MappedFile(file.fileno(), 0, access=access), dtype)
 
     def reserve(self, name: str, count: int, dtype: DType) -> HostArray:
         """A new array that takes no space yet. `commit` each part before writing to it."""

@@ -6,10 +6,22 @@ import zlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from gimv.tasks.arrays import HostArray
+
+
+class MappedFile(mmap.mmap):
+    """Unlike private memory, its pages can be dropped and read again."""
+
+
+def is_mapped(array: HostArray) -> bool:
+    owner: Any = array
+    while isinstance(owner, np.ndarray):
+        owner = owner.base
+    return isinstance(getattr(owner, "obj", owner), MappedFile)
 
 
 @dataclass(frozen=True)
@@ -27,7 +39,7 @@ class FileLink:
                 if path.stat().st_size != self.size:
                     continue
                 with path.open("rb") as file:
-                    memory = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+                    memory = MappedFile(file.fileno(), 0, access=mmap.ACCESS_READ)
                 if zlib.crc32(memory[start:end]) == checksum:
                     data = np.frombuffer(memory, np.uint8)
                     return {name: data[at : at + size] for name, (at, size) in self.extents.items()}

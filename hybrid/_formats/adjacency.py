@@ -7,7 +7,6 @@ from typing import ClassVar
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from gimv._formats import scanning, text
 from gimv._formats.head import Head
@@ -16,6 +15,7 @@ from gimv._formats.source import ASSUMED, Facts, Reading, Request, Shape, Source
 from gimv._formats.text import LineError
 from gimv._formats.tokens import Tokens
 from gimv._formats.values import parse_ids
+from gimv.tasks.arrow import pc
 from gimv.tasks.building.shards import Batch
 
 

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from pyarrow import csv
 
 from gimv._formats.dialect import split
@@ -14,6 +13,7 @@ from gimv._formats.text import LineError
 from gimv._formats.tokens import miscounted
 from gimv._formats.values import first_empty, first_true, one_array
 from gimv.tasks.arrays import HostArray
+from gimv.tasks.arrow import pc
 from gimv.tasks.cpu.jit import int64, kernel, pointer
 
 _FEED, _QUOTE, _SPACE, _TAB, _HASH, _PERCENT, _COMMA, _SEMICOLON = b'\n" \t#%,;'

@@ -3,8 +3,6 @@
 import re
 from dataclasses import dataclass
 
-import pyarrow.compute as pc
-
 from gimv._formats import numbered
 from gimv._formats.head import Head, Line
 from gimv._formats.scanning import Add, Parser
@@ -12,6 +10,7 @@ from gimv._formats.source import Facts, Reading, Request, Shape, Source
 from gimv._formats.text import error_at
 from gimv._formats.tokens import Tokens
 from gimv._formats.values import first_true
+from gimv.tasks.arrow import pc
 from gimv.tasks.building.shards import Batch
 
 _PROBLEM = re.compile(r"\s*p\s+([A-Za-z]\w*)\s+([0-9]{1,30})\s+([0-9]{1,30})\s*")

@@ -7,7 +7,6 @@ from functools import reduce
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from gimv._formats import text
 from gimv._formats.delimited import Splitter
@@ -17,6 +16,7 @@ from gimv._formats.source import Facts
 from gimv._formats.text import LineError
 from gimv._formats.tokens import Tokens, plain_pairs
 from gimv._formats.values import BadValueError, first_true, is_text, parse_ids, parse_numbers
+from gimv.tasks.arrow import pc
 from gimv.tasks.building.shards import Batch
 from gimv.tasks.edges import NumericRows
 

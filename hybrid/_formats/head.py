@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import chain
 from typing import Literal, NamedTuple
 
@@ -69,7 +70,7 @@ class Head:
         size = UNKNOWN_BYTES if self.location.size is None else self.location.size
         return size * (COMPRESSION if self.wrapping else 1)
 
-    @property
+    @cached_property
     def rows(self) -> list[Line]:
         return [line for line in self.lines if line.is_row]
 

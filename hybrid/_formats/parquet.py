@@ -74,7 +74,7 @@ def _runs(sizes: list[int], groups: range, row: int, least: int) -> list[tuple[r
 
 @contextmanager
 def _opened(
-    location: Location, source: str, metadata: parquet.FileMetaData | None = None
+    location: Location, source: str | pa.Buffer, metadata: parquet.FileMetaData | None = None
 ) -> Iterator[parquet.ParquetFile]:
     try:
         with parquet.ParquetFile(
@@ -91,7 +91,7 @@ def _opened(
 
 def _scan(
     location: Location,
-    source: str,
+    source: str | pa.Buffer,
     groups: range | None,
     row: int,
     request: Request,
@@ -193,7 +193,9 @@ def _scan_copy(
         with ExitStack() as stack:
             stream = pipe or stack.enter_context(open_stream(location))
             intake.folder.write(name, iter(partial(stream.read, BUFFER_BYTES), b""))
-        return _scan(location, str(intake.folder.path / name), None, 0, request, intake)
+        return _scan(
+            location, pa.py_buffer(intake.folder.open(name, "uint8")), None, 0, request, intake
+        )
     except DamageError as error:
         raise damaged(location, error) from None
     finally:

@@ -13,7 +13,6 @@ from typing import Any, get_args
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from gimv._formats import stored_layout as layout
 from gimv._formats.head import Head
@@ -22,6 +21,7 @@ from gimv._formats.streams import DamageError, damaged, open_stream
 from gimv.scheduler.origin import Origin
 from gimv.tasks import id_table
 from gimv.tasks.arrays import HostArray, chunks
+from gimv.tasks.arrow import pc
 from gimv.tasks.cpu.jit import kernel
 from gimv.tasks.edges import IdKind
 from gimv.tasks.errors import InputError

@@ -2,9 +2,8 @@
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from gimv.tasks.arrow import as_arrow
+from gimv.tasks.arrow import as_arrow, pc
 from gimv.tasks.cpu.text import offsets_of
 
 PROBED_ROWS = 16

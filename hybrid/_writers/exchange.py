@@ -7,7 +7,6 @@ from typing import IO, Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from pyarrow import csv
 
 from gimv import _output
@@ -16,6 +15,7 @@ from gimv._formats.tables import DIRECTION_KEY
 from gimv._formats.values import first_true
 from gimv._graph import Graph
 from gimv._writers.target import Target
+from gimv.tasks.arrow import pc
 from gimv.tasks.building.shards import Batch
 from gimv.tasks.errors import InputError
 from gimv.tasks.store import StoredGraph

@@ -13,10 +13,12 @@ from gimv.tasks.device import Device, Kind
 from gimv.tasks.errors import RunError
 from gimv.tasks.folder import Folder, available_memory, unmap_pages
 from gimv.tasks.job import Check
+from gimv.tasks.memory_folder import MemoryFolder
 from gimv.tasks.node import Node
 from gimv.tasks.visit import DASK_USABLE, keep_folder
 
 T = TypeVar("T")
+Scratch = Folder | MemoryFolder
 HEAP_BYTES = 31 << 20
 LEAST_MEMORY = 4 << 20  # smaller pieces would only be slower
 
@@ -49,6 +51,10 @@ class Bench(ExitStack):
             raise RunError("the graph's scratch folder has gone while it was being built")
         self.callback(folder.close)
         return folder
+
+    def scratch(self, name: str) -> Scratch:
+        """A folder that is needed only while building."""
+        return MemoryFolder.find(name) or self.folder(name)
 
     def piece(self, most: int, bytes_each: int) -> int:
         """How many items a thread may have in hand, if each costs ``bytes_each`` while it does."""
@@ -89,7 +95,9 @@ def run_step(allowance: Allowance, step: Callable[..., T], *arguments: Any) -> T
 def look(name: str, can_read: Callable[[], bool], gpu_memory: int | None) -> Sight:
     node = Node.here()
     with node.task(gpu_memory):
-        return Sight(Folder.find(name) is not None, can_read(), node.device.free_bytes())
+        return Sight(
+            bool(MemoryFolder.find(name) or Folder.find(name)), can_read(), node.device.free_bytes()
+        )
 
 
 def make_folder(name: str, nbytes: int, on_disk: bool, guessed: bool) -> None:

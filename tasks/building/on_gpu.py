@@ -15,7 +15,7 @@ from gimv.tasks import id_table
 from gimv.tasks.arrays import DeviceArray, HostArray, Span
 from gimv.tasks.arrow import as_numpy
 from gimv.tasks.building import order, sort
-from gimv.tasks.building.bench import Bench
+from gimv.tasks.building.bench import Bench, Scratch
 from gimv.tasks.building.recipe import Recipe
 from gimv.tasks.building.shards import Batch, Intake, Part, Shard
 from gimv.tasks.cuda.build import CudaBuild, build_module
@@ -36,7 +36,7 @@ VERTEX_BYTES = 64
 class _GpuIntake(Intake, TextIntake):
     """What the GPU cannot take, text ids above all, goes to shards as usual."""
 
-    def __init__(self, bench: Bench, folder: Folder, store: EdgeStore) -> None:
+    def __init__(self, bench: Bench, folder: Scratch, store: EdgeStore) -> None:
         super().__init__(bench, folder)
         self._store = store
 
@@ -64,13 +64,13 @@ def open_store(bench: Bench, expected_edges: int) -> EdgeStore:
 
 
 def scan(bench: Bench, folder: str, part: Part, store: EdgeStore) -> tuple[list[Shard], Any]:
-    intake = _GpuIntake(bench, bench.folder(folder), store)
+    intake = _GpuIntake(bench, bench.scratch(folder), store)
     return intake.shards, part(intake)
 
 
 def take_shards(bench: Bench, name: str, shards: Sequence[Shard], store: EdgeStore) -> list[Shard]:
     """Add the edges that the CPU has read. Returns the shards for which there was no room."""
-    folder = bench.folder(name)
+    folder = bench.scratch(name)
 
     def take(shard: Shard) -> bool:
         bench.check()
@@ -86,7 +86,7 @@ def take_shards(bench: Bench, name: str, shards: Sequence[Shard], store: EdgeSto
 
 def give_back(bench: Bench, name: str, store: EdgeStore) -> list[Shard]:
     """Empty the store into shards."""
-    intake = Intake(bench, bench.folder(name))
+    intake = Intake(bench, bench.scratch(name))
     bench.pool.each(intake.add, (Batch(*columns) for columns in store.drain()))
     return intake.shards
 
@@ -169,7 +169,7 @@ def _sort(
 def _id_arrays(bench: Bench, edges: Generated | Listed) -> dict[str, HostArray]:
     if isinstance(edges, Generated):
         return {}
-    folder = bench.folder(edges.folder)
+    folder = bench.scratch(edges.folder)
     return {name: folder.open(name, np.uint8) for name in id_table.ARRAYS[edges.id_kind]}
 
 

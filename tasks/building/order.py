@@ -66,7 +66,7 @@ def load_chunks(
 
         return [partial(generate, span) for span in spans]
 
-    folder = bench.folder(edges.folder)
+    folder = bench.scratch(edges.folder)
     columns = [folder.open("src", np.uint32), folder.open("dst", np.uint32)]
     columns += [folder.open("weights", edges.weight_dtype)] if edges.weight_dtype else []
 
@@ -90,7 +90,7 @@ def order(bench: Bench, build: Build) -> int:
         )
     if isinstance(build.edges, Listed):
         for name in id_table.ARRAYS[build.edges.id_kind]:
-            folder.write(name, [bench.folder(build.edges.folder).open(name, np.uint8)])
+            folder.write(name, [bench.scratch(build.edges.folder).open(name, np.uint8)])
     parts = load_chunks(bench, build.edges)
     leaving, entering = device.build.count(parts, build.edges.count, vertices, bench.memory)
     rank, connected = by_degree(bench, leaving, entering)

@@ -6,7 +6,7 @@ from itertools import accumulate
 import numpy as np
 
 from gimv.tasks.arrays import HostArray, Span
-from gimv.tasks.building.bench import Bench
+from gimv.tasks.building.bench import Bench, Scratch
 from gimv.tasks.building.ranking import Ranking, look_up_in
 from gimv.tasks.building.recipe import Recipe
 from gimv.tasks.building.shards import Shard
@@ -14,7 +14,6 @@ from gimv.tasks.building.text_ids import rank_texts
 from gimv.tasks.cpu.integer_index import IntegerIndex
 from gimv.tasks.cpu.jit import kernel
 from gimv.tasks.edges import IdKind, Listed
-from gimv.tasks.folder import Folder
 from gimv.tasks.store import MAX_VERTICES, check_vertex_count
 
 TABLE_SLOTS_PER_END = 2  # a lookup table is used while it is no larger than the ids as listed
@@ -24,7 +23,7 @@ Find = Callable[[HostArray, HostArray], None]  # writes the ranks of some ids
 
 
 def renumber(bench: Bench, name: str, shards: Sequence[Shard], recipe: Recipe) -> Listed:
-    folder = bench.folder(name)
+    folder = bench.scratch(name)
     kind: IdKind
     if recipe.ids is not None:
         kind, ranking = "range", _rank_range(folder, recipe.ids)
@@ -56,18 +55,18 @@ def renumber(bench: Bench, name: str, shards: Sequence[Shard], recipe: Recipe) -
 
 
 def discard(bench: Bench, name: str, shards: Sequence[Shard]) -> None:
-    folder = bench.folder(name)
+    folder = bench.scratch(name)
     bench.pool.each(lambda shard: shard.remove(folder), shards)
 
 
-def _rank_range(folder: Folder, ids: range) -> Ranking:
+def _rank_range(folder: Scratch, ids: range) -> Ranking:
     def look_up(shard: Shard, side: Span, ranks: HostArray) -> None:
         np.subtract(shard.read(folder)[side.slice], ids.start, out=ranks, casting="unsafe")
 
     return Ranking(len(ids), 0, look_up)
 
 
-def _rank_integers(bench: Bench, folder: Folder, shards: Sequence[Shard]) -> Ranking:
+def _rank_integers(bench: Bench, folder: Scratch, shards: Sequence[Shard]) -> Ranking:
     low = min((shard.low for shard in shards), default=0)
     slots = max((shard.high for shard in shards), default=0) - low + 1
     ends = sum(shard.ends for shard in shards)
@@ -91,7 +90,7 @@ def _mark(ends: HostArray, low: int, present: HostArray) -> None:
 
 
 def _by_table(
-    bench: Bench, folder: Folder, shards: Sequence[Shard], low: int, slots: int
+    bench: Bench, folder: Scratch, shards: Sequence[Shard], low: int, slots: int
 ) -> tuple[HostArray, Find]:
     present = np.zeros(slots, np.bool_)
 
@@ -107,7 +106,7 @@ def _by_table(
     return ids, lambda ends, ranks: look_up_in(table, low, ends, ranks)
 
 
-def _by_sorting(bench: Bench, folder: Folder, shards: Sequence[Shard]) -> tuple[HostArray, Find]:
+def _by_sorting(bench: Bench, folder: Scratch, shards: Sequence[Shard]) -> tuple[HostArray, Find]:
     def distinct(arrays: list[HostArray]) -> HostArray:
         bench.check()
         ids = np.concatenate(arrays, dtype=np.int64)

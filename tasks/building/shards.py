@@ -12,9 +12,8 @@ import pyarrow as pa
 from gimv.tasks import id_table
 from gimv.tasks.arrays import HostArray, Span
 from gimv.tasks.arrow import as_arrow, as_numpy
-from gimv.tasks.building.bench import Bench
+from gimv.tasks.building.bench import Bench, Scratch
 from gimv.tasks.cpu.text_table import TextTable
-from gimv.tasks.folder import Folder
 
 TABLE_SHARE = 0.125  # of the memory: a table doubles as it grows, and its successor overlaps it
 TABLE_BYTES = 1 << 34  # so that its codes fit 32 bits
@@ -48,20 +47,20 @@ class Shard:
     table: str = ""
     stored: Span = NO_CODES
 
-    def read(self, folder: Folder) -> HostArray:
+    def read(self, folder: Scratch) -> HostArray:
         return folder.open(self.name, self.dtype)
 
-    def weights(self, folder: Folder) -> HostArray | None:
+    def weights(self, folder: Scratch) -> HostArray | None:
         dtype = self.weight_dtype
         return folder.open(f"{self.name}-weights", dtype) if dtype else None
 
-    def names(self, folder: Folder) -> pa.Array:
+    def names(self, folder: Scratch) -> pa.Array:
         """The texts of the ``stored`` codes."""
         return id_table.assemble(
             "text", lambda name, dtype: folder.open(f"{self.name}-{name}", dtype)
         )
 
-    def remove(self, folder: Folder) -> None:
+    def remove(self, folder: Scratch) -> None:
         more = ["weights"] if self.weight_dtype else []
         more += id_table.ARRAYS["text"] if self.stored.size else []
         for name in (self.name, *(f"{self.name}-{each}" for each in more)):
@@ -71,7 +70,7 @@ class Shard:
 class Intake:
     """Takes batches from any thread."""
 
-    def __init__(self, bench: Bench, folder: Folder) -> None:
+    def __init__(self, bench: Bench, folder: Scratch) -> None:
         self.bench = bench
         self.folder = folder
         self.shards: list[Shard] = []
@@ -147,5 +146,5 @@ Part = Callable[..., Any]  # given an `Intake`, reads some of the input, and ret
 
 
 def scan(bench: Bench, folder: str, part: Part, *given: Any) -> tuple[list[Shard], Any]:
-    intake = Intake(bench, bench.folder(folder))
+    intake = Intake(bench, bench.scratch(folder))
     return intake.shards, part(intake, *given)

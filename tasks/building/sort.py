@@ -23,6 +23,7 @@ from gimv.tasks.store import VECTOR_BYTES, Manifest
 
 USUAL_BUCKETS = 4096  # more would scatter the writes too thinly, so buckets grow while they may
 GPU_BUCKETS_IN_PASS = 4  # at least, so that whole buckets nearly fill a pass
+NARROW_BUCKETS = 1024
 MOVED_ARCS = 1 << 20
 MAPPED_TOGETHER = 1 << 16  # bytes, by Linux
 ROW = np.dtype(np.uint16)
@@ -75,17 +76,17 @@ def divide(bench: Bench, side: Side, workers: int) -> list[Span]:
             folder.reserve(name, most, dtype)
     bounds: HostArray | None = None
     if side.spill:
-        spill = bench.folder(side.spill)
+        spill = bench.scratch(side.spill)
         size = bench.piece(max(BUCKET_ARCS, most // USUAL_BUCKETS), SORT_BYTES_PER_ARC)
         if bench.device.kind == "gpu":
             room = bench.device.free_bytes() - 4 * side.build.edges.vertices
             size = pass_arcs(room // GPU_BUCKETS_IN_PASS, side.build.edges.weight_dtype)
-        stretches = chunks(rows.stop, BUCKET_ROWS)
+        stretches = chunks(rows.stop, _bucket_rows(bench, side, rows.stop))
         ends = (bucket.stop for each in stretches for bucket in cut_rows(starts, each, size))
         bounds = np.array([0, *ends])
         spill.write("bounds", [bounds])
         spill.write("filled", [starts[bounds]])
-        if not (spill.path / "rows").exists():  # else the other side has left it
+        if not spill.has("rows"):  # else the other side has left it
             spill.claim("rows", most * ROW.itemsize, bench.pool)
     cuts = starts.searchsorted([most * share // workers for share in range(workers)])
     cuts = cuts if bounds is None else bounds[bounds.searchsorted(cuts)]
@@ -197,6 +198,13 @@ def sorting_of(
     )
 
 
+def _bucket_rows(bench: Bench, side: Side, rows: int) -> int:
+    """Few enough that a CPU's keys fit 32 bits and sort twice as fast, if buckets stay few."""
+    narrow = 2**32 >> (rows - 1).bit_length()
+    helps = bench.device.kind == "cpu" and not side.build.edges.weight_dtype
+    return min(narrow, BUCKET_ROWS) if helps and rows // narrow < NARROW_BUCKETS else BUCKET_ROWS
+
+
 def _trim(bench: Bench) -> None:
     """Or a GPU would cut small arrays from the last piece's large ones, and strand the rest."""
     if bench.device.kind == "gpu":
@@ -236,7 +244,7 @@ def _sorting(bench: Bench, side: Side) -> Sorting:
     build, buckets = side.build, None
     folder = bench.folder(build.graph)
     if side.spill:
-        spill, (columns, *weights) = bench.folder(side.spill), _open_arcs(folder, side)
+        spill, (columns, *weights) = bench.scratch(side.spill), _open_arcs(folder, side)
         buckets = Buckets(
             spill.open("bounds", np.int64),
             spill.open("filled", np.int64, writable=True),

@@ -13,19 +13,18 @@ import pyarrow as pa
 from gimv.tasks import id_table
 from gimv.tasks.arrays import HostArray, Span, chunks
 from gimv.tasks.arrow import as_arrow
-from gimv.tasks.building.bench import Bench
+from gimv.tasks.building.bench import Bench, Scratch
 from gimv.tasks.building.ranking import Ranking, look_up_in
 from gimv.tasks.building.shards import Shard, as_text
 from gimv.tasks.cpu import text_sort
 from gimv.tasks.cpu.text_table import TextTable
-from gimv.tasks.folder import Folder
 from gimv.tasks.store import check_vertex_count
 
 ENTRIES = "entries"
 PIECE_IDS = 1 << 16
 
 
-def rank_texts(bench: Bench, folder: Folder, shards: Sequence[Shard]) -> Ranking:
+def rank_texts(bench: Bench, folder: Scratch, shards: Sequence[Shard]) -> Ranking:
     sizes: dict[str, int] = {}
     for shard in shards:
         sizes[_table(shard)] = sizes.get(_table(shard), 0) + _stored(shard).size
@@ -76,7 +75,7 @@ def _stored(shard: Shard) -> Span:
 
 
 def _merge(
-    bench: Bench, folder: Folder, shards: Sequence[Shard], tables: dict[str, HostArray]
+    bench: Bench, folder: Scratch, shards: Sequence[Shard], tables: dict[str, HostArray]
 ) -> pa.Array:
     """The distinct ids, in no order. Each entry gets its id's place among them."""
     merged = TextTable()
@@ -94,7 +93,7 @@ def _merge(
     return merged.take_new()[1]
 
 
-def _write_ids(bench: Bench, folder: Folder, ids: pa.Array, order: HostArray) -> int:
+def _write_ids(bench: Bench, folder: Scratch, ids: pa.Array, order: HostArray) -> int:
     """Returns how many bytes they take."""
     offsets = np.zeros(len(ids) + 1, np.int64)
     parts = chunks(len(ids), bench.piece(PIECE_IDS, 4 * (ids.nbytes // len(ids))))

@@ -12,7 +12,7 @@ from gimv.tasks.device import Buckets, Chunks, SortedRows, Sorting
 from gimv.tasks.edges import NO_VERTEX, Chunk
 from gimv.tasks.threads import Pool
 
-BUCKET_ARCS = 1 << 19  # 4 MB of keys: sorted within the cache
+BUCKET_ARCS = 1 << 18  # sorted within the cache
 BUCKET_ROWS = 1 << 16
 SORT_BYTES_PER_ARC = 64  # keys, weights, their order, and the copies that apply it
 COUNT_BYTES = 1 << 30  # for the threads' private degree counts
@@ -51,7 +51,6 @@ def _find_buckets(
 @kernel
 def _place(
     ends: HostArray,
-    bounds: HostArray,
     filled: HostArray,
     rows: HostArray,
     columns: HostArray,
@@ -78,16 +77,18 @@ def _place(
             if bucket != NO_VERTEX:
                 place = slots[bucket]
                 slots[bucket] = place + one
-                rows[place] = ends[edge, side] - bounds[bucket]
+                rows[place] = ends[edge, side]
                 columns[place] = ends[edge, 1 - side]
                 if len(places):
                     places[edge, side] = place
 
 
 @kernel
-def _join_keys(rows: HostArray, columns: HostArray, shift: int, keys: HostArray) -> None:
+def _join_keys(
+    rows: HostArray, first: int, columns: HostArray, shift: int, keys: HostArray
+) -> None:
     for arc in range(len(rows)):
-        keys[arc] = int64(rows[arc]) << shift | int64(columns[arc])
+        keys[arc] = (int64(rows[arc]) - first) << shift | int64(columns[arc])
 
 
 @kernel
@@ -96,7 +97,8 @@ def _split_keys(
 ) -> tuple[int, int]:
     """Of sorted keys. Return the number of distinct arcs, and of loops."""
     arcs, loops, before = 0, 0, -1
-    for key in keys:
+    for index in range(len(keys)):
+        key = int64(keys[index])
         row, column, is_new = key >> shift, key & (1 << shift) - 1, key != before
         columns[np.uint64(arcs)], before = column, key
         arcs += is_new
@@ -118,7 +120,7 @@ def deal(parts: Chunks, sorting: Sorting, pool: Pool) -> Iterator[None]:
         places = np.full((len(src) * (weights is not None), 2), -1, np.int64)
         _find_buckets(src, dst, sorting.position, sides, bucket_of, ends)
         slots = np.zeros(len(buckets.filled), np.uint64)
-        _place(ends, buckets.bounds, buckets.filled, buckets.rows, buckets.columns, places, slots)
+        _place(ends, buckets.filled, buckets.rows, buckets.columns, places, slots)
         if weights is not None and buckets.weights is not None:
             for side in places.T:
                 buckets.weights[side[side >= 0]] = weights[side >= 0]
@@ -177,13 +179,20 @@ def _sort_bucket(buckets: Buckets, index: int, sorting: Sorting, most: int) -> S
     listed = Span(int(sorting.offsets[rows.start]), int(buckets.filled[index]))
     shift = (len(sorting.offsets) - 2).bit_length()  # of a key: the row goes above the column
     bits = shift + (rows.size - 1).bit_length()
-    keys, differed = np.empty(0, np.int64), False
+    dtype = np.uint32 if bits <= 32 and buckets.weights is None else np.int64
+    keys, differed = np.empty(0, dtype), False
     weights = None if buckets.weights is None else buckets.weights[:0]
     for part in chunks(listed.size, max(most, len(sorting.position))):
-        merged, keys = keys, np.empty(len(keys) + part.size, np.int64)
+        merged, keys = keys, np.empty(len(keys) + part.size, dtype)
         keys[: len(merged)] = merged
         arcs = slice(listed.start + part.start, listed.start + part.stop)
-        _join_keys(buckets.rows[arcs], buckets.columns[arcs], shift, keys[len(merged) :])
+        _join_keys(
+            buckets.rows[arcs],
+            rows.start % BUCKET_ROWS,
+            buckets.columns[arcs],
+            shift,
+            keys[len(merged) :],
+        )
         del merged
         if weights is None or buckets.weights is None:
             keys = radix.sort(keys, bits)

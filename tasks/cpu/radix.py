@@ -1,4 +1,4 @@
-"""Sorts int64 keys, by radix where NumPy is slow.
+"""Sorts integer keys, by radix where NumPy is slow.
 
 On an AMD EPYC, NumPy's vectorized quicksort took 53 ns a key and the radix sort 10. On 16 Xeon
 threads they took 18 and 74. Both give the same order, so a mistaken choice costs only time.

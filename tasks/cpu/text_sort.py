@@ -10,10 +10,9 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from gimv.tasks.arrays import HostArray, chunks
-from gimv.tasks.arrow import as_arrow, as_numpy
+from gimv.tasks.arrow import as_arrow, as_numpy, pc
 from gimv.tasks.cpu.jit import inlined, int64, kernel, pointer, prefetch
 from gimv.tasks.cpu.text import WORD, Addresses, Texts, locate, shared_bytes, word_at
 from gimv.tasks.job import Check

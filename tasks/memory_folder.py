@@ -1,0 +1,86 @@
+"""A scratch folder that only this process will read, kept in its own memory.
+
+Fresh pages of shared memory cost several times as much as huge private ones, and each mapping of a
+file faults them in again.
+"""
+
+import os
+import threading
+import weakref
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from gimv.tasks.arrays import DType, HostArray
+from gimv.tasks.folder import available_memory
+from gimv.tasks.memory import page_aligned
+from gimv.tasks.threads import Pool
+
+ARENA_BYTES = 32 << 20  # small files share one, so that they get huge pages too
+LEAST_ARENA_FILE = 1 << 18
+MEMORY_SHARE = 0.5  # of what is available
+_named: "weakref.WeakValueDictionary[str, MemoryFolder]" = weakref.WeakValueDictionary()
+
+
+class MemoryFolder:
+    """It has the methods of a `Folder` that building uses, and lasts until its last reference."""
+
+    def __init__(self, name: str) -> None:
+        self._files: dict[str, HostArray] = {}
+        self._arena = np.empty(0, np.uint8)
+        self._lock = threading.Lock()
+        _named[name] = self
+
+    @staticmethod
+    def find(name: str) -> "MemoryFolder | None":
+        return _named.get(name)
+
+    @staticmethod
+    def suits(nbytes: int) -> bool:
+        return not os.environ.get("GIMV_SCRATCH") and nbytes <= MEMORY_SHARE * available_memory()
+
+    def close(self) -> None:
+        pass
+
+    def release(self) -> None:
+        """A traceback may still refer to it."""
+        self._files, self._arena = {}, np.empty(0, np.uint8)
+
+    def has(self, name: str) -> bool:
+        return name in self._files
+
+    def open(self, name: str, dtype: DType, *, writable: bool = False) -> HostArray:
+        array = self._files[name].view(dtype)
+        array.flags.writeable = writable
+        return array
+
+    def reserve(self, name: str, count: int, dtype: DType) -> HostArray:
+        self._files[name] = self._take(count * np.dtype(dtype).itemsize)
+        return self.open(name, dtype, writable=True)
+
+    def claim(self, name: str, nbytes: int, pool: Pool) -> None:
+        self.reserve(name, nbytes, np.uint8)
+
+    def commit(self, part: HostArray, pool: Pool | None = None) -> None:
+        pass
+
+    def write(self, name: str, parts: Iterable[Any]) -> None:
+        pieces = [np.frombuffer(part, np.uint8) for part in parts]
+        target = self.reserve(name, sum(map(len, pieces)), np.uint8)
+        if pieces:
+            np.concatenate(pieces, out=target)
+
+    def remove(self, name: str) -> None:
+        self._files.pop(name, None)
+
+    def _take(self, nbytes: int) -> HostArray:
+        if nbytes < LEAST_ARENA_FILE:
+            return np.empty(nbytes, np.uint8)
+        if nbytes > ARENA_BYTES // 4:
+            return page_aligned(nbytes)
+        with self._lock:
+            if nbytes > len(self._arena):
+                self._arena = page_aligned(ARENA_BYTES)
+            taken, self._arena = self._arena[:nbytes], self._arena[-(-nbytes // 64) * 64 :]
+        return taken
