@@ -76,6 +76,11 @@ def race(*calls, rounds=5, warm_up=True):
     return [median(each[warm_up:]) if each else None for each in times]
 
 
+def repeated(call, pause):
+    """The median of 20. Dask holds a message back if it has just sent another, so pauses matter."""
+    return median(time.sleep(pause) or race(call, rounds=1, warm_up=False)[0] for _ in range(20))
+
+
 def run(*command, **environment):
     options = {"capture_output": True, "text": True, "env": os.environ | BYTECODE | environment}
     done = subprocess.run(list(map(str, command)), **options)
@@ -259,8 +264,10 @@ def call(folder):
         yield "embedded", figure(race(search, rounds=500)[0], 1000), "", ""
     options = {"n_workers": 1, "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
     with LocalCluster(**options) as cluster, Client(cluster) as client:
-        times = race(search, lambda: client.submit(int, pure=False).result(), rounds=200)
-        yield "on a cluster of one worker", *compared(*times, 1000)
+        calls = search, lambda: client.submit(int, pure=False).result()
+        for name, pause in (("in a loop", 0), ("after a pause", 0.03)):
+            times = [[repeated(each, pause) for each in calls] for _ in range(5)]
+            yield f"one worker, {name}", *compared(*np.median(times, axis=0), 1000)
 
 
 @section("cpu")

@@ -38,11 +38,11 @@ def of_graph(graph: "Graph") -> str:
 
 
 def of_result(result: "Result") -> str:
-    top, seconds = result.top(TOP_ROWS), result.report.seconds
-    rows = zip(*(map(cell, top[column].tolist()) for column in top.columns), strict=True)
+    top, seconds = result._top(TOP_ROWS).to_pydict(), result.report.seconds
+    rows = zip(*(map(cell, values) for values in top.values()), strict=True)
     took = format_time(seconds.prepare + seconds.compute)
     note = f"These rows are top({TOP_ROWS}). The run took {took}."
-    return _card("Result", result._describe(), _table(list(top.columns), rows), _note(note))
+    return _card("Result", result._describe(), _table(list(top), rows), _note(note))
 
 
 def of_report(report: Report) -> str:

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from gimv.tasks.arrays import HostArray
-from gimv.tasks.arrow import as_arrow, as_numpy, pc
+from gimv.tasks.arrow import as_arrow, as_numpy, as_texts, pc
 from gimv.tasks.errors import InputError
 
 PLAIN_INTEGER = re.compile(r"0|-?[1-9][0-9]*")
@@ -33,10 +33,10 @@ class Ids:
     def all(self) -> pa.Array:
         return self.take(np.arange(self._count)) if self._array is None else self._array
 
-    def take(self, ranks: HostArray) -> pa.Array:
+    def take(self, ranks: HostArray, missing: HostArray | None = None) -> pa.Array:
         if self._array is None:
-            return as_arrow(np.add(ranks, self._first, dtype=np.int64))
-        return self._array.take(as_arrow(ranks))
+            return as_arrow(np.add(ranks, self._first, dtype=np.int64), missing)
+        return self._array.take(as_arrow(ranks, missing))
 
     def count_from(self, first: int) -> bool:
         """Whether they are the consecutive integers from ``first``."""
@@ -74,10 +74,10 @@ class Ids:
         if isinstance(ids, pa.Array):
             wanted = ids.cast(pa.large_string())
         else:
-            wanted = pa.array([str(each) for each in ids], pa.large_string())
+            wanted = as_texts([str(each) for each in ids])
         found = pc.indices_nonzero(pc.is_in(self._array, pc.unique(wanted.drop_null())))
         ranks = found.cast(pa.int64()).take(pc.index_in(wanted, self._array.take(found)))
-        return np.array(ranks.fill_null(-1))
+        return np.array(as_numpy(ranks.fill_null(as_arrow(np.array([-1]))[0])))
 
 
 def _as_integer(value: Any) -> int | None:

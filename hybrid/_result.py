@@ -12,7 +12,7 @@ from gimv import _checks, _counting, _html, _output, _pictures, _plots
 from gimv._ids import Ids
 from gimv._report import Report
 from gimv.tasks.arrays import HostArray
-from gimv.tasks.arrow import as_arrow, pc
+from gimv.tasks.arrow import as_arrow, as_numpy, as_table
 from gimv.tasks.edges import NO_VERTEX
 from gimv.tasks.errors import InputError, RunError
 
@@ -35,10 +35,10 @@ class Result:
         return len(self._values)
 
     def to_arrow(self) -> pa.Table:
-        return pa.table({"vertex": self._ids.all(), self._column: self._shown(self._values)})
+        return as_table({"vertex": self._ids.all(), self._column: self._shown(self._values)})
 
     def to_pandas(self) -> "pd.DataFrame":
-        return self.to_arrow().to_pandas()
+        return self._frame(self.to_arrow())
 
     def to_numpy(self, column: str | None = None) -> HostArray:
         """One column, or a structured array of them all. Text ids are Python strings.
@@ -68,10 +68,7 @@ class Result:
 
     def top(self, k: int = 10) -> "pd.DataFrame":
         """The ``k`` highest scores, furthest vertices, or largest groups with their ``size``."""
-        ranks = largest(self._values, k)
-        return pa.table(
-            {"vertex": self._ids.take(ranks), self._column: self._values[ranks]}
-        ).to_pandas()
+        return self._frame(self._top(k))
 
     def write(
         self,
@@ -123,12 +120,19 @@ class Result:
     def _repr_html_(self) -> str:
         return _html.of_result(self)
 
+    def _top(self, k: int) -> pa.Table:
+        ranks = largest(self._values, k)
+        return as_table({"vertex": self._ids.take(ranks), self._column: self._values[ranks]})
+
+    def _frame(self, table: pa.Table) -> "pd.DataFrame":
+        return table.to_pandas()
+
     def _pictures(self) -> dict[str, _plots.Picture]:
         """By kind, with the natural one first."""
         return {self._column: partial(_pictures.distribution, self._values, self._column)}
 
     def _array(self, table: pa.Table, name: str) -> HostArray:
-        values: HostArray = np.require(table[name].to_numpy(), requirements="W")
+        values: HostArray = np.require(_to_numpy(table[name]), requirements="W")
         return values
 
     def _describe(self) -> str:
@@ -161,12 +165,12 @@ class Columns(Result):
         self._summary = summary
 
     def to_arrow(self) -> pa.Table:
-        return pa.table({"vertex": self._ids.all(), **self._columns})
+        return as_table({"vertex": self._ids.all(), **self._columns})
 
-    def top(self, k: int = 10) -> "pd.DataFrame":
+    def _top(self, k: int) -> pa.Table:
         ranks = largest(self._values, k)
         chosen = {name: values[ranks] for name, values in self._columns.items()}
-        return pa.table({"vertex": self._ids.take(ranks), **chosen}).to_pandas()
+        return as_table({"vertex": self._ids.take(ranks), **chosen})
 
     def _describe(self) -> str:
         return self._summary or super()._describe()
@@ -189,7 +193,7 @@ class Listing(Result):
         summary: str,
         picture: Callable[[pa.Table, Any], None],
     ) -> None:
-        super().__init__(Ids(range(len(table))), key, table[key].to_numpy(), report)
+        super().__init__(Ids(range(len(table))), key, _to_numpy(table[key]), report)
         self._table = table
         self._picture = picture
         self._summary = summary
@@ -197,8 +201,8 @@ class Listing(Result):
     def to_arrow(self) -> pa.Table:
         return self._table
 
-    def top(self, k: int = 10) -> "pd.DataFrame":
-        return self._table.take(largest(self._values, k)).to_pandas()
+    def _top(self, k: int) -> pa.Table:
+        return self._table.take(as_arrow(largest(self._values, k)))
 
     def _describe(self) -> str:
         return self._summary
@@ -215,11 +219,11 @@ class Labels(Result):
         """Their labels, ascending, and their sizes."""
         return _counting.occurrences(self._values)
 
-    def top(self, k: int = 10) -> "pd.DataFrame":
+    def _top(self, k: int) -> pa.Table:
         labels, sizes = self._groups
         chosen = largest(sizes, k)
         named = self._ids.take(labels[chosen])
-        return pa.table({self._column: named, "size": sizes[chosen]}).to_pandas()
+        return as_table({self._column: named, "size": sizes[chosen]})
 
     def largest(self, k: int = 1) -> HostArray:
         """For each row, whether it is in one of the ``k`` groups of `top`."""
@@ -271,13 +275,13 @@ class Distances(Result):
     def to_arrow(self) -> pa.Table:
         return self._rows(self._ids.all(), slice(None))
 
-    def to_pandas(self) -> "pd.DataFrame":
-        return _with_nullable_integers(self.to_arrow())
+    def _frame(self, table: pa.Table) -> "pd.DataFrame":
+        return _with_nullable_integers(table)
 
-    def top(self, k: int = 10) -> "pd.DataFrame":
+    def _top(self, k: int) -> pa.Table:
         reached = np.flatnonzero(~self._unreached)
         ranks = reached[largest(self._values[reached].astype(self.report.dtype), k)]
-        return _with_nullable_integers(self._rows(self._ids.take(ranks), ranks))
+        return self._rows(self._ids.take(ranks), ranks)
 
     def _pictures(self) -> dict[str, _plots.Picture]:
         def draw(ax: Any) -> None:
@@ -297,14 +301,13 @@ class Distances(Result):
     def _rows(self, ids: pa.Array, ranks: slice | HostArray) -> pa.Table:
         parents = self._parents[ranks]
         orphans = parents == NO_VERTEX
-        named = self._ids.take(np.where(orphans, 0, parents))
-        return pa.table(
+        return as_table(
             {
                 "vertex": ids,
-                "distance": pa.array(
-                    self._values[ranks].astype(self.report.dtype), mask=self._unreached[ranks]
+                "distance": as_arrow(
+                    self._values[ranks].astype(self.report.dtype), self._unreached[ranks]
                 ),
-                "predecessor": pc.if_else(pa.array(orphans), None, named),
+                "predecessor": self._ids.take(np.where(orphans, 0, parents), orphans),
             }
         )
 
@@ -312,6 +315,12 @@ class Distances(Result):
         report, reached = self.report, len(self) - np.count_nonzero(self._unreached)
         levels = f" in {report.levels:,} level{'s' * (report.levels != 1)}" if report.levels else ""
         return f"{reached:,} of {self._vertices} reached{levels}"
+
+
+def _to_numpy(column: pa.ChunkedArray) -> HostArray:
+    numeric = pa.types.is_integer(column.type) or pa.types.is_floating(column.type)
+    plain = numeric and column.num_chunks == 1 and not column.null_count
+    return as_numpy(column.chunk(0)) if plain else column.to_numpy()
 
 
 def _with_nullable_integers(table: pa.Table) -> "pd.DataFrame":

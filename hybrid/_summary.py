@@ -8,13 +8,15 @@ from dask.utils import format_time
 from gimv._result import Result
 from gimv._text import cell, printable
 
+SHOWN_ROWS = 10
+
 
 def summarize(name: str, graph: str, result: Result) -> str:
-    report, top = result.report, result.top()
+    report, top = result.report, result._top(SHOWN_ROWS)
     seconds = report.seconds
     shares = report.epochs[-1].shares if report.epochs else {}
     working = ", ".join(f"{worker} {share:.0%}" for worker, share in shares.items() if share)
-    cells = [[str(column), *map(cell, top[column].tolist())] for column in top.columns]
+    cells = [[column, *map(cell, values)] for column, values in top.to_pydict().items()]
     rows = ["  ".join(row).rstrip() for row in zip(*map(_aligned, cells), strict=True)]
     return "\n".join(
         [

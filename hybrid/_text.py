@@ -11,8 +11,6 @@ def shortened(text: str, most: int) -> str:
 
 
 def cell(value: object) -> str:
-    import pandas as pd
-
-    if pd.isna(value):
+    if value is None or value != value:
         return ""
     return f"{value:.6g}" if isinstance(value, float) else printable(str(value))

@@ -88,6 +88,7 @@ class DistributedSession(Session):
         *,
         urgent: bool = False,
     ) -> Any:
+        dask_internals.send_now(self.client)
         start = Start(self._line, future.key) if urgent else None
         try:
             # Not `future.result(timeout)`: a gather that is cancelled midway can fail the next one.

@@ -1,5 +1,6 @@
 """Arrow without its slow imports: `pa.array` and `to_numpy` import pandas, which takes 0.3 s."""
 
+from collections.abc import Mapping, Sequence
 from importlib import import_module
 from typing import Any
 
@@ -19,11 +20,24 @@ class _Compute:
 pc = _Compute()
 
 
-def as_arrow(values: HostArray) -> pa.Array:
+def as_arrow(values: HostArray, missing: HostArray | None = None) -> pa.Array:
     if values.dtype.kind not in "iuf":
-        return pa.array(values)
-    buffers = [None, pa.py_buffer(np.ascontiguousarray(values))]
+        return pa.array(values, mask=missing)
+    valid = None if missing is None else pa.py_buffer(np.packbits(~missing, bitorder="little"))
+    buffers = [valid, pa.py_buffer(np.ascontiguousarray(values))]
     return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), buffers)
+
+
+def as_table(columns: Mapping[str, HostArray | pa.Array]) -> pa.Table:
+    arrays = [as_arrow(each) if isinstance(each, np.ndarray) else each for each in columns.values()]
+    return pa.Table.from_arrays(arrays, list(columns))
+
+
+def as_texts(texts: Sequence[str]) -> pa.Array:
+    encoded = [text.encode(errors="surrogateescape") for text in texts]
+    offsets = np.cumsum([0, *map(len, encoded)], dtype=np.int64)
+    buffers = [None, pa.py_buffer(offsets), pa.py_buffer(b"".join(encoded))]
+    return pa.Array.from_buffers(pa.large_string(), len(texts), buffers)
 
 
 def as_numpy(numbers: pa.Array) -> HostArray:

@@ -96,6 +96,17 @@ def hasten(client: Client, scheduler: Any) -> None:
         cast(Any, stream).interval = _BATCH_SECONDS
 
 
+def send_now(client: Client) -> None:
+    """What the client has submitted would wait for the 10 ms after its last message to end."""
+
+    def wake() -> None:
+        if stream := cast(Any, client).scheduler_comm:
+            stream.next_deadline = None
+            stream.waker.set()
+
+    cast(Any, client).loop.add_callback(wake)
+
+
 def in_one_span() -> Any:
     """Otherwise each task would start a span, which the scheduler and workers keep for ever."""
     return dask.annotate(span={"name": ("gimv",), "ids": ("gimv",)})  # type: ignore[attr-defined]

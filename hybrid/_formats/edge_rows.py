@@ -16,7 +16,7 @@ from gimv._formats.source import Facts
 from gimv._formats.text import LineError
 from gimv._formats.tokens import Tokens, plain_pairs
 from gimv._formats.values import BadValueError, first_true, is_text, parse_ids, parse_numbers
-from gimv.tasks.arrow import pc
+from gimv.tasks.arrow import as_numpy, as_texts, pc
 from gimv.tasks.building.shards import Batch
 from gimv.tasks.edges import NumericRows
 
@@ -92,7 +92,10 @@ class EdgeRows(Parser):
         if split.doubtful:
             marks["doubtful"] = split.doubtful
         if self.header:  # as when files are joined with cat
-            same = (pc.equal(columns[column], name) for column, name in self.header.items())
+            same = (
+                pc.equal(columns[column], as_texts([name])[0])
+                for column, name in self.header.items()
+            )
             row = first_true(repeated := reduce(pc.and_, same))
             if row is not None and not self.integer_ids and len(self.header) == 2:
                 marks["like header"] = int(lines[row])
@@ -107,9 +110,9 @@ class EdgeRows(Parser):
             )
             weights = None
             if roles.weight is not None:
-                weights = parse_numbers(
-                    columns[roles.weight], "weight", decimal_comma=self.decimal_comma
-                ).to_numpy()
+                weights = as_numpy(
+                    parse_numbers(columns[roles.weight], "weight", decimal_comma=self.decimal_comma)
+                )
         except BadValueError as error:
             raise LineError(lines[error.row], error.cause) from None
         if self.integer_ids and (texts := [each for each in (src, dst) if is_text(each)]):

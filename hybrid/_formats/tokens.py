@@ -9,6 +9,7 @@ import pyarrow as pa
 from gimv._formats.text import LineError
 from gimv._formats.values import BadValueError, first_failure, parse_numbers
 from gimv.tasks.arrays import HostArray
+from gimv.tasks.arrow import as_numpy
 from gimv.tasks.cpu.jit import inlined, int64, kernel, lowest_bit, pointer
 
 NOT_PLAIN = -(2**63)
@@ -246,10 +247,9 @@ class Tokens:
 
     def _converted(self, index: Index, convert: Callable[[pa.Array], pa.Array]) -> HostArray:
         try:
-            values: HostArray = convert(self.text(index)).to_numpy()
+            return as_numpy(convert(self.text(index)))
         except BadValueError as error:
             raise self.error(index, error.row, error.cause) from None
-        return values
 
 
 def miscounted(line: int, expected: int, found: int, hint: str = "") -> LineError:
