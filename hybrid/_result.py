@@ -132,8 +132,7 @@ class Result:
         return {self._column: partial(_pictures.distribution, self._values, self._column)}
 
     def _array(self, table: pa.Table, name: str) -> HostArray:
-        values: HostArray = np.require(_to_numpy(table[name]), requirements="W")
-        return values
+        return np.array(_to_numpy(table[name]))
 
     def _describe(self) -> str:
         report = self.report

@@ -66,10 +66,14 @@ class Crew:
             self._held[name] = Folder.create(name, nbytes, on_disk=on_disk, guessed=guessed)
         return name
 
+    def may_keep_private(self, nbytes: int) -> bool:
+        """Whether so much can be in this process's own memory, which is the fastest."""
+        in_process = self.session is not None and self.session.in_process
+        return in_process and not self.budget and MemoryFolder.suits(nbytes)
+
     def scratch(self, nbytes: int, *, guessed: bool = False) -> str:
         """A folder that only the steps will read."""
-        is_private = self.session is not None and self.session.in_process and not self.budget
-        if not (is_private and MemoryFolder.suits(nbytes)):
+        if not self.may_keep_private(nbytes):
             return self.folder(nbytes, guessed=guessed)
         name = new_name()
         self._held[name] = MemoryFolder(name)

@@ -18,7 +18,7 @@ from gimv.tasks.building.recipe import Recipe
 from gimv.tasks.building.shards import Part, Shard
 from gimv.tasks.edges import Generated, Listed
 from gimv.tasks.errors import DeviceFullError
-from gimv.tasks.store import StoredGraph
+from gimv.tasks.store import VECTOR_BYTES
 from gimv.tasks.visit import Introduction
 
 
@@ -33,8 +33,11 @@ class GpuLoader:
         return int(self._store.edges) if self._store else 0
 
     def scan(self, work: str, part: Part) -> tuple[list[Shard], Any] | None:
-        """None while the GPU is still waking: the CPU reads meanwhile."""
-        if not self._gpu(wait=False):
+        """None while the GPU is still waking: the CPU reads meanwhile, unless it is plain text.
+
+        The GPU parses that 20 times as fast, and wakes sooner if it has the GIL to itself.
+        """
+        if not self._gpu(wait=getattr(part, "is_numeric", False)):
             return None
         return self._run("scan", work, part, self._opened())  # type: ignore[no-any-return]
 
@@ -57,13 +60,16 @@ class GpuLoader:
     ) -> Origin | None:
         if not self._gpu(wait=True):
             return None
-        name, graph = self._crew.folder(sort.folder_bytes(Build("", edges, recipe))), None
+        crew, nbytes = self._crew, sort.folder_bytes(Build("", edges, recipe))
+        is_private, graph = crew.may_keep_private(nbytes), None
+        name = crew.folder(VECTOR_BYTES * edges.vertices if is_private else nbytes)
         with suppress(DeviceFullError):
             graph = self._run("build", Build(name, edges, recipe), *on_gpu)
-        origin = graph and Origin(name, graph.manifest, StoredGraph.find(name))
-        self._crew.drop(name)
-        if origin:
-            self._session.residents.add(origin)
+        crew.drop(name)
+        if graph is None:
+            return None
+        graph.may_stay_private = is_private
+        self._session.residents.add(origin := Origin.of(graph))
         return origin
 
     def _gpu(self, *, wait: bool) -> Introduction | None:

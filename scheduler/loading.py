@@ -17,7 +17,9 @@ from gimv.tasks.building.transpose import transpose
 from gimv.tasks.device import pass_arcs
 from gimv.tasks.edges import Generated, Listed
 from gimv.tasks.errors import InputError, RunError, WorkerError
-from gimv.tasks.store import Manifest, StoredGraph
+from gimv.tasks.memory_folder import MemoryFolder
+from gimv.tasks.private_graph import PrivateGraph
+from gimv.tasks.store import VECTOR_BYTES, Manifest, StoredGraph
 
 SMALL_EDGES = 1 << 18  # the client builds fewer in less time than the steps would spend in Dask
 MAX_ATTEMPTS = 5
@@ -98,18 +100,32 @@ def _load(source: Input, session: Session | None, say: Callable[[str], None]) ->
             working = min(GPU_EDGE_BYTES * edges.count, GPU_PIECE_BYTES)
             crew.recruit(work, GPU_VERTEX_BYTES * edges.vertices + working)
         while True:
-            nbytes = sort.folder_bytes(order.Build("", edges, recipe))
-            build = order.Build(crew.folder(nbytes), edges, recipe)
             try:
-                manifest = _build(crew, build, source.admit)
-                break
+                return _sorted(crew, edges, recipe, source.admit)
             except WorkerError as error:
-                crew.drop(build.graph)  # a stalled worker may yet write in it
                 crew.do_without(error)
-        if session and crew.keeper:
-            keeper = Keeper(session, crew.keeper, crew.take(build.graph))
-            return Origin(build.graph, manifest, keeper=keeper)
-        return Origin(build.graph, manifest, StoredGraph.find(build.graph))
+
+
+def _sorted(crew: Crew, edges: Generated | Listed, recipe: Recipe, admit: Admit | None) -> Origin:
+    """Each attempt has a new folder, because a stalled worker may yet write in the last."""
+    nbytes = sort.folder_bytes(order.Build("", edges, recipe))
+    is_private = crew.may_keep_private(nbytes)
+    name = crew.folder(VECTOR_BYTES * edges.vertices if is_private else nbytes)
+    memory = MemoryFolder(name) if is_private else None
+    try:
+        manifest = _build(crew, order.Build(name, edges, recipe), admit)
+        if crew.session and crew.keeper:
+            return Origin(name, manifest, keeper=Keeper(crew.session, crew.keeper, crew.take(name)))
+        if memory:
+            arrays = {each: memory.open(each, dtype) for each, dtype in manifest.arrays.items()}
+            return Origin.of(PrivateGraph(name, manifest, arrays))
+        return Origin(name, manifest, StoredGraph.find(name))
+    except BaseException:
+        crew.drop(name)
+        raise
+    finally:
+        if memory:
+            memory.release()
 
 
 def _scan(

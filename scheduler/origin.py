@@ -16,6 +16,7 @@ from gimv.tasks.errors import RunError, WorkerError
 from gimv.tasks.fingerprint import Fingerprint, fingerprint
 from gimv.tasks.folder import Folder, new_name
 from gimv.tasks.mapped import FileLink
+from gimv.tasks.private_graph import PrivateGraph
 from gimv.tasks.store import VECTOR_BYTES, Manifest, StoredGraph
 
 T = TypeVar("T")
@@ -59,19 +60,24 @@ class Origin:
     renewal: Renewal | None = None
     tiles_at_once: bool = False  # for a benchmark of steady iterations
 
+    @classmethod
+    def of(cls, graph: PrivateGraph) -> "Origin":
+        return cls(graph.folder.name, graph.manifest, StoredGraph.find(graph.folder.name))
+
     def allow_renewal(self, again: Callable[[Session | None], "Origin"]) -> None:
         self.renewal = Renewal(again, self._fingerprint())
 
     def share(self) -> None:
         """Let the other processes of this host find the graph."""
-        if self.local and self.local.on_device:
-            self.local.on_device.copy_to_host()
+        if self.local and self.local.private:
+            self.local.private.share()
+            self.local = StoredGraph(self.local.folder, self.manifest)  # lets the old arrays go
 
     def release(self) -> None:
         """Move the graph off the GPU that built it, unless the program is ending."""
-        if self.local and self.local.on_device and threading.main_thread().is_alive():
+        if self.local and self.local.private and threading.main_thread().is_alive():
             with suppress(RunError):  # whoever uses it next is told
-                self.local.on_device.clear()
+                self.local.private.clear()
 
     def serves(self, session: Session) -> bool:
         return bool(self.local or (self.keeper and self.keeper.session is session))

@@ -1,4 +1,4 @@
-"""A scratch folder that only this process will read, kept in its own memory.
+"""A folder that only this process will read, kept in its own memory.
 
 Fresh pages of shared memory cost several times as much as huge private ones, and each mapping of a
 file faults them in again.
@@ -59,6 +59,14 @@ class MemoryFolder:
         self._files[name] = self._take(count * np.dtype(dtype).itemsize)
         return self.open(name, dtype, writable=True)
 
+    def allocate(self, name: str, count: int, dtype: DType, pool: Pool) -> HostArray:
+        return self.reserve(name, count, dtype)
+
+    def resize(self, name: str, nbytes: int) -> None:
+        """Only to make it shorter. A copy lets a long tail go."""
+        whole = self._files[name]
+        self._files[name] = whole[:nbytes].copy() if 2 * nbytes < len(whole) else whole[:nbytes]
+
     def claim(self, name: str, nbytes: int, pool: Pool) -> None:
         self.reserve(name, nbytes, np.uint8)
 
@@ -76,7 +84,7 @@ class MemoryFolder:
 
     def _take(self, nbytes: int) -> HostArray:
         if nbytes < LEAST_ARENA_FILE:
-            return np.empty(nbytes, np.uint8)
+            return np.zeros(nbytes, np.uint8)
         if nbytes > ARENA_BYTES // 4:
             return page_aligned(nbytes)
         with self._lock:

@@ -49,8 +49,8 @@ class Site:
 
     def built(self, name: str) -> DeviceArray | None:
         """That array of the graph, if this device built it and still has it."""
-        graph = self.graph.on_device
-        return graph.arrays.get(name) if graph and graph.device is self.device else None
+        graph = self.graph.private
+        return graph.on_device.get(name) if graph and graph.device is self.device else None
 
     def degrees(self, side: Side, dtype: DType) -> DeviceArray:
         """Of every vertex, on the device."""

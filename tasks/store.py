@@ -23,7 +23,8 @@ from gimv.tasks.layout import SEGMENT
 from gimv.tasks.mapped import FileLink
 
 if TYPE_CHECKING:
-    from gimv.tasks.device_graph import DeviceGraph
+    from gimv.tasks.memory_folder import MemoryFolder
+    from gimv.tasks.private_graph import PrivateGraph
 
 MAX_VERTICES = 2**31 - 1
 MANIFEST = "manifest"
@@ -32,7 +33,7 @@ VECTOR_BYTES = 16  # for each vertex: room in the folder for a run's snapshots a
 SCANNED_ARCS = 1 << 20
 Side = Literal["in", "out"]
 
-on_devices: "weakref.WeakValueDictionary[str, DeviceGraph]" = weakref.WeakValueDictionary()
+private_graphs: "weakref.WeakValueDictionary[str, PrivateGraph]" = weakref.WeakValueDictionary()
 
 
 def check_vertex_count(count: int) -> None:
@@ -70,7 +71,7 @@ class Manifest:
         csr = {f"{side}-{part}": dtype for side in self.sides for part, dtype in parts.items()}
         return {"rank": "uint32", "position": "uint32", **csr, **id_table.ARRAYS[self.id_kind]}
 
-    def write(self, folder: Folder) -> None:
+    def write(self, folder: "Folder | MemoryFolder") -> None:
         """Written last: a folder with a manifest is complete."""
         folder.write(MANIFEST, [json.dumps(asdict(self)).encode()])
 
@@ -86,7 +87,7 @@ class Csr(NamedTuple):
 class StoredGraph:
     """``folder`` is also where the processes of this host exchange vectors.
 
-    Asking for a side's arcs fetches them if they are still `on_device`; `offsets` never does.
+    Asking for a side's arcs fetches them if they are still on a GPU; `offsets` never does.
     """
 
     def __init__(
@@ -94,8 +95,8 @@ class StoredGraph:
     ) -> None:
         self.folder = folder
         self.manifest = manifest
-        self.on_device = on_devices.get(folder.name)
-        self.open: Callable[[str, DType], HostArray] = (self.on_device or folder).open
+        self.private = private_graphs.get(folder.name)
+        self.open: Callable[[str, DType], HostArray] = (self.private or folder).open
         if sections is not None:
             self.open = lambda name, dtype: sections[name].view(dtype)
         self._offsets = {side: self.open(f"{side}-offsets", np.int64) for side in manifest.sides}
@@ -106,7 +107,7 @@ class StoredGraph:
     def find(cls, name: str) -> "StoredGraph | None":
         if (folder := Folder.find(name)) is None:
             return None
-        if built := on_devices.get(name):
+        if built := private_graphs.get(name):
             return cls(folder, built.manifest)
         if (folder.path / MANIFEST).exists():
             return cls(folder, Manifest(**json.loads((folder.path / MANIFEST).read_text())))
@@ -138,8 +139,8 @@ class StoredGraph:
     def weight_extremes(self) -> tuple[float, float, float]:
         if not self.manifest.weight_dtype:
             return 1.0, 1.0, 1.0
-        if self.on_device:
-            least, positive, greatest = self.on_device.on_host["weight-extremes"].tolist()
+        if self.private and self.private.device:
+            least, positive, greatest = self.private.on_host["weight-extremes"].tolist()
             return least, positive, greatest
         return weight_extremes(self.outgoing.weights, SCANNED_ARCS)
 
@@ -159,8 +160,8 @@ class StoredGraph:
         """By position, for the connected vertices: the total weight of the arcs that leave."""
         if not (weighted and self.manifest.weight_dtype):
             return np.diff(self.offsets("out"))
-        if self.on_device:
-            return self.on_device.on_host["out-totals"]
+        if self.private and self.private.device:
+            return self.private.on_host["out-totals"]
         offsets, _, weights = self.outgoing
         assert weights is not None
         totals = np.zeros(len(offsets) - 1)

@@ -22,7 +22,7 @@ from support import (
 import gimv
 from gimv._formats import scanning, source
 from gimv.scheduler import loading
-from gimv.tasks import device_graph
+from gimv.tasks import private_graph
 from gimv.tasks.building.shards import Intake
 
 pytestmark = pytest.mark.gpu
@@ -41,7 +41,7 @@ def small_pieces(monkeypatch):
     monkeypatch.setattr(scanning, "PIECE_BYTES", 64)
     monkeypatch.setattr(scanning, "PART_BYTES", 1500)
     monkeypatch.setattr(source, "BATCH_EDGES", 5000)
-    monkeypatch.setattr(device_graph, "COPY_DELAY_SECONDS", 1000)
+    monkeypatch.setattr(private_graph, "COPY_DELAY_SECONDS", 1000)
 
 
 @pytest.fixture
@@ -64,7 +64,7 @@ def outcome(given, cluster, **options):
 
 
 def is_only_on_the_gpu(graph):
-    return graph._stored.on_device and not (graph._stored.folder.path / "in-columns").exists()
+    return "in-columns" not in graph._stored.private.on_host
 
 
 def lines(count, template, scale=1):
@@ -154,7 +154,7 @@ def test_the_cpu_takes_over_when_the_gpu_runs_short(cpu, gpu, monkeypatch, short
 
 
 @pytest.mark.parametrize("weighted", [False, True])
-def test_answers_need_no_host_copy_nor_the_callers_arrays(gpu, weighted):
+def test_answers_need_no_host_copy_nor_the_callers_arrays(cpu, gpu, weighted):
     matrix = random_matrix(60_000, 900_000, weighted=weighted)
     graph = gimv.read(given := sparse.coo_array(matrix, copy=True))
     given.row[:] = 0
@@ -163,12 +163,15 @@ def test_answers_need_no_host_copy_nor_the_callers_arrays(gpu, weighted):
     start = int(matrix.sum(axis=1).argmax())
     check_search(matrix, [start], gimv.bfs(graph, source=start), weighted=False)
     assert is_only_on_the_gpu(graph)
+    private = dict(graph._stored.private.on_host)
+    assert graph._fingerprint == gimv.read(matrix, cluster=cpu)._fingerprint
+    assert private["rank"].any(), "taking a fingerprint drops pages, but only those of files"
     check_search(matrix, [start], gimv.sssp(graph, source=start), weighted=weighted)
 
 
 @pytest.mark.parametrize("how", ["release", "close", "client", "budget", "time"])
 def test_the_graph_outlasts_its_place_on_the_gpu(gpu, monkeypatch, how):
-    monkeypatch.setattr(device_graph, "COPY_DELAY_SECONDS", 0.5 if how == "time" else 1000)
+    monkeypatch.setattr(private_graph, "COPY_DELAY_SECONDS", 0.5 if how == "time" else 1000)
     matrix = random_matrix(60_000, 2_000_000)
     with gimv.Cluster(devices="gpu") as cluster:
         graph = gimv.read(matrix)
@@ -181,8 +184,8 @@ def test_the_graph_outlasts_its_place_on_the_gpu(gpu, monkeypatch, how):
             assert distance(gimv.pagerank(graph, iterations=3), scipy_pagerank(matrix, 3)) < 2e-6
         elif how != "time":
             graph.release() if how == "release" else cluster.close()
-        until((graph._stored.folder.path / "manifest").exists)
-        assert (graph._stored.on_device.device_bytes > 0) == (how == "time")
+        until(lambda: not is_only_on_the_gpu(graph))
+        assert (graph._stored.private.device_bytes > 0) == (how == "time")
     assert distance(gimv.pagerank(graph, iterations=3), scipy_pagerank(matrix, 3)) < 2e-6
 
 
@@ -192,7 +195,7 @@ def test_a_graph_that_is_dropped_leaves_nothing(gpu):
     result, folder, device = (
         gimv.pagerank(graph),
         graph._stored.folder.path,
-        graph._stored.on_device.device,
+        graph._stored.private.device,
     )
     assert device.held_bytes() > 20e6
     del graph

@@ -4,6 +4,7 @@ import gc
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import pyarrow as pa
 import pytest
 from support import (
     column,
@@ -103,6 +104,17 @@ def test_a_warm_call_on_a_cluster_is_one_task(distributed_cpu, monkeypatch):
     assert [each for each in asked if each.startswith(("gimv", "bfs", "semaphore_a"))] == [
         "bfs-cpu"
     ]
+
+
+def test_a_result_and_its_graph_share_nothing_with_the_caller(cpu):
+    edges = pa.table({"src": (ends := np.arange(10, 20)), "dst": ends[::-1].copy()})
+    graph = gimv.read(edges)
+    ends[:] = 0
+    result = gimv.pagerank(graph)
+    for name in ("vertex", "pagerank"):
+        result.to_numpy(name)[:] = 0
+    assert result.to_numpy("vertex").tolist() == list(range(10, 20))
+    assert result.to_numpy("pagerank").sum() == pytest.approx(1)
 
 
 def test_threads_share_the_workers_and_nothing_is_left(cpu):

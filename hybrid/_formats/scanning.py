@@ -70,6 +70,11 @@ class _Stretch:
         )
 
     @property
+    def is_numeric(self) -> bool:
+        """Whether a GPU is expected to be able to parse it."""
+        return bool(self.span and self.parser.numeric)
+
+    @property
     def _lines_before(self) -> int:
         """Only a file's first stretch counts them."""
         first = self.span is None or self.span.start == self.start.start

@@ -45,16 +45,14 @@ class Bench(ExitStack):
             # system. Faulting them in again for every piece takes longer than parsing it.
             np.empty(HEAP_BYTES, np.uint8)
 
-    def folder(self, name: str) -> Folder:
+    def folder(self, name: str) -> Scratch:
         """Open until the step ends: a traceback must not keep gigabytes of scratch alive."""
+        if private := MemoryFolder.find(name):
+            return private
         if (folder := Folder.find(name)) is None:
             raise RunError("the graph's scratch folder has gone while it was being built")
         self.callback(folder.close)
         return folder
-
-    def scratch(self, name: str) -> Scratch:
-        """A folder that is needed only while building."""
-        return MemoryFolder.find(name) or self.folder(name)
 
     def piece(self, most: int, bytes_each: int) -> int:
         """How many items a thread may have in hand, if each costs ``bytes_each`` while it does."""

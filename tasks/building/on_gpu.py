@@ -22,11 +22,10 @@ from gimv.tasks.cuda.build import CudaBuild, build_module
 from gimv.tasks.cuda.device import CudaDevice
 from gimv.tasks.cuda.edge_store import EdgeStore, intake_module
 from gimv.tasks.cuda.ranking import rank_ids, ranked_chunks
-from gimv.tasks.device import Chunks, Sorting, pass_arcs
-from gimv.tasks.device_graph import DeviceGraph, download
+from gimv.tasks.device import Chunks, Device, Sorting, pass_arcs
 from gimv.tasks.edges import Generated, Listed, NumericRows, TextIntake
-from gimv.tasks.folder import Folder
 from gimv.tasks.node import Node
+from gimv.tasks.private_graph import PrivateGraph
 from gimv.tasks.store import weight_extremes
 
 STORE_SHARE = 0.4  # of the free memory: the graph and its sorting need the rest
@@ -64,13 +63,13 @@ def open_store(bench: Bench, expected_edges: int) -> EdgeStore:
 
 
 def scan(bench: Bench, folder: str, part: Part, store: EdgeStore) -> tuple[list[Shard], Any]:
-    intake = _GpuIntake(bench, bench.scratch(folder), store)
+    intake = _GpuIntake(bench, bench.folder(folder), store)
     return intake.shards, part(intake)
 
 
 def take_shards(bench: Bench, name: str, shards: Sequence[Shard], store: EdgeStore) -> list[Shard]:
     """Add the edges that the CPU has read. Returns the shards for which there was no room."""
-    folder = bench.scratch(name)
+    folder = bench.folder(name)
 
     def take(shard: Shard) -> bool:
         bench.check()
@@ -86,7 +85,7 @@ def take_shards(bench: Bench, name: str, shards: Sequence[Shard], store: EdgeSto
 
 def give_back(bench: Bench, name: str, store: EdgeStore) -> list[Shard]:
     """Empty the store into shards."""
-    intake = Intake(bench, bench.scratch(name))
+    intake = Intake(bench, bench.folder(name))
     bench.pool.each(intake.add, (Batch(*columns) for columns in store.drain()))
     return intake.shards
 
@@ -103,14 +102,14 @@ def describe(bench: Bench, store: EdgeStore, recipe: Recipe) -> tuple[Listed, Ch
 
 def build(
     bench: Bench, plan: order.Build, chunks: Chunks | None = None, ids: DeviceArray | None = None
-) -> DeviceGraph | None:
+) -> PrivateGraph | None:
     """Without ``chunks``, the edges are generated or in files. None if the GPU lacks the room."""
     device, edges = bench.device, plan.edges
     if 2 * sort.graph_bytes(plan) + VERTEX_BYTES * edges.vertices > device.free_bytes():
         return None
     on_host: dict[str, HostArray] = {}
     if ids is not None:
-        on_host["ids"] = download(device, ids)
+        on_host["ids"] = _download(device, ids)
     if chunks is None:
         chunks = order.load_chunks(bench, edges)
         on_host |= _id_arrays(bench, edges)
@@ -129,14 +128,12 @@ def build(
         arrays |= {f"{side}-{name}": array for name, array in made.items()}
 
     for name in ("rank", "position", *(f"{side}-offsets" for side in plan.sides)):
-        on_host[name] = download(device, arrays[name])
+        on_host[name] = _download(device, arrays[name])
     if (weights := arrays.get(f"{side}-weights")) is not None:
         totals = CudaBuild().total_rows(arrays[f"{side}-offsets"], weights)
-        on_host["out-totals"] = download(device, totals)
+        on_host["out-totals"] = _download(device, totals)
         on_host["weight-extremes"] = np.array(weight_extremes(weights, 1 << 26))
-    folder = Folder.find(plan.graph)
-    assert folder is not None
-    graph = DeviceGraph(folder, sort.manifest_of(plan, written), device, arrays, on_host)
+    graph = PrivateGraph(plan.graph, sort.manifest_of(plan, written), on_host, device, arrays)
     Node.here().built.add(graph)
     return graph
 
@@ -166,11 +163,17 @@ def _sort(
     return made | {"offsets": offsets}, written
 
 
+def _download(device: Device, array: DeviceArray) -> HostArray:
+    copy = np.empty(array.shape, array.dtype)
+    device.read(array, copy)
+    return copy
+
+
 def _id_arrays(bench: Bench, edges: Generated | Listed) -> dict[str, HostArray]:
     if isinstance(edges, Generated):
         return {}
-    folder = bench.scratch(edges.folder)
-    return {name: folder.open(name, np.uint8) for name in id_table.ARRAYS[edges.id_kind]}
+    folder = bench.folder(edges.folder)
+    return {name: folder.open(name, np.uint8).copy() for name in id_table.ARRAYS[edges.id_kind]}
 
 
 def _integers(column: Any) -> Any:

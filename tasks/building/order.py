@@ -8,13 +8,12 @@ import numpy as np
 
 from gimv.tasks import id_table
 from gimv.tasks.arrays import DeviceArray, Span, chunks
-from gimv.tasks.building.bench import Bench
+from gimv.tasks.building.bench import Bench, Scratch
 from gimv.tasks.building.recipe import Recipe
 from gimv.tasks.cpu import radix
 from gimv.tasks.device import Chunks
 from gimv.tasks.edges import Chunk, Generated, Listed
 from gimv.tasks.errors import RunError
-from gimv.tasks.folder import Folder
 
 T = TypeVar("T")
 VERTEX_BYTES = 32  # two counts, and a sort key twice
@@ -66,7 +65,7 @@ def load_chunks(
 
         return [partial(generate, span) for span in spans]
 
-    folder = bench.scratch(edges.folder)
+    folder = bench.folder(edges.folder)
     columns = [folder.open("src", np.uint32), folder.open("dst", np.uint32)]
     columns += [folder.open("weights", edges.weight_dtype)] if edges.weight_dtype else []
 
@@ -90,7 +89,7 @@ def order(bench: Bench, build: Build) -> int:
         )
     if isinstance(build.edges, Listed):
         for name in id_table.ARRAYS[build.edges.id_kind]:
-            folder.write(name, [bench.scratch(build.edges.folder).open(name, np.uint8)])
+            folder.write(name, [bench.folder(build.edges.folder).open(name, np.uint8)])
     parts = load_chunks(bench, build.edges)
     leaving, entering = device.build.count(parts, build.edges.count, vertices, bench.memory)
     rank, connected = by_degree(bench, leaving, entering)
@@ -128,7 +127,7 @@ def by_degree(bench: Bench, leaving: DeviceArray, entering: DeviceArray) -> tupl
 
 
 def _write_starts(
-    bench: Bench, folder: Folder, side: str, counts: list[DeviceArray], rank: DeviceArray
+    bench: Bench, folder: Scratch, side: str, counts: list[DeviceArray], rank: DeviceArray
 ) -> None:
     starts = folder.allocate(f"{side}-starts", len(rank) + 1, np.int64, bench.pool)
     for part in _spans(bench, len(rank)):

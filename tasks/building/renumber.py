@@ -23,7 +23,7 @@ Find = Callable[[HostArray, HostArray], None]  # writes the ranks of some ids
 
 
 def renumber(bench: Bench, name: str, shards: Sequence[Shard], recipe: Recipe) -> Listed:
-    folder = bench.scratch(name)
+    folder = bench.folder(name)
     kind: IdKind
     if recipe.ids is not None:
         kind, ranking = "range", _rank_range(folder, recipe.ids)
@@ -55,7 +55,7 @@ def renumber(bench: Bench, name: str, shards: Sequence[Shard], recipe: Recipe) -
 
 
 def discard(bench: Bench, name: str, shards: Sequence[Shard]) -> None:
-    folder = bench.scratch(name)
+    folder = bench.folder(name)
     bench.pool.each(lambda shard: shard.remove(folder), shards)
 
 

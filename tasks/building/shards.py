@@ -146,5 +146,5 @@ Part = Callable[..., Any]  # given an `Intake`, reads some of the input, and ret
 
 
 def scan(bench: Bench, folder: str, part: Part, *given: Any) -> tuple[list[Shard], Any]:
-    intake = Intake(bench, bench.scratch(folder))
+    intake = Intake(bench, bench.folder(folder))
     return intake.shards, part(intake, *given)

@@ -13,12 +13,11 @@ from typing import NamedTuple
 import numpy as np
 
 from gimv.tasks.arrays import DeviceArray, HostArray, Span, chunks, cut_rows
-from gimv.tasks.building.bench import Bench
+from gimv.tasks.building.bench import Bench, Scratch
 from gimv.tasks.building.order import Build, chunk_size, load_chunks
 from gimv.tasks.cpu.build import BUCKET_ARCS, BUCKET_ROWS, SORT_BYTES_PER_ARC
 from gimv.tasks.device import Buckets, Sorting, pass_arcs
 from gimv.tasks.edges import Listed
-from gimv.tasks.folder import Folder
 from gimv.tasks.store import VECTOR_BYTES, Manifest
 
 USUAL_BUCKETS = 4096  # more would scatter the writes too thinly, so buckets grow while they may
@@ -76,7 +75,7 @@ def divide(bench: Bench, side: Side, workers: int) -> list[Span]:
             folder.reserve(name, most, dtype)
     bounds: HostArray | None = None
     if side.spill:
-        spill = bench.scratch(side.spill)
+        spill = bench.folder(side.spill)
         size = bench.piece(max(BUCKET_ARCS, most // USUAL_BUCKETS), SORT_BYTES_PER_ARC)
         if bench.device.kind == "gpu":
             room = bench.device.free_bytes() - 4 * side.build.edges.vertices
@@ -220,7 +219,7 @@ def _map_pages(array: HostArray) -> None:
     array.view(np.uint8)[::MAPPED_TOGETHER].sum()
 
 
-def _move(bench: Bench, folder: Folder, source: HostArray, target: HostArray) -> None:
+def _move(bench: Bench, folder: Scratch, source: HostArray, target: HostArray) -> None:
     for part in chunks(len(source), bench.piece(MOVED_ARCS, source.itemsize)):
         folder.commit(target[part.slice])
         target[part.slice] = source[part.slice]
@@ -236,7 +235,7 @@ def _arc_files(side: Side) -> dict[str, str]:
     return {f"{side.name}-columns": "uint32", **({f"{side.name}-weights": dtype} if dtype else {})}
 
 
-def _open_arcs(folder: Folder, side: Side) -> list[HostArray]:
+def _open_arcs(folder: Scratch, side: Side) -> list[HostArray]:
     return [folder.open(name, dtype, writable=True) for name, dtype in _arc_files(side).items()]
 
 
@@ -244,7 +243,7 @@ def _sorting(bench: Bench, side: Side) -> Sorting:
     build, buckets = side.build, None
     folder = bench.folder(build.graph)
     if side.spill:
-        spill, (columns, *weights) = bench.scratch(side.spill), _open_arcs(folder, side)
+        spill, (columns, *weights) = bench.folder(side.spill), _open_arcs(folder, side)
         buckets = Buckets(
             spill.open("bounds", np.int64),
             spill.open("filled", np.int64, writable=True),
