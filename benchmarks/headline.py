@@ -136,6 +136,18 @@ def steady(graph, iterations, **options):
     return median(each.epochs[-1].iteration_seconds for each in reports), whole / iterations
 
 
+def short_name(name):
+    return re.sub(r"\.(txt|gr)\.gz", "", name)
+
+
+def power_iterations(incoming):
+    """As much work as 20 of PageRank's, given its degrees."""
+    scores = share = np.full(incoming.shape[0], 0.01, np.float32)
+    for _ in range(20):
+        scores, old = incoming @ (scores * share) + np.float32(0.15), scores
+        abs(scores - old).sum()
+
+
 def cusparse_iteration(graph):
     """With gimv's degree order for free."""
     import cupy
@@ -205,7 +217,7 @@ def warm(folder):
                 for job, ms in zip(jobs, theirs, strict=True)
             ]
             del graph
-        yield re.sub(r"\.(txt|gr)\.gz", "", name), *cells
+        yield short_name(name), *cells
 
 
 @section("gpu")
@@ -268,6 +280,34 @@ def call(folder):
         for name, pause in (("in a loop", 0), ("after a pause", 0.03)):
             times = [[repeated(each, pause) for each in calls] for _ in range(5)]
             yield f"one worker, {name}", *compared(*np.median(times, axis=0), 1000)
+
+
+@section("cpu")
+def real(folder):
+    from scipy import sparse
+    from scipy.sparse import csgraph
+
+    yield "graph", "M arcs", "20 PageRank iterations", "BFS", "components"
+    graphs = os.environ.get("GIMV_GRAPHS")
+    for name in ("wiki-Vote.txt.gz", *list(CUGRAPH)[:3]) if graphs else ():
+        graph = gimv.read(Path(graphs, "real", name), unweighted=True)
+        stored = graph._stored
+        offsets, columns, _ = stored.outgoing
+        rows = stored.rank[np.repeat(np.arange(len(offsets) - 1), np.diff(offsets))]
+        entries = np.ones(len(rows)), (rows.astype("i4"), stored.rank[columns].astype("i4"))
+        matrix = sparse.csr_array(entries, (graph.vertices,) * 2)
+        incoming, hub = matrix.T.tocsr().astype("f4"), int(stored.rank[0])
+        source = gimv.degrees(graph).to_numpy("vertex")[hub]
+        pairs = [
+            (partial(gimv.pagerank, graph, iterations=20), partial(power_iterations, incoming)),
+            (
+                partial(gimv.bfs, graph, source=source),
+                partial(csgraph.breadth_first_order, matrix, hub),
+            ),
+            (partial(gimv.components, graph), partial(csgraph.connected_components, matrix)),
+        ]
+        cells = (" / ".join(figure(each, 1000) for each in race(*pair)) for pair in pairs)
+        yield short_name(name), figure(matrix.nnz, 1e-6), *cells
 
 
 @section("cpu")

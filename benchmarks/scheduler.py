@@ -242,7 +242,7 @@ def slowed(process, spells):
 def pair(budget):
     """A CPU worker's process, beside a GPU or with no budget another CPU worker."""
     with gimv.Cluster(devices="cpu" if budget == "none" else "gpu", dashboard=False) as base:
-        embedded = base._session.embedded
+        embedded = base._distributed().embedded
         embedded.add("cpu", "slowed")
         embedded.wait()
         yield base, embedded._processes[-1][0], {} if budget == "none" else {"gpu_memory": budget}

@@ -168,14 +168,15 @@ def _needs_buckets(crew: Crew, build: order.Build) -> bool:
 
 
 def _build(crew: Crew, build: order.Build, admit: Admit | None) -> Manifest:
-    connected = crew.run(order.order, build)
-    if admit:
-        admit(build.edges.vertices, connected)
     spill = crew.scratch(sort.spill_bytes(build)) if _needs_buckets(crew, build) else None
     if spill and crew.kind == "gpu":
         crew.keep_one()
+        sort.claim_ahead(sort.Side(build, "in", spill))
     is_one_cpu = crew.kind == "cpu" and crew.size == 1
     try:
+        connected = crew.run(order.order, build)
+        if admit:
+            admit(build.edges.vertices, connected)
         for name in build.sides:
             if name == "out" and is_one_cpu and crew.run(transpose, build):
                 break

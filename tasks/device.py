@@ -150,7 +150,7 @@ class SortedRows(NamedTuple):
     """Consecutive rows of a CSR matrix that is being built."""
 
     rows: Span
-    ends: DeviceArray  # where each row ends in ``columns``, or 0 for an empty row
+    ends: DeviceArray  # where each row ends in ``columns``
     columns: DeviceArray
     weights: DeviceArray | None
     self_loops: int

@@ -94,6 +94,19 @@ def unmap_pages(array: HostArray) -> None:
         _libc.madvise(start, ctypes.c_size_t(size), mmap.MADV_DONTNEED)
 
 
+def populate(array: HostArray, pool: Pool | None) -> bool:
+    """Give it its pages now, and say whether there was room."""
+
+    def one(span: Span) -> bool:
+        start, size = ctypes.c_void_p(span.start), ctypes.c_size_t(span.size)
+        failed = _libc.madvise(start, size, _MADV_POPULATE_WRITE)
+        return not failed or ctypes.get_errno() == errno.EINVAL  # EINVAL: an older kernel
+
+    start = array.ctypes.data
+    pages = Span(start - start % mmap.PAGESIZE, start + array.nbytes)
+    return not array.nbytes or all(pool.over(one, pages, _COMMIT_BYTES) if pool else [one(pages)])
+
+
 class Folder:
     """A folder that lives as long as some process has it open."""
 
@@ -215,17 +228,8 @@ class Folder:
 
     def commit(self, part: HostArray, pool: Pool | None = None) -> None:
         """Give ``part`` its pages, with an error instead of SIGBUS if there is no room."""
-
-        def populate(span: Span) -> None:
-            start, size = ctypes.c_void_p(span.start), ctypes.c_size_t(span.size)
-            failed = _libc.madvise(start, size, _MADV_POPULATE_WRITE)
-            if failed and ctypes.get_errno() != errno.EINVAL:  # EINVAL: an older kernel
-                raise self._full()
-
-        start = part.ctypes.data
-        pages = Span(start - start % mmap.PAGESIZE, start + part.nbytes)
-        if part.nbytes:
-            pool.over(populate, pages, _COMMIT_BYTES) if pool else populate(pages)
+        if not populate(part, pool):
+            raise self._full()
 
     def allocate(self, name: str, count: int, dtype: DType, pool: Pool) -> HostArray:
         array, path = self.reserve(name, count, dtype), self.path / name

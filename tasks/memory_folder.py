@@ -8,12 +8,13 @@ import os
 import threading
 import weakref
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
 from gimv.tasks.arrays import DType, HostArray
-from gimv.tasks.folder import available_memory
+from gimv.tasks.folder import available_memory, populate
 from gimv.tasks.memory import page_aligned
 from gimv.tasks.threads import Pool
 
@@ -68,7 +69,17 @@ class MemoryFolder:
         self._files[name] = whole[:nbytes].copy() if 2 * nbytes < len(whole) else whole[:nbytes]
 
     def claim(self, name: str, nbytes: int, pool: Pool) -> None:
-        self.reserve(name, nbytes, np.uint8)
+        if len(self._files.get(name, ())) < nbytes or not nbytes:
+            self.reserve(name, nbytes, np.uint8)
+
+    def claim_ahead(self, name: str, nbytes: int) -> None:
+        """Have idle cores clear the pages of a file that will be claimed."""
+
+        def clear(array: HostArray) -> None:
+            with suppress(RuntimeError):  # the program is ending
+                populate(array, Pool())
+
+        threading.Thread(target=clear, args=[self.reserve(name, nbytes, np.uint8)]).start()
 
     def commit(self, part: HostArray, pool: Pool | None = None) -> None:
         pass

@@ -327,7 +327,7 @@ def test_a_scheduler_that_cannot_show_the_page_still_runs(tmp_path, python, lack
             client.wait_for_workers(1, timeout=100)
             assert len(gimv.pagerank("grid:4")) == 16
         assert not client.get_events(DASHBOARD_TOPIC)
-        done = python("-m", "gimv", "pagerank", "absent.csv", "--scheduler", address, "--hold")
+        done = python("-m", "gimv", "pagerank", "grid:0", "--scheduler", address, "--hold")
         assert done.returncode == 2
         assert "--hold needs a scheduler that serves its dashboard" in done.stderr
 
@@ -370,7 +370,7 @@ def test_a_terminal_gets_the_link_and_bokeh_is_not_loaded_for_it(tmp_path):
     ours, theirs = pty.openpty()
     with os.fdopen(ours, "rb", 0) as terminal, os.fdopen(theirs, "wb") as errors:
         printed = subprocess.check_output(
-            [*command, "pagerank", "grid:3"], cwd=tmp_path, stderr=errors
+            [*command, "pagerank", "grid:3", "--dashboard"], cwd=tmp_path, stderr=errors
         )
         assert b"gimv: dashboard: http://127.0.0.1:" in terminal.read(4096)
     assert printed.endswith(b"False\n")
@@ -379,6 +379,6 @@ def test_a_terminal_gets_the_link_and_bokeh_is_not_loaded_for_it(tmp_path):
 @extended
 def test_hold_without_bokeh_is_refused_before_the_work(python):
     script = "import sys; sys.modules['bokeh'] = None; from gimv._cli import main; main()"
-    done = python("-c", script, "pagerank", "absent.csv", "--hold")
+    done = python("-c", script, "pagerank", "grid:0", "--hold")
     assert done.returncode == 2
     assert done.stderr == "gimv: error: --hold needs the dashboard: pip install bokeh\n"

@@ -260,7 +260,7 @@ def test_an_embedded_cluster_is_private_and_cleared_after_a_kill(python, tmp_pat
     (temporary := tmp_path / "tmp").mkdir()
     names = "TMPDIR", "GIMV_SCRATCH", "XDG_CACHE_HOME"
     options = {"env": {**os.environ, **dict.fromkeys(names, str(temporary))}, "umask": 0}
-    script = "import gimv, os; g = gimv.read('grid:3'); gimv.pagerank(g)"
+    script = "import gimv, os; g = gimv.read('grid:3'); gimv.Cluster().client; gimv.pagerank(g)"
     python("-c", f"{script}; os.kill(os.getpid(), 9)", **options)
     left = [*temporary.glob("gimv-*"), *temporary.glob("dask-scratch-space*/*/")]
     assert {each.name.split("-")[0] for each in left} == {"gimv", "scheduler", "worker"}

@@ -46,7 +46,7 @@ def refusal(*arguments):
     return said.getvalue()
 def check(path, why):
     for arguments in (["pagerank", "-o"], ["pagerank", "--report"], ["convert"]):
-        said = refusal(arguments[0], "missing.txt", *arguments[1:], path)
+        said = refusal(arguments[0], "grid:0", *arguments[1:], path)
         assert said.startswith(f"gimv: error: cannot write {path}: ") and why in said, said
         print("refused")
 check("full/a.csv", "No space left")

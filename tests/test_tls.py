@@ -101,8 +101,10 @@ def test_an_embedded_cluster_obeys_the_configuration(settings, certificates, dev
 
 def test_an_embedded_cluster_that_cannot_make_certificates_says_so(monkeypatch):
     monkeypatch.setattr(tls, "find_spec", lambda _: None)
-    with dask.config.set(REQUIRED), pytest.raises(gimv.InputError, match="install cryptography"):
-        gimv.Cluster(devices="cpu")
+    with dask.config.set(REQUIRED), gimv.Cluster(devices="cpu") as cluster:
+        assert len(gimv.components("grid:2")) == 4, "workers in this process need no connection"
+        with pytest.raises(gimv.InputError, match="install cryptography"):
+            cluster.client  # noqa: B018
 
 
 def test_a_client_is_told_which_setting_is_wrong(settings):

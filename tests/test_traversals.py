@@ -58,7 +58,7 @@ class TestEveryTeam:
         monkeypatch.setattr(team._session, "submit", lambda *a: (tasks.append(a), submit(*a))[1])
         found = gimv.bfs(graph, source=0)
         assert (rows(found)[-1], found.report.levels) == ((9999, 9999, 9998), 10_000)
-        assert 0 < len(tasks) <= 4 * len(found.report.workers)
+        assert 0 < sum(name != "gimv-meet" for name, *_ in tasks) <= 4 * len(found.report.workers)
         assert rows(gimv.sssp(graph, source=0))[-1] == (9999, 19_998, 9998)
 
     def test_long_chains(self):

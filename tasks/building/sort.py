@@ -18,6 +18,7 @@ from gimv.tasks.building.order import Build, chunk_size, load_chunks
 from gimv.tasks.cpu.build import BUCKET_ARCS, BUCKET_ROWS, SORT_BYTES_PER_ARC
 from gimv.tasks.device import Buckets, Sorting, pass_arcs
 from gimv.tasks.edges import Listed
+from gimv.tasks.memory_folder import MemoryFolder
 from gimv.tasks.store import VECTOR_BYTES, Manifest
 
 USUAL_BUCKETS = 4096  # more would scatter the writes too thinly, so buckets grow while they may
@@ -60,6 +61,15 @@ def graph_bytes(build: Build) -> int:
 
 def folder_bytes(build: Build) -> int:
     return graph_bytes(build) + VECTOR_BYTES * build.edges.vertices
+
+
+def claim_ahead(side: Side) -> None:
+    """For a GPU's buckets. Clearing their pages takes the cores as long as ordering takes it."""
+    files = {side.spill: {"rows": ROW.name}, side.build.graph: _arc_files(side)}
+    for folder, dtypes in files.items():
+        for name, dtype in dtypes.items():
+            if memory := MemoryFolder.find(folder or ""):
+                memory.claim_ahead(name, listed_arcs(side.build) * np.dtype(dtype).itemsize)
 
 
 def divide(bench: Bench, side: Side, workers: int) -> list[Span]:
@@ -121,10 +131,7 @@ def sort(bench: Bench, side: Side, rows: Span) -> Written:
                 if not buckets:
                     folder.commit(place, bench.pool)
                 device.read(values, place)
-        ends = offsets[1:][piece.rows.slice]
-        device.read(piece.ends, ends)
-        np.maximum.accumulate(ends, out=ends)
-        ends += end
+        device.read(piece.ends + end, offsets[1:][piece.rows.slice])
         end += len(piece.columns)
         self_loops += piece.self_loops
         differed |= piece.weights_differed

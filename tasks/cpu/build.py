@@ -213,4 +213,5 @@ def _sort_bucket(buckets: Buckets, index: int, sorting: Sorting, most: int) -> S
                 weights = _MERGE[sorting.duplicates].reduceat(weights, np.flatnonzero(first))
     ends, columns = np.zeros(rows.size, np.int64), np.empty(len(keys), np.uint32)
     count, loops = _split_keys(keys, shift, rows.start, ends, columns)
+    np.maximum.accumulate(ends, out=ends)  # for the empty rows
     return SortedRows(rows, ends, columns[:count], weights, loops, differed)
