@@ -237,7 +237,7 @@ def iteration(folder):
     for name, iterations, options in [
         ("the GPU, 20 iterations (rows)", 20, {"devices": "gpu"}),
         ("the GPU, 1,000 iterations (tiles)", 1000, {"devices": "gpu"}),
-        (f"{CPU_COUNT} cores, 10 iterations (rows)", 10, {"devices": "cpu"}),
+        (f"{CPU_COUNT} cores, 5 iterations (rows)", 5, {"devices": "cpu"}),
         (f"{CPU_COUNT} cores, 70 iterations (tiles)", 70, {"devices": "cpu"}),
         ("the GPU in 512 MB, 100 iterations", 100, {"devices": "gpu", "gpu_memory": "512MB"}),
         ("both in 512 MB, 100 iterations", 100, {"devices": "hybrid", "gpu_memory": "512MB"}),

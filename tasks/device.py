@@ -27,8 +27,8 @@ Chunks = Sequence[Callable[[], Chunk]]  # each call brings one chunk of edges on
 
 
 def pass_arcs(memory: int, weight_dtype: str | None) -> int:
-    """How many a GPU sorts at once: it needs their keys, the sort's copies, and the result."""
-    return min(max(memory // (80 if weight_dtype else 28), 1), 1 << 30)
+    """How many a GPU sorts at once: it needs their keys, the sort's copies, and two results."""
+    return min(max(memory // (96 if weight_dtype else 36), 1), 1 << 30)
 
 
 def reordering_bytes(vertices: int, value_bytes: int) -> int:

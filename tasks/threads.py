@@ -140,3 +140,19 @@ class Pool:
     def touch(self, array: HostArray) -> None:
         """Fault in the pages of a fresh array of bytes, on several threads."""
         self.over(lambda part: array[part.slice][::4096].fill(0), Span(0, len(array)), COPY_BYTES)
+
+
+@contextmanager
+def one_behind() -> Iterator[Callable[..., None]]:
+    """Gives a function that starts a call on another thread, once the call before has ended."""
+    started: list[Future[object]] = []
+
+    def start(function: Callable[..., object], *arguments: object) -> None:
+        if started:
+            started.pop().result()
+        started.append(executor.submit(function, *arguments))
+
+    with ThreadPoolExecutor(1, thread_name_prefix="gimv") as executor:
+        yield start
+        if started:
+            started.pop().result()

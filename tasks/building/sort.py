@@ -6,6 +6,7 @@ where its sorted arcs will, so only the arcs' rows take extra space. GPUs that c
 in a pass or two need no buckets.
 """
 
+import operator
 from collections.abc import Sequence
 from itertools import pairwise
 from typing import NamedTuple
@@ -16,10 +17,11 @@ from gimv.tasks.arrays import DeviceArray, HostArray, Span, chunks, cut_rows
 from gimv.tasks.building.bench import Bench, Scratch
 from gimv.tasks.building.order import Build, chunk_size, load_chunks
 from gimv.tasks.cpu.build import BUCKET_ARCS, BUCKET_ROWS, SORT_BYTES_PER_ARC
-from gimv.tasks.device import Buckets, Sorting, pass_arcs
+from gimv.tasks.device import Buckets, SortedRows, Sorting, pass_arcs
 from gimv.tasks.edges import Listed
 from gimv.tasks.memory_folder import MemoryFolder
 from gimv.tasks.store import VECTOR_BYTES, Manifest
+from gimv.tasks.threads import one_behind
 
 USUAL_BUCKETS = 4096  # more would scatter the writes too thinly, so buckets grow while they may
 GPU_BUCKETS_IN_PASS = 4  # at least, so that whole buckets nearly fill a pass
@@ -123,21 +125,27 @@ def sort(bench: Bench, side: Side, rows: Span) -> Written:
     targets = [buckets.columns, buckets.weights] if buckets else _open_arcs(folder, side)
     first = end = int(sorting.offsets[rows.start])
     self_loops, differed = 0, False
-    memory = _memory(bench)
-    for piece in device.build.sort(load_chunks(bench, side.build.edges), rows, sorting, memory):
+
+    def store(piece: SortedRows, start: int) -> None:
         for target, values in zip(targets, (piece.columns, piece.weights), strict=False):
             if target is not None:
-                place = target[end : end + len(piece.columns)]
+                place = target[start : start + len(piece.columns)]
                 if not buckets:
                     folder.commit(place, bench.pool)
                 device.read(values, place)
-        device.read(piece.ends + end, offsets[1:][piece.rows.slice])
-        end += len(piece.columns)
-        self_loops += piece.self_loops
-        differed |= piece.weights_differed
+        device.read(piece.ends, offsets[1:][piece.rows.slice])
         bench.done_with(*targets, buckets.rows if buckets else None)
-        del piece, values
-        _trim(bench)
+
+    pieces = device.build.sort(load_chunks(bench, side.build.edges), rows, sorting, _memory(bench))
+    with one_behind() as behind:
+        call = behind if device.kind == "gpu" else operator.call  # it sorts the next meanwhile
+        for piece in pieces:
+            call(store, piece._replace(ends=piece.ends + end), end)
+            end += len(piece.columns)
+            self_loops += piece.self_loops
+            differed |= piece.weights_differed
+            del piece
+            _trim(bench)
     return Written(rows, end - first, self_loops, differed)
 
 

@@ -8,13 +8,16 @@ from typing import get_args
 import cupy
 import numpy as np
 
-from gimv.tasks.arrays import DeviceArray, Span, cut_rows
+from gimv.tasks.arrays import DeviceArray, HostArray, Span, cut_rows
 from gimv.tasks.cuda import transfer
 from gimv.tasks.cuda.module import Module, upload
 from gimv.tasks.cuda.sources import build_source
 from gimv.tasks.device import Chunks, SortedRows, Sorting, pass_arcs
 from gimv.tasks.edges import GENERATORS, Chunk, Duplicates, Generated
 from gimv.tasks.layout import LANES
+from gimv.tasks.threads import one_behind
+
+Copy = tuple[DeviceArray, list[HostArray]]  # a source, and the stretches that it fills
 
 
 @functools.cache
@@ -72,6 +75,29 @@ class _Keys:
         return SortedRows(rows, ends, columns, merged, loops, bool(differed))
 
 
+def _grouped(chunks: Chunks, most: int, sorting: Sorting) -> list[Copy]:
+    """Sort these edges' arcs, and claim their places in the buckets."""
+    buckets, launch = sorting.buckets, build_module(sorting.weight_dtype).launch
+    assert buckets is not None
+    arcs, bounds = _Keys(most, sorting), upload(buckets.bounds)
+    arcs.select(chunks, Span(0, int(buckets.bounds[-1])))
+    arcs.sort()
+    count, places = len(arcs.keys), cupy.empty_like(bounds)
+    columns, rows = cupy.empty(count, np.uint32), cupy.empty(count, np.uint16)
+    launch("find_rows", len(bounds), arcs.keys, count, bounds, len(bounds), places)
+    launch("split_keys", count, arcs.keys, count, rows, columns)
+    starts = buckets.filled[:-1].tolist()
+    buckets.filled[:-1] += np.diff(places.get())
+    spans = [slice(*pair) for pair in zip(starts, buckets.filled.tolist(), strict=False)]
+    pairs = (columns, buckets.columns), (rows, buckets.rows), (arcs.weights, buckets.weights)
+    return [(mine, [whole[span] for span in spans]) for mine, whole in pairs if whole is not None]
+
+
+def _copy_out(copies: list[Copy]) -> None:
+    while copies:
+        transfer.receive(*copies.pop(0))
+
+
 class CudaBuild:
     chunk_edges = 1 << 22
 
@@ -99,28 +125,13 @@ class CudaBuild:
         self, chunks: Chunks, chunk_edges: int, sorting: Sorting, memory: int
     ) -> Iterator[None]:
         """Sort as many chunks as fit, so that each bucket gets one stretch of them."""
-        buckets, launch = sorting.buckets, build_module(sorting.weight_dtype).launch
-        assert buckets is not None
         most = chunk_edges * (sorting.incoming + sorting.outgoing)
         together = max(pass_arcs(memory, sorting.weight_dtype) // most, 1)
-        bounds = upload(buckets.bounds)
-        for first in range(0, len(chunks), together):
-            group = chunks[first : first + together]
-            arcs = _Keys(most * len(group), sorting)
-            arcs.select(group, Span(0, int(buckets.bounds[-1])))
-            arcs.sort()
-            count, places = len(arcs.keys), cupy.empty_like(bounds)
-            rows, columns = cupy.empty(count, np.uint16), cupy.empty(count, np.uint32)
-            launch("find_rows", len(bounds), arcs.keys, count, bounds, len(bounds), places)
-            launch("split_keys", count, arcs.keys, count, rows, columns)
-            starts = buckets.filled[:-1].tolist()
-            buckets.filled[:-1] += np.diff(places.get())
-            spans = [slice(*pair) for pair in zip(starts, buckets.filled.tolist(), strict=False)]
-            for source, target in zip((rows, columns, arcs.weights), buckets[2:], strict=True):
-                if target is not None:
-                    transfer.receive(source, [target[span] for span in spans])
-            del arcs, rows, columns, source, places
-            yield
+        with one_behind() as behind:
+            for first in range(0, len(chunks), together):
+                group = chunks[first : first + together]
+                behind(_copy_out, _grouped(group, most * len(group), sorting))
+                yield
 
     def sort(
         self, chunks: Chunks, rows: Span, sorting: Sorting, memory: int
