@@ -1,4 +1,4 @@
-"""Measures reading, building and storing. docs/benchmarks.md has the commands and the figures.
+"""Measures reading, building and storing.
 
 A text file of scale S has the 16 * 2^S edges that `rmat:S` draws, in the order drawn, repeats and
 all, and is read as directed. Files go to --folder, and are kept for the next run.

@@ -1,6 +1,6 @@
 """Measures `iterate`, walks, push PageRank, HITS, triangles and communities.
 
-Times are whole calls on a graph that is placed already. docs/benchmarks.md has the figures.
+Times are whole calls on a graph that is placed already.
 """
 
 import argparse

@@ -14,7 +14,7 @@ GB = 10**9
 ARCS, VERTICES, CONNECTED = 50 * GB, 2**30, 2**29
 BLOCKS = 2048  # fewer than there would be, which only coarsens the split
 
-# From docs/benchmarks.md: the GPU on rmat:26, 16 cores on rmat:24. Work is counted in arcs.
+# Measured on tiles: an H100 on rmat:26, and 16 cores on rmat:24. Work is counted in arcs.
 BYTES_PER_ARC = 2.52
 GPU = Rates(
     dense=2.6e-12, sparse=2.6e-12, update=7e-12, link=1 / (42 * GB), disk=1 / (1.5 * GB), move=3e-9

@@ -1,4 +1,4 @@
-"""Measures streaming and the scheduler. docs/benchmarks.md has the commands and the figures."""
+"""Measures streaming and the scheduler."""
 
 import json
 import mmap

@@ -1,4 +1,4 @@
-"""Measures BFS, shortest paths and strong components. docs/benchmarks.md has the figures.
+"""Measures BFS, shortest paths and strong components.
 
 Every answer that is timed is checked first: searches by Graph500's rules, the rest against SciPy.
 """

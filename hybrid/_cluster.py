@@ -163,10 +163,16 @@ class Cluster:
             return self._session
 
 
-def for_running(cluster: Cluster | None, arcs: int = 0) -> Session:
-    """The session for a job over that many arcs."""
+def for_running(cluster: Cluster | None, arcs: int = 0, *, lazy: bool = False) -> Session:
+    """The session for a job over that many arcs, which are ``lazy`` if in a Dask collection.
+
+    While a Dask client exists, a collection shuffles in a way that needs a distributed cluster.
+    """
     cluster = _choose(cluster)
-    if isinstance(session := cluster._session, LocalSession) and session.is_outgrown(arcs):
+    session = cluster._session
+    if isinstance(session, LocalSession) and (
+        session.is_outgrown(arcs) or (lazy and _dask_client())
+    ):
         session = cluster._distributed()
     return session
 

@@ -119,7 +119,7 @@ class Graph:
         return _html.of_graph(self)
 
     def __reduce__(self) -> Any:
-        raise TypeError("a gimv.Graph cannot be pickled or copied: it lives in shared memory")
+        raise TypeError("a gimv.Graph cannot be pickled or copied; use its save method")
 
     def _describe(self) -> str:
         return ", ".join(

@@ -19,8 +19,8 @@ from gimv._formats.source import Reading, Request, Scanned, Source, tally
 from gimv._graph import Graph
 from gimv._opening import open_source
 from gimv._progress import Progress
-from gimv.scheduler.advice import check_budgets
-from gimv.scheduler.loading import Admit, Input, load
+from gimv.scheduler.advice import Admit, check_budgets
+from gimv.scheduler.loading import Input, load
 from gimv.scheduler.origin import Origin
 from gimv.scheduler.session import Session
 from gimv.tasks.building.recipe import Recipe
@@ -130,7 +130,7 @@ def read(
         if isinstance(found, Graph):
             found._load_seconds = time.perf_counter() - started
             return found
-        session = _cluster.for_running(cluster, 2 * found.edges)
+        session = _cluster.for_running(cluster, 2 * found.edges, lazy=bool(found.lazy))
         admit = needs and partial(_admit, session, needs)
         origin, reading = build(found, request, session, progress, admit)
     if origin.manifest.weights_differed and duplicates is None:
@@ -224,7 +224,7 @@ def _build_again(source: Source, request: Request, session: Session | None) -> O
             f"the workers no longer have the graph, and {changed[0]} has changed since it was read"
         )
     if source.lazy:
-        session = session or _cluster.for_running(None)
+        session = session or _cluster.for_running(None, lazy=True)
     with Progress("Reading again") as progress, warnings.catch_warnings(action="ignore"):
         return build(source, request, session, progress)[0]
 

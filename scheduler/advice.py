@@ -1,6 +1,6 @@
 """Sentences about a placement: why it is what it is, or why there can be none. Pure."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 
 from dask.utils import format_time
 
@@ -12,6 +12,9 @@ from gimv.scheduler.workload import Workload
 from gimv.tasks.device import Kind
 from gimv.tasks.errors import GimvError, InputError, RunError
 from gimv.tasks.job import Needs
+
+# Given the vertices, and how many are known to have an edge, it raises if a job could not run.
+Admit = Callable[[int, int], None]
 
 
 def justify(

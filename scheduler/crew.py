@@ -6,7 +6,7 @@ One host builds, because its cores parse and sort edges faster than Dask could s
 import sys
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from itertools import cycle
 from typing import Any, Self, TypeVar
 
@@ -76,7 +76,7 @@ class Crew:
         if not self.may_keep_private(nbytes):
             return self.folder(nbytes, guessed=guessed)
         name = new_name()
-        self._held[name] = MemoryFolder(name)
+        self._held[name] = MemoryFolder(name, with_arena=True)
         return name
 
     def drop(self, name: str) -> None:
@@ -174,13 +174,14 @@ class Crew:
         with dask.annotate(workers=addresses):  # type: ignore[attr-defined]
             allowance = self._allowance(self._workers[0])
             delayed = [task(allowance, step, *call) for call in calls]
-        with session.lease(), _as_run_errors():
+        # In this process they occupy no worker, and a partition may itself call gimv.
+        with nullcontext() if session.in_process else session.lease(), as_run_errors():
             yield from session.compute(delayed, [*addresses, *filter(None, [self.keeper])])
 
     def _result(self, future: Any, *addresses: str) -> Any:
         assert self.session is not None
         try:
-            with _as_run_errors():
+            with as_run_errors():
                 return self.session.result(future, [*addresses, *filter(None, [self.keeper])])
         finally:
             future.release()
@@ -215,7 +216,7 @@ class Crew:
 
 
 @contextmanager
-def _as_run_errors() -> Iterator[None]:
+def as_run_errors() -> Iterator[None]:
     try:
         yield
     except GimvError:

@@ -8,7 +8,8 @@ from contextlib import suppress
 from importlib import import_module
 from typing import Any
 
-from gimv.scheduler.crew import Crew, task_name
+from gimv.scheduler.advice import Admit
+from gimv.scheduler.crew import Crew, as_run_errors, task_name
 from gimv.scheduler.local_session import LocalSession
 from gimv.scheduler.origin import Origin
 from gimv.tasks.building import sort
@@ -17,7 +18,7 @@ from gimv.tasks.building.order import Build
 from gimv.tasks.building.recipe import Recipe
 from gimv.tasks.building.shards import Part, Shard
 from gimv.tasks.edges import Generated, Listed
-from gimv.tasks.errors import DeviceFullError
+from gimv.tasks.errors import DeviceFailedError, DeviceFullError
 from gimv.tasks.store import VECTOR_BYTES
 from gimv.tasks.visit import Introduction
 
@@ -41,7 +42,9 @@ class GpuLoader:
             return None
         return self._run("scan", work, part, self._opened())  # type: ignore[no-any-return]
 
-    def build_scanned(self, work: str, shards: list[Shard], recipe: Recipe) -> Origin | None:
+    def build_scanned(
+        self, work: str, shards: list[Shard], recipe: Recipe, admit: Admit
+    ) -> Origin | None:
         """If it declines, ``shards`` has all the edges afterwards."""
         if not any(shard.is_text for shard in shards) and self._gpu(wait=True):
             store = self._opened()
@@ -49,6 +52,7 @@ class GpuLoader:
             with suppress(DeviceFullError):
                 if store.slabs and not shards:
                     edges, *on_gpu = self._run("describe", store, recipe)
+                    admit(edges.vertices, 0)
                     if origin := self.build(edges, recipe, on_gpu):
                         return origin
         if self._store:
@@ -63,8 +67,14 @@ class GpuLoader:
         crew, nbytes = self._crew, sort.folder_bytes(Build("", edges, recipe))
         is_private, graph = crew.may_keep_private(nbytes), None
         name = crew.folder(VECTOR_BYTES * edges.vertices if is_private else nbytes)
-        with suppress(DeviceFullError):
+        try:
             graph = self._run("build", Build(name, edges, recipe), *on_gpu)
+        except DeviceFullError:
+            pass
+        except DeviceFailedError as error:
+            if on_gpu:  # and so lost
+                raise
+            self._session.dismiss(error)
         crew.drop(name)
         if graph is None:
             return None
@@ -86,5 +96,5 @@ class GpuLoader:
         assert gpu is not None
         allowance = Allowance("gpu", gpu.cores, session.options.host_memory, keeps_memory=True)
         task = session.submit(task_name(step), gpu.address, run_step, allowance, step, *arguments)
-        with session.lease():
+        with session.lease(), as_run_errors():
             return session.result(task, [gpu.address])

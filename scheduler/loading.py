@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
 
+from gimv.scheduler.advice import Admit
 from gimv.scheduler.crew import Crew, always
 from gimv.scheduler.gpu_loading import GpuLoader
 from gimv.scheduler.gpus import BUILDING_WORK
@@ -26,7 +27,6 @@ MAX_ATTEMPTS = 5
 GPU_VERTEX_BYTES = 25  # degree counts, and the sort that orders them
 GPU_EDGE_BYTES, GPU_PIECE_BYTES = 8, 128 << 20  # for each edge, or for a piece of them
 GPU_PASSES = 2  # over the edges: if it would take more, the GPU deals them into buckets
-Admit = Callable[[int, int], None]  # given the vertices, and how many are known to have an edge
 
 
 @dataclass(frozen=True)
@@ -40,22 +40,29 @@ class Input:
     open_ended: bool = False  # reading it may block
     admit: Admit | None = None  # raises if the job that wants the graph cannot run
 
+    @property
+    def is_repeatable(self) -> bool:
+        """What has no size may be a stream."""
+        return self.can_read is not None or (self.edges > 0 and not self.open_ended)
+
 
 def load(source: Input, session: Session | None, say: Callable[[str], None]) -> Origin:
     """A worker's failure is survived if the input can be read twice."""
-    for _ in range(MAX_ATTEMPTS):
+    for attempt in range(MAX_ATTEMPTS):
         try:
-            return _load(source, session, say)
+            return _load(source, session, say, may_stay_on_gpu=not attempt)
         except WorkerError as error:
             assert session is not None
             session.dismiss(error)
-            if source.can_read is None:
+            if not source.is_repeatable:
                 raise RunError(f"the graph could not be built: {error}") from None
             last = str(error)
     raise RunError(f"the graph could not be built: {last}")
 
 
-def _load(source: Input, session: Session | None, say: Callable[[str], None]) -> Origin:
+def _load(
+    source: Input, session: Session | None, say: Callable[[str], None], *, may_stay_on_gpu: bool
+) -> Origin:
     with Crew(session) as crew, ThreadPoolExecutor(1) as background:
 
         def start_gpus(edges: int) -> None:
@@ -68,8 +75,10 @@ def _load(source: Input, session: Session | None, say: Callable[[str], None]) ->
         def gpu_for(edges: int) -> GpuLoader | None:
             if not isinstance(session, LocalSession) or session.options.gpu_memory:
                 return None
-            return GpuLoader(session, crew, edges) if edges >= SMALL_EDGES else None
+            is_worth_it = may_stay_on_gpu and edges >= SMALL_EDGES
+            return GpuLoader(session, crew, edges) if is_worth_it else None
 
+        admit = source.admit or (lambda *_: None)
         start_gpus(source.edges)
         delegated = bool(source.can_read and source.edges >= SMALL_EDGES) or bool(source.lazy)
         work = crew.settle(source.scratch_bytes, source.can_read if delegated else None)
@@ -78,20 +87,21 @@ def _load(source: Input, session: Session | None, say: Callable[[str], None]) ->
             edges: Generated | Listed = source.parts
             recipe = source.conclude(iter(()))
         else:
-            found, recipe = _scan(crew, None if source.open_ended else gpu, work, source, say)
+            # Edges that cannot be read again stay on the host, in case the GPU fails.
+            takes_edges = source.is_repeatable and not source.open_ended
+            found, recipe = _scan(crew, gpu if takes_edges else None, work, source, say)
             if (count := sum(shard.edges for shard in found)) > source.edges:
                 start_gpus(count)
                 gpu = gpu or gpu_for(count)
             say("Numbering the vertices")
-            if gpu and (origin := gpu.build_scanned(work, found, recipe)):
+            if gpu and takes_edges and (origin := gpu.build_scanned(work, found, recipe, admit)):
                 return origin
             edges = crew.run(renumber.renumber, work, found, recipe)
             crew.run(renumber.discard, work, found)
         background.shutdown()
         if not edges.vertices:
             raise InputError("the graph has no edges and no vertices")
-        if source.admit:
-            source.admit(edges.vertices, 0)
+        admit(edges.vertices, 0)
 
         say(f"Sorting {edges.count:,} edges")
         if gpu and (origin := gpu.build(edges, recipe)):
@@ -101,12 +111,12 @@ def _load(source: Input, session: Session | None, say: Callable[[str], None]) ->
             crew.recruit(work, GPU_VERTEX_BYTES * edges.vertices + working)
         while True:
             try:
-                return _sorted(crew, edges, recipe, source.admit)
+                return _sorted(crew, edges, recipe, admit)
             except WorkerError as error:
                 crew.do_without(error)
 
 
-def _sorted(crew: Crew, edges: Generated | Listed, recipe: Recipe, admit: Admit | None) -> Origin:
+def _sorted(crew: Crew, edges: Generated | Listed, recipe: Recipe, admit: Admit) -> Origin:
     """Each attempt has a new folder, because a stalled worker may yet write in the last."""
     nbytes = sort.folder_bytes(order.Build("", edges, recipe))
     is_private = crew.may_keep_private(nbytes)
@@ -167,7 +177,7 @@ def _needs_buckets(crew: Crew, build: order.Build) -> bool:
     return crew.kind == "cpu" or sort.listed_arcs(build) > GPU_PASSES * crew.size * at_once
 
 
-def _build(crew: Crew, build: order.Build, admit: Admit | None) -> Manifest:
+def _build(crew: Crew, build: order.Build, admit: Admit) -> Manifest:
     spill = crew.scratch(sort.spill_bytes(build)) if _needs_buckets(crew, build) else None
     if spill and crew.kind == "gpu":
         crew.keep_one()
@@ -175,8 +185,7 @@ def _build(crew: Crew, build: order.Build, admit: Admit | None) -> Manifest:
     is_one_cpu = crew.kind == "cpu" and crew.size == 1
     try:
         connected = crew.run(order.order, build)
-        if admit:
-            admit(build.edges.vertices, connected)
+        admit(build.edges.vertices, connected)
         for name in build.sides:
             if name == "out" and is_one_cpu and crew.run(transpose, build):
                 break

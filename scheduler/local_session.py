@@ -1,5 +1,6 @@
 """A session whose workers live in this process. Its task graphs run on Dask's local scheduler."""
 
+import os
 import threading
 import uuid
 import warnings
@@ -211,6 +212,15 @@ class LocalSession(Session):
         self._workers[address_of("gpu")].failure = problem
         if gpus.has_gpu():
             warnings.warn(f"carrying on without a GPU: {problem}", stacklevel=1)
+
+
+def _renew_lease() -> None:
+    """The thread that held it does not exist in a forked process."""
+    global _lease
+    _lease = threading.RLock()
+
+
+os.register_at_fork(after_in_child=_renew_lease)
 
 
 def _log_event(topic: str, event: Any) -> None:

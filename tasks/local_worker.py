@@ -13,6 +13,7 @@ from typing import Any, TypeVar
 import dask
 
 from gimv.tasks.device import Kind
+from gimv.tasks.errors import RunError
 from gimv.tasks.folder import temporary_root
 from gimv.tasks.node import Node
 
@@ -35,6 +36,7 @@ class LocalWorker:
         self.name, self.address = kind, address_of(kind)
         self.log_event = log_event
         self.failure: str | None = None  # after which this process cannot use the device
+        self._is_closed = False
         self._begin()
         atexit.register(self._close)
         os.register_at_fork(after_in_child=self._after_fork)
@@ -54,6 +56,8 @@ class LocalWorker:
             node.deliver(**envelope, arrays=arrays)
 
     def start(self, key: Hashable, function: Callable[..., T], *arguments: Any) -> Future[T]:
+        if self._is_closed:
+            raise RunError("the program is ending, and gimv's workers have stopped")
         outcome: Future[T] = Future()
 
         def run() -> None:
@@ -109,6 +113,7 @@ class LocalWorker:
 
     def _close(self) -> None:
         """A kernel must not run on while Python frees its arrays."""
+        self._is_closed = True
         if self._thread.is_alive():
             self.cancel(self._task)
             self._jobs.put(None)

@@ -27,7 +27,9 @@ _named: "weakref.WeakValueDictionary[str, MemoryFolder]" = weakref.WeakValueDict
 class MemoryFolder:
     """It has the methods of a `Folder` that building uses, and lasts until its last reference."""
 
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, *, with_arena: bool = False) -> None:
+        """A file keeps its whole arena alive, so that is for files that end together."""
+        self._largest_shared = ARENA_BYTES // 4 if with_arena else 0
         self._files: dict[str, HostArray] = {}
         self._arena = np.empty(0, np.uint8)
         self._lock = threading.Lock()
@@ -96,7 +98,7 @@ class MemoryFolder:
     def _take(self, nbytes: int) -> HostArray:
         if nbytes < LEAST_ARENA_FILE:
             return np.zeros(nbytes, np.uint8)
-        if nbytes > ARENA_BYTES // 4:
+        if nbytes > self._largest_shared:
             return page_aligned(nbytes)
         with self._lock:
             if nbytes > len(self._arena):

@@ -1,6 +1,7 @@
 """A thread pool for kernels that release the GIL."""
 
 import math
+import os
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sized
@@ -31,10 +32,16 @@ class Pool:
 
     def __init__(self, threads: int = CPU_COUNT) -> None:
         self.threads = threads
-        self._executor = ThreadPoolExecutor(CPU_COUNT, thread_name_prefix="gimv")
+        self._executors: dict[int, ThreadPoolExecutor] = {}  # by process: a fork has no threads
         self._check: Callable[[], None] = lambda: None
         self._tickets: HostArray | None = None
         self._scratch = threading.local()
+
+    @property
+    def _executor(self) -> ThreadPoolExecutor:
+        if (process := os.getpid()) not in self._executors:
+            self._executors.setdefault(process, ThreadPoolExecutor(CPU_COUNT, "gimv"))
+        return self._executors[process]
 
     @contextmanager
     def obeying(self, check: Callable[[], None]) -> Iterator[None]:

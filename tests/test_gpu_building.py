@@ -22,8 +22,10 @@ from support import (
 import gimv
 from gimv._formats import scanning, source
 from gimv.scheduler import loading
+from gimv.scheduler.gpu_loading import GpuLoader
 from gimv.tasks import private_graph
 from gimv.tasks.building.shards import Intake
+from gimv.tasks.errors import DeviceFailedError, DeviceFullError
 
 pytestmark = pytest.mark.gpu
 
@@ -151,6 +153,30 @@ def test_the_cpu_takes_over_when_the_gpu_runs_short(cpu, gpu, monkeypatch, short
     monkeypatch.setattr(on_gpu, *(("_sort", fail) if short == "sorting" else ("STORE_SHARE", 2e-6)))
     matrix = random_matrix(3000, 60_000, weighted=True)
     assert outcome(matrix, gpu) == outcome(matrix, cpu)
+
+
+@pytest.mark.parametrize("step", ["open_store", "scan", "take_shards", "describe", "build"])
+@pytest.mark.parametrize("error", [DeviceFullError, DeviceFailedError])
+@pytest.mark.parametrize("once", [False, True], ids=["table", "stream"])
+def test_a_table_is_built_whichever_step_the_gpu_fails_in(cpu, gpu, monkeypatch, step, error, once):
+    run, table = GpuLoader._run, pa.table({"src": np.arange(9000), "dst": np.arange(9000) // 3})
+
+    def failing(loader, name, *arguments):
+        if name == step:
+            raise error("local://gpu", "is out of order")
+        return run(loader, name, *arguments)
+
+    monkeypatch.setattr(GpuLoader, "_run", failing)
+    monkeypatch.setattr(gpu._session, "dismiss", lambda _: None)
+    assert outcome(table.to_reader() if once else table, gpu) == outcome(table, cpu)
+
+
+def test_a_small_host_budget_is_refused_before_the_gpu_sorts(monkeypatch):
+    from gimv.tasks.building import on_gpu
+
+    monkeypatch.delattr(on_gpu, "build")
+    with gimv.Cluster(devices="gpu", host_memory="1MB"), pytest.raises(gimv.InputError):
+        gimv.pagerank(pa.table({"src": np.arange(10**6), "dst": np.arange(10**6)}))
 
 
 @pytest.mark.parametrize("weighted", [False, True])

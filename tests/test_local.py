@@ -3,7 +3,9 @@
 import gc
 from concurrent.futures import ThreadPoolExecutor
 
+import dask.dataframe as dd
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pytest
 from support import (
@@ -139,6 +141,50 @@ def test_a_forked_process_gets_workers_of_its_own(python):
     )
     done = python("-W", "ignore", "-c", script)
     assert (done.stdout, done.stderr) == ("4\n9\n16\n", "")
+
+
+def test_a_forked_process_can_use_a_graph_that_has_run(python):
+    script = (
+        "import gimv, multiprocessing\n"
+        "graph = gimv.read('uniform:20:1')\n"
+        "def total(): return round(gimv.pagerank(graph, iterations=2).to_numpy('pagerank').sum())\n"
+        "total()\n"
+        "with multiprocessing.get_context('fork').Pool(1) as pool: print(pool.apply(total))"
+    )
+    done = python("-W", "ignore", "-c", script)
+    assert (done.stdout, done.stderr) == ("1\n", "")
+
+
+def test_a_call_after_the_workers_have_stopped_fails_at_once(python):
+    script = (
+        "import atexit\n"
+        "atexit.register(lambda: gimv.components('grid:3'))\n"
+        "import gimv; gimv.components('grid:2')"
+    )
+    assert "after interpreter shutdown" in python("-c", script).stderr
+
+
+def test_a_partition_may_itself_call_gimv(cpu):
+    def labelled(frame):
+        return gimv.components(frame).to_pandas().set_axis(["src", "dst"], axis=1)
+
+    pairs = pd.DataFrame({"src": [1, 3, 5, 7], "dst": [2, 4, 6, 8]})
+    lazy = dd.from_pandas(pairs, npartitions=2).map_partitions(labelled, meta=pairs)
+    assert gimv.read(lazy).edges == 8
+
+
+def test_a_shuffled_dask_table_is_read_while_another_client_is_the_default(client):
+    pairs = pd.DataFrame({"src": np.arange(100), "dst": np.arange(100) % 7})
+    with gimv.Cluster(devices="cpu", dashboard=False):
+        assert gimv.read(dd.from_pandas(pairs, npartitions=4).shuffle("dst")).edges == 100
+
+
+def test_a_result_keeps_only_its_own_share_of_the_graph(cpu):
+    ends = np.arange(100_000) * 3
+    ids = gimv.read(pa.table({"src": ends, "dst": ends[::-1]}))._stored.open("ids", np.int64)
+    while isinstance(ids.base, np.ndarray):
+        ids = ids.base
+    assert ids.nbytes == ends.nbytes
 
 
 def test_smaller_jobs_add_up_to_waking_the_gpu(monkeypatch):

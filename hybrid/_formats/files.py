@@ -125,6 +125,7 @@ def with_vertices(source: Source, heads: Sequence[Head]) -> Source:
         parts=[*source.parts, *scanning.parts_of(bodies)],
         conclude=conclude,
         files=None if source.files is None or more is None else [*source.files, *more],
+        open_ended=source.open_ended or any(head.location.size is None for head in heads),
     )
 
 

@@ -182,12 +182,17 @@ def read_dask(frame: Any, request: Request) -> Source:
 def read_arrow(table: Any, request: Request) -> Source:
     """Anything that offers Arrow's stream interface, as Polars and DuckDB do."""
     try:
-        reader = pa.RecordBatchReader.from_stream(table)
+        opened = [pa.RecordBatchReader.from_stream(table)]
     except pa.ArrowException as error:
         raise InputError(f"cannot read a {type(table).__name__} as a table: {error}") from None
-    layout = Layout.of_schema(reader.schema, request, "the table")
-    batches = ([batch.column(each) for each in layout.positions] for batch in reader)
+    layout = Layout.of_schema(opened[0].schema, request, "the table")
+
+    def part(intake: Intake) -> list[Scanned]:
+        reader = opened.pop() if opened else pa.RecordBatchReader.from_stream(table)
+        columns = ([batch.column(each) for each in layout.positions] for batch in reader)
+        return _add_arrow(layout, columns, intake)
+
     edges = (
         len(table) if isinstance(table, pa.Table | pa.RecordBatch) else getattr(table, "height", 0)
     )
-    return Source([partial(_add_arrow, layout, batches)], _conclusion(layout, request), edges)
+    return Source([part], _conclusion(layout, request), edges)

@@ -129,8 +129,9 @@ def build(
 
     for name in ("rank", "position", *(f"{side}-offsets" for side in plan.sides)):
         on_host[name] = _download(device, arrays[name])
-    if (weights := arrays.get(f"{side}-weights")) is not None:
-        totals = CudaBuild().total_rows(arrays[f"{side}-offsets"], weights)
+    outgoing = plan.sides[-1]
+    if (weights := arrays.get(f"{outgoing}-weights")) is not None:
+        totals = CudaBuild().total_rows(arrays[f"{outgoing}-offsets"], weights)
         on_host["out-totals"] = _download(device, totals)
         on_host["weight-extremes"] = np.array(weight_extremes(weights, 1 << 26))
     graph = PrivateGraph(plan.graph, sort.manifest_of(plan, written), on_host, device, arrays)
