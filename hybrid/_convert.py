@@ -1,6 +1,7 @@
 """`gimv.convert`."""
 
 import os
+from collections.abc import Mapping
 from typing import Any
 
 from gimv._cluster import Cluster
@@ -16,6 +17,7 @@ def convert(
     *,
     output_format: str | None = None,
     raw_ids: bool = False,
+    storage_options: Mapping[str, Any] | None = None,
     cluster: Cluster | None = None,
 ) -> None:
     """Write a graph to a file, whole or not at all.

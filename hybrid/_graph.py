@@ -2,7 +2,7 @@
 
 import os
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -64,11 +64,13 @@ class Graph:
     def weighted(self) -> bool:
         return self._manifest.weight_dtype is not None
 
-    def save(self, path: str | os.PathLike[str]) -> None:
+    def save(
+        self, path: str | os.PathLike[str], *, storage_options: Mapping[str, Any] | None = None
+    ) -> None:
         """Write the stored form, whole or not at all. `read` opens it at once, at any size."""
         from gimv._convert import convert
 
-        convert(self, path, output_format="gimv")
+        convert(self, path, output_format="gimv", storage_options=storage_options)
 
     def subgraph(self, vertices: Any, *, cluster: "Cluster | None" = None) -> "Graph":
         """A new graph of these vertices, even isolated ones, and the edges between them.

@@ -24,7 +24,7 @@ from gimv.tasks.building.shards import Batch
 from gimv.tasks.edges import Generated
 from gimv.tasks.errors import InputError
 
-_OF_TABLES = ("src", "dst", "weight", "header", "vertices")
+_OF_TABLES = ("src", "dst", "weight", "header", "vertices", "bipartite")
 
 
 def open_source(given: Any, request: Request, seed: int, pipes: ExitStack) -> Source | Graph:
@@ -37,7 +37,7 @@ def open_source(given: Any, request: Request, seed: int, pipes: ExitStack) -> So
         return read_generator(name, seed)
     if name == "-" and isinstance(request.vertices, str) and request.vertices == "-":
         raise InputError("the edges and the vertices cannot both come from standard input")
-    heads = _heads(name, request.encoding, request.skip_rows, pipes)
+    heads = _heads(name, request, request.skip_rows, pipes)
     format = files.choose_format(heads, request)
     if format != "gimv":
         return _with_vertices(files.read_files(heads, format, request, pipes), request, pipes)
@@ -57,8 +57,9 @@ def open_source(given: Any, request: Request, seed: int, pipes: ExitStack) -> So
     return _with_vertices(_rebuilt(graph, request), request, pipes)
 
 
-def _heads(name: str, encoding: str | None, skip_rows: int, pipes: ExitStack) -> list[Head]:
-    return [read_head(location, encoding, skip_rows, pipes) for location in locate(name)]
+def _heads(name: str, request: Request, skip_rows: int, pipes: ExitStack) -> list[Head]:
+    locations = locate(name, request.storage_options)
+    return [read_head(location, request.encoding, skip_rows, pipes) for location in locations]
 
 
 def _open_object(given: Any, request: Request) -> Source:
@@ -91,7 +92,7 @@ def _with_vertices(source: Source, request: Request, pipes: ExitStack) -> Source
     if (vertices := request.vertices) is None:
         return source
     if isinstance(vertices, str | os.PathLike):
-        return files.with_vertices(source, _heads(os.fspath(vertices), request.encoding, 0, pipes))
+        return files.with_vertices(source, _heads(os.fspath(vertices), request, 0, pipes))
     if not isinstance(vertices, Iterable):
         raise InputError(f"vertices must be ids or the path of a file of them, not {vertices!r}")
     import pandas as pd

@@ -6,6 +6,7 @@ from typing import Any
 import click
 
 from gimv._formats import FORMATS
+from gimv._storage_options import parse_options
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 COLUMN = "NAME|POSITION"
@@ -34,6 +35,17 @@ INPUT: dict[str, Decorator] = {
         "--duplicates",
         type=click.Choice(["min", "max", "sum"]),
         help="The weight that a repeated edge keeps.  [default: min]",
+    ),
+    "bipartite": click.option(
+        "--bipartite", is_flag=True, help="The two columns have separate ids."
+    ),
+    "storage_options": click.option(
+        "--storage-option",
+        "storage_options",
+        metavar="KEY=VALUE",
+        multiple=True,
+        callback=lambda _context, _option, pairs: parse_options(pairs),
+        help="For fsspec, when reading or writing a URL. Repeatable.",
     ),
     "seed": click.option("--seed", default=0, show_default=True, help="For a generated graph."),
 }

@@ -4,7 +4,7 @@ import os
 import stat
 import sys
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
@@ -115,7 +115,9 @@ def writing(path: str) -> Iterator[IO[bytes]]:
         raise RunError(f"cannot write to standard output: {error.strerror or error}") from None
 
 
-def write_table(table: pa.Table, path: str, *, raw_ids: bool) -> None:
+def write_table(
+    table: pa.Table, path: str, storage_options: Mapping[str, Any] | None, *, raw_ids: bool
+) -> None:
     """``-`` is CSV on standard output."""
     check_table_path(path)
     suffix = Path(path).suffix.lower()
@@ -131,7 +133,7 @@ def write_table(table: pa.Table, path: str, *, raw_ids: bool) -> None:
         _write_delimited(table, file, DELIMITERS.get(suffix, ","))
 
 
-def write_rodinia(table: pa.Table, path: str) -> None:
+def write_rodinia(table: pa.Table, path: str, storage_options: Mapping[str, Any] | None) -> None:
     """A line ``V) cost:D`` for each vertex, with -1 for one that is not reached."""
     _check_numbered(table, path, "Rodinia")
     with writing(path) as file:
@@ -141,7 +143,7 @@ def write_rodinia(table: pa.Table, path: str) -> None:
             write_rows(pa.table([lines], ["line"]), file, ",")
 
 
-def write_pegasus(table: pa.Table, path: str) -> None:
+def write_pegasus(table: pa.Table, path: str, storage_options: Mapping[str, Any] | None) -> None:
     """A line for each vertex: its id, a tab, and its tagged value."""
     _check_numbered(table, path, "PEGASUS")
     with writing(path) as file:

@@ -4,7 +4,7 @@ import codecs
 import os
 import time
 import warnings
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
@@ -50,7 +50,9 @@ def read(
     skip_rows: int = 0,
     vertices: str | os.PathLike[str] | Iterable[Any] | None = None,
     duplicates: Duplicates | None = None,
+    bipartite: bool = False,
     seed: int = 0,
+    storage_options: Mapping[str, Any] | None = None,
     cluster: "_cluster.Cluster | None" = None,
 ) -> Graph:
     """Read or generate a graph.
@@ -123,6 +125,8 @@ def read(
         delimiter=_delimiter(delimiter),
         encoding=_encoding(encoding),
         skip_rows=skip_rows,
+        bipartite=bipartite,
+        storage_options=storage_options,
     )
     needs = _wanted.get()
     with Progress("Reading") as progress, ExitStack() as pipes:
@@ -195,7 +199,8 @@ def build(
             reading = replace(reading, weights=reading.weights or "the number of repeats")
         readings.append(reading)
         weighted, mirrored = shape.reading.weights is not None, shape.mirrored and not directed
-        return Recipe(directed, request.duplicates or "min", weighted, mirrored, shape.ids)
+        duplicates, bipartite = request.duplicates or "min", reading.sides is not None
+        return Recipe(directed, duplicates, weighted, mirrored, shape.ids, bipartite)
 
     can_read = None if source.files is None else partial(all_unchanged, source.files)
     origin = load(

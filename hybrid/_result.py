@@ -1,7 +1,7 @@
 """`gimv.Result`."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
@@ -76,19 +76,22 @@ class Result:
         *,
         raw_ids: bool = False,
         output_format: str | None = None,
+        storage_options: Mapping[str, Any] | None = None,
     ) -> None:
         """Write a ``.csv``, ``.tsv`` or ``.parquet`` file, whole or not at all.
 
         In CSV and TSV, a text id that a spreadsheet would run as a formula gets a leading
         apostrophe, unless ``raw_ids`` is set. Whatever the name, ``output_format="rodinia"`` writes
         distances as Rodinia does, and ``"pegasus"`` writes PageRank, components and radii.
+        ``path`` may be an fsspec URL, which is opened with ``storage_options``.
         """
+        path = os.fspath(path)
         if output_format is None:
-            _output.write_table(self.to_arrow(), os.fspath(path), raw_ids=raw_ids)
+            _output.write_table(self.to_arrow(), path, storage_options, raw_ids=raw_ids)
         elif output_format == "rodinia" and self._column == "distance":
-            _output.write_rodinia(self.to_arrow(), os.fspath(path))
+            _output.write_rodinia(self.to_arrow(), path, storage_options)
         elif output_format == "pegasus" and self._column in _output.PEGASUS:
-            _output.write_pegasus(self.to_arrow(), os.fspath(path))
+            _output.write_pegasus(self.to_arrow(), path, storage_options)
         else:
             raise InputError(f"a result of {self._column} has no output format {output_format!r}")
 

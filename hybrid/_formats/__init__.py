@@ -1,5 +1,6 @@
 """Readers. Each turns one kind of input into a `Source`."""
 
+NETWORKX_FORMATS = ("graphml", "gexf", "gml", "pajek")
 FORMATS = (
     "edgelist",
     "adjlist",
@@ -11,4 +12,4 @@ FORMATS = (
     "graphalytics",
     "gimv",
 )
-OUTPUT_FORMATS = ("gimv", "edgelist", "parquet", "mtx", "rodinia")
+OUTPUT_FORMATS = ("gimv", "edgelist", "parquet", "mtx", "rodinia", *NETWORKX_FORMATS)

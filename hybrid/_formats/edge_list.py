@@ -14,7 +14,7 @@ from gimv._formats.head import Head, Line
 from gimv._formats.headers import MAX_TITLE_ROWS, is_known_header, is_likely_header, split_header
 from gimv._formats.roles import Roles
 from gimv._formats.scanning import Body
-from gimv._formats.source import ASSUMED, Facts, Reading, Request, Shape, Source
+from gimv._formats.source import ASSUMED, Facts, Reading, Request, Shape, Source, side_names
 from gimv._formats.text import error_at
 from gimv._formats.tokens import miscounted
 from gimv._ids import PLAIN_INTEGER
@@ -30,6 +30,7 @@ _DELIMITER_NAMES = {
 }
 _UNDIRECTED = re.compile(r"\s*(# *Undirected graph|% *sym\b)", re.I)
 _DIRECTED = re.compile(r"\s*(# *Directed graph|% *asym\b)", re.I)
+_BIPARTITE = re.compile(r"\s*% *bip\b")
 _PROMISE = re.compile(r"\s*#\s*Nodes: \d+ Edges: (\d{1,18})\s*")
 _TAG = re.compile(r"[ \t]*[#%]+[^\s#%]")
 _REWRITTEN = re.compile(r"\d+\.0+|[\d.]+[eE]\+\d+")  # an integer that has been a float
@@ -266,7 +267,11 @@ def _conclude(
     if request.weight is not None and weights is None:
         raise InputError(f"{heads[0].name}: no edge has the attribute {request.weight!r}")
     directed, why = _direction(heads, total)
-    return Shape(Reading("edgelist", why, weights, tuple(notes)), directed)
+    sides = None
+    if request.bipartite or any(_BIPARTITE.match(line.text) for line in heads[0].comments[:1]):
+        ends = layout.parser.roles.src, layout.parser.roles.dst
+        sides = side_names(layout.header and [layout.header.fields[end] for end in ends])
+    return Shape(Reading("edgelist", why, weights, tuple(notes), sides=sides), directed)
 
 
 def _check_promises(head: Head, layout: _Layout, entries: int) -> None:

@@ -7,6 +7,7 @@ from contextlib import ExitStack
 from dataclasses import replace
 
 from gimv._formats import adjacency, dimacs, matrix_market, metis, rodinia, scanning, text
+from gimv._formats.binary import KINDS
 from gimv._formats.edge_list import read_edge_list
 from gimv._formats.head import Head, read_head
 from gimv._formats.source import Facts, Request, Shape, Source
@@ -22,7 +23,6 @@ _NUMBERED = {
     "metis": (metis, "a METIS file"),
 }
 _JSON = re.compile(r'\s*(\[?\s*\{\s*"[^"]*"\s*:|[\[{]\s*$)')  # a first key, or a lone bracket
-_BINARY = {"parquet": "a Parquet file", "gimv": "a stored graph"}
 
 
 def choose_format(heads: Sequence[Head], request: Request) -> str:
@@ -33,9 +33,9 @@ def choose_format(heads: Sequence[Head], request: Request) -> str:
     ]
     for head, format in zip(filled, found, strict=True):
         if head.kind != "text" and request.format not in (None, format):
-            raise InputError(f"{head.name} is {_BINARY[head.kind]}, not {request.format}")
-        if head.kind == "text" and format in _BINARY:
-            raise InputError(f"{head.name} is not {_BINARY[format]}")
+            raise InputError(f"{head.name} is {KINDS[head.kind]}, not {request.format}")
+        if head.kind == "text" and format in KINDS:
+            raise InputError(f"{head.name} is not {KINDS[format]}")
         if format != found[0]:
             raise InputError(
                 f"{head.name} is {format}, but {filled[0].name} is {found[0]}; read one kind at a "
@@ -52,14 +52,6 @@ def choose_format(heads: Sequence[Head], request: Request) -> str:
 def _detect(head: Head, request: Request) -> str:
     if head.kind != "text":
         return head.kind
-    for line in head.comments[:1]:
-        if re.match(r"\s*% *bip\b", line.text):
-            raise error_at(
-                head.name,
-                line.number,
-                "a bipartite KONECT file numbers each side from 1, so one id names two vertices; "
-                "--format edgelist reads it all the same",
-            )
     if head.rows and _JSON.match(head.rows[0].text):
         raise error_at(
             head.name,

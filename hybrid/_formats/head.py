@@ -7,13 +7,12 @@ from contextlib import ExitStack
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import chain
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
-from gimv._formats import stored_layout, text
+from gimv._formats import binary, text
 from gimv._formats.locations import Location
 from gimv._formats.streams import DamageError, Stream, find_member, is_tarball, open_stream
 from gimv._formats.text import LineError, error_at
-from gimv.tasks.errors import InputError
 
 SAMPLE_ROWS = 200
 SAMPLE_BYTES = 1 << 16
@@ -46,7 +45,7 @@ class Line(NamedTuple):
 @dataclass
 class Head:
     location: Location
-    kind: Literal["text", "parquet", "gimv"] = "text"
+    kind: str = "text"  # or one of `binary.KINDS`
     wrapping: tuple[str, ...] = ()
     encoding: str | None = None  # if it has to be converted before lines can be found
     lines: list[Line] = field(default_factory=list)  # the first, less those that are skipped
@@ -89,15 +88,8 @@ def read_head(location: Location, encoding: str | None, skip_rows: int, pipes: E
             if is_tarball(stream) and not location.member:
                 return read_head(find_member(location), encoding, skip_rows, pipes)
             head = Head(location, wrapping=stream.wrapping, pipe=stream if location.once else None)
-            if stream.head.startswith(stored_layout.MAGIC):
-                head.kind = "gimv"
-            elif stream.head.startswith(b"PAR1") and re.search(rb"[\0\x15]", stream.head[:8]):
-                head.kind = "parquet"
-            elif stream.head.startswith(b"PK\x03\x04"):
-                raise InputError(
-                    f"{location.name} is a ZIP archive or a workbook; unpack it or save it as CSV, "
-                    "or name a file in it as zip://FILE::ARCHIVE"
-                )
+            if kind := binary.kind_of(location, stream.head):
+                head.kind = kind
             else:
                 head.encoding = text.marked_encoding(stream.head) or encoding
                 _sample(head, stream, skip_rows)

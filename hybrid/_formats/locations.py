@@ -5,7 +5,7 @@ import os
 import re
 import sys
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 from typing import Any
@@ -100,7 +100,7 @@ def is_remote(name: str) -> bool:
     return bool(_URL.match(name)) and not os.path.lexists(name)
 
 
-def locate(name: str) -> list[Location]:
+def locate(name: str, storage_options: Mapping[str, Any] | None = None) -> list[Location]:
     """At least one, in order of name."""
     if name == "-":
         return [Location("standard input", name)]

@@ -29,7 +29,7 @@ TEXT_COPIES = 8  # a batch's text grows by doubling, and Arrow's allocator is sl
 
 
 def read(heads: Sequence[Head], request: Request) -> Source:
-    request.refuse("a Parquet file", but=("src", "dst", "weight", "vertices"))
+    request.refuse("a Parquet file", but=("src", "dst", "weight", "vertices", "bipartite"))
     parts: list[Part] = []
     edges = 0
     for head in heads:

@@ -1,6 +1,6 @@
 """What a reader is asked for, and what it returns."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -12,6 +12,7 @@ from gimv.tasks.errors import InputError
 BATCH_EDGES = 1 << 20
 BATCH_BYTES_PER_EDGE = 64
 SCRATCH_PER_EDGE, SCRATCH_PER_BYTE = 128, 8
+SIDES = "source", "target"  # of a bipartite graph whose columns have no names
 ASSUMED = "assumed"  # why a graph is directed when nothing says
 
 
@@ -31,12 +32,16 @@ class Request:
     delimiter: str | None = None
     encoding: str | None = None
     skip_rows: int = 0
+    bipartite: bool = False
+    storage_options: Mapping[str, Any] | None = None
 
     def refuse(self, what: str, *, but: Sequence[str] = ()) -> None:
         """Raise an error if any option is given that only tables and text have."""
         for option in ("src", "dst", "weight", "header", "vertices", "delimiter"):
             if getattr(self, option) is not None and option not in but:
                 raise InputError(f"the option {option} does not apply to {what}")
+        if self.bipartite and "bipartite" not in but:
+            raise InputError(f"the option bipartite does not apply to {what}")
 
 
 @dataclass(frozen=True)
@@ -48,6 +53,7 @@ class Reading:
     weights: str | None = None  # where they came from
     notes: tuple[str, ...] = ()
     start: int | None = None  # the vertex that the file says to search from
+    sides: tuple[str, str] | None = None  # their names, if sources and targets have separate ids
 
 
 @dataclass(frozen=True)
@@ -116,6 +122,13 @@ class Scanned:
     name: str
     facts: Facts
     error: str | None = None  # on the last of those lines
+
+
+def side_names(columns: Sequence[Any] | None) -> tuple[str, str]:
+    """Of a bipartite graph, from the names of its source and target columns."""
+    first, second = columns[:2] if columns else SIDES
+    named = isinstance(first, str) and isinstance(second, str) and first and second
+    return (first, second) if named and first != second else SIDES
 
 
 def tally(scanned: Iterable[Scanned]) -> dict[str, Facts]:

@@ -20,6 +20,7 @@ from gimv._formats.source import (
     Shape,
     Source,
     batch_edges,
+    side_names,
 )
 from gimv._formats.values import BadValueError
 from gimv.tasks.building.shards import Batch, Intake
@@ -69,7 +70,9 @@ class Layout:
         weights = f"column {self.names[2]!r}" if len(self.names) > 2 else None
         why = ASSUMED if self.directed is None else "the schema says so"
         note = f"edges go from column {self.names[0]!r} to column {self.names[1]!r}"
-        return Shape(Reading(format, why, weights, (note,)), self.directed is not False)
+        sides = side_names(self.names) if request.bipartite else None
+        reading = Reading(format, why, weights, (note,), sides=sides)
+        return Shape(reading, self.directed is not False)
 
     def batch_rows(
         self, intake: Intake, kinds: Sequence[Any], text_bytes: int = TEXT_BYTES_PER_EDGE

@@ -13,12 +13,14 @@ from typing import Any
 import pyarrow as pa
 
 from gimv import _output
-from gimv._formats import OUTPUT_FORMATS
+from gimv._formats import NETWORKX_FORMATS, OUTPUT_FORMATS
 from gimv._formats.locations import COMPRESSED
 from gimv.tasks.errors import InputError
 
 _SUFFIXES = {
     **{f".{name}": name for name in ("gimv", "parquet", "mtx", "rodinia")},
+    **{f".{name}": name for name in NETWORKX_FORMATS},
+    ".net": "pajek",
     **dict.fromkeys((".csv", ".tsv", ".txt", ".el", ".edges", ".edgelist"), "edgelist"),
 }
 

@@ -25,6 +25,7 @@ class Recipe:
     weighted: bool = False  # then an edge that came without a weight has 1
     mirrored: bool = False  # the undirected edges are known to be listed in both directions
     ids: range | None = None  # the format's own vertices; else they are those that batches name
+    bipartite: bool = False  # sources and destinations have separate ids
 
     def weight_dtype(self, batches: Sequence[Weighed], edges: int) -> str | None:
         """A type that holds every weight, and in which sums cannot wrap round."""
