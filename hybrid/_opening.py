@@ -19,6 +19,7 @@ from gimv._formats.locations import locate
 from gimv._formats.source import Request, Shape, Source, add_batches
 from gimv._formats.stored import open_stored
 from gimv._formats.values import BadValueError
+from gimv._formats.vertex_list import with_vertices
 from gimv._graph import Graph
 from gimv.tasks.building.shards import Batch
 from gimv.tasks.edges import Generated
@@ -92,7 +93,7 @@ def _with_vertices(source: Source, request: Request, pipes: ExitStack) -> Source
     if (vertices := request.vertices) is None:
         return source
     if isinstance(vertices, str | os.PathLike):
-        return files.with_vertices(source, _heads(os.fspath(vertices), request, 0, pipes))
+        return with_vertices(source, _heads(os.fspath(vertices), request, 0, pipes))
     if not isinstance(vertices, Iterable):
         raise InputError(f"vertices must be ids or the path of a file of them, not {vertices!r}")
     import pandas as pd

@@ -1,19 +1,18 @@
 """Chooses the reader for some files, from their content."""
 
 import re
-import warnings
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 
-from gimv._formats import adjacency, dimacs, matrix_market, metis, rodinia, scanning, text
+from gimv._formats import adjacency, dimacs, matrix_market, metis, rodinia
 from gimv._formats.binary import KINDS
 from gimv._formats.edge_list import read_edge_list
 from gimv._formats.head import Head, read_head
+from gimv._formats.notes import file_notes
 from gimv._formats.source import Facts, Request, Shape, Source
 from gimv._formats.text import error_at
-from gimv._formats.vertex_list import vertex_body
-from gimv.tasks.edges import Generated
+from gimv._formats.vertex_list import with_vertices
 from gimv.tasks.errors import InputError
 
 _NUMBERED = {
@@ -91,48 +90,12 @@ def read_files(heads: Sequence[Head], format: str, request: Request, pipes: Exit
 
     def conclude(facts: dict[str, Facts]) -> Shape:
         shape = source.conclude(facts)
-        notes = (*_file_notes(heads, facts), *shape.reading.notes)
+        notes = (*file_notes(heads, facts), *shape.reading.notes)
         return replace(shape, reading=replace(shape.reading, notes=notes))
 
     return replace(
         source, conclude=conclude, open_ended=any(head.location.size is None for head in heads)
     )
-
-
-def with_vertices(source: Source, heads: Sequence[Head]) -> Source:
-    """Add the vertices that these files list."""
-    assert not isinstance(source.parts, Generated)
-    bodies = [body for head in heads if (body := vertex_body(head))]
-    more = scanning.visible(heads)
-
-    def conclude(facts: dict[str, Facts]) -> Shape:
-        if not bodies:
-            warnings.warn(f"{heads[0].name} lists no vertices", stacklevel=1)
-        for body in bodies:
-            _check_vertex_list(body.head, facts[body.head.name])
-        return source.conclude(facts)
-
-    return replace(
-        source,
-        parts=[*source.parts, *scanning.parts_of(bodies)],
-        conclude=conclude,
-        files=None if source.files is None or more is None else [*source.files, *more],
-        open_ended=source.open_ended or any(head.location.size is None for head in heads),
-    )
-
-
-def _check_vertex_list(head: Head, facts: Facts) -> None:
-    if line := facts.marks.get("doubtful"):
-        warnings.warn(
-            f"{head.name}, line {line}: skipped as a comment, though it could be a vertex",
-            stacklevel=1,
-        )
-    numbers = sum(bool(re.match(r'[\s"]*\d+(\.0+)?([\s",;]|$)', row.text)) for row in head.rows)
-    if "text" in facts.marks and 2 * numbers > len(head.rows):
-        warnings.warn(
-            f"{head.name}: some line is no plain integer, though most are, so every id is text",
-            stacklevel=1,
-        )
 
 
 def _read_graphalytics(head: Head, request: Request, pipes: ExitStack) -> Source:
@@ -155,16 +118,3 @@ def _read_graphalytics(head: Head, request: Request, pipes: ExitStack) -> Source
         return replace(shape, reading=reading)
 
     return replace(source, conclude=conclude)
-
-
-def _file_notes(heads: Sequence[Head], facts: dict[str, Facts]) -> list[str]:
-    notes = [f"there are {len(heads):,} files"] * (len(heads) > 1)
-    if wrapping := dict.fromkeys(each for head in heads for each in head.wrapping):
-        notes.append(f"the input is packed with {' and '.join(wrapping)}")
-    encodings = dict.fromkeys(head.encoding for head in heads if head.encoding)
-    for name, each in facts.items():
-        if line := each.marks.get("cp1252"):
-            if "utf-8" in each.marks:
-                raise error_at(name, max(line, each.marks["utf-8"]), text.MIXED)
-            encodings["Windows-1252, being no UTF-8 (--encoding names another)"] = None
-    return notes + [f"the text is read as {encoding}" for encoding in encodings]

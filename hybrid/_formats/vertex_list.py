@@ -2,20 +2,22 @@
 
 import re
 import warnings
+from collections.abc import Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from gimv._formats import text
+from gimv._formats import scanning, text
 from gimv._formats.delimited import Splitter
 from gimv._formats.dialect import Row, find_delimiter, is_number, rows_of, uses_decimal_comma
 from gimv._formats.head import Head, read_head
 from gimv._formats.headers import MAX_TITLE_ROWS
 from gimv._formats.locations import locate
 from gimv._formats.scanning import Add, Body, Parser, scan_here
-from gimv._formats.source import Facts
+from gimv._formats.source import Facts, Shape, Source
 from gimv._formats.text import LineError, error_at
 from gimv._formats.values import BadValueError, is_text, parse_ids, parse_numbers
 from gimv.tasks.building.shards import Batch
+from gimv.tasks.edges import Generated
 from gimv.tasks.errors import InputError
 
 _HEADERS = ("vertex", "node", "id")
@@ -93,6 +95,42 @@ def _without_titles(rows: list[Row]) -> list[Row]:
         if _is_header(row.fields[0]) and any(numeric) and not any(numeric[:index]):
             return rows[index:] if all(numeric[index + 1 :]) else rows
     return rows
+
+
+def with_vertices(source: Source, heads: Sequence[Head]) -> Source:
+    """Add the vertices that these files list."""
+    assert not isinstance(source.parts, Generated)
+    bodies = [body for head in heads if (body := vertex_body(head))]
+    more = scanning.visible(heads)
+
+    def conclude(facts: dict[str, Facts]) -> Shape:
+        if not bodies:
+            warnings.warn(f"{heads[0].name} lists no vertices", stacklevel=1)
+        for body in bodies:
+            _check_vertex_list(body.head, facts[body.head.name])
+        return source.conclude(facts)
+
+    return replace(
+        source,
+        parts=[*source.parts, *scanning.parts_of(bodies)],
+        conclude=conclude,
+        files=None if source.files is None or more is None else [*source.files, *more],
+        open_ended=source.open_ended or any(head.location.size is None for head in heads),
+    )
+
+
+def _check_vertex_list(head: Head, facts: Facts) -> None:
+    if line := facts.marks.get("doubtful"):
+        warnings.warn(
+            f"{head.name}, line {line}: skipped as a comment, though it could be a vertex",
+            stacklevel=1,
+        )
+    numbers = sum(bool(re.match(r'[\s"]*\d+(\.0+)?([\s",;]|$)', row.text)) for row in head.rows)
+    if "text" in facts.marks and 2 * numbers > len(head.rows):
+        warnings.warn(
+            f"{head.name}: some line is no plain integer, though most are, so every id is text",
+            stacklevel=1,
+        )
 
 
 def read_vertex_numbers(name: str) -> list[tuple[object, float]]:
