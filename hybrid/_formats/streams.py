@@ -7,8 +7,9 @@ import lzma
 import re
 import tarfile
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing, contextmanager, nullcontext
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
+from functools import partial
 from pathlib import PurePosixPath
 from typing import Any
 
@@ -21,20 +22,18 @@ HEAD_BYTES = 512
 DRAINED_BYTES = 1 << 20
 PACKED_BYTES = 1 << 16
 PADDING = b"\0\r\n"
-_DECOMPRESSORS: list[tuple[bytes, str, Any]] = [
-    (rb"\x1f\x8b", "gzip", gzip.open),
-    (
-        rb"BZh[1-9](1AY&SY|\x17rE8P)",
-        "bz2",
-        lambda file: nullcontext(_Joined(file, bz2.BZ2Decompressor)),
-    ),
-    (rb"\xfd7zXZ\x00", "xz", lambda file: nullcontext(_Joined(file, lzma.LZMADecompressor))),
-    (
-        rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18",
-        "zstd",
-        lambda file: pa.CompressedInputStream(file, "zstd"),
-    ),
-]
+_MAGICS = {
+    "gzip": rb"\x1f\x8b",
+    "bz2": rb"BZh[1-9](1AY&SY|\x17rE8P)",
+    "xz": rb"\xfd7zXZ\x00",
+    "zstd": rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18",
+}
+_DECOMPRESSORS: dict[str, Callable[[Any], Any]] = {
+    "gzip": gzip.open,  # as fsspec does; Arrow refuses the zeros that tar pads with
+    "bz2": lambda file: _EveryStream(file, bz2.BZ2Decompressor),
+    "xz": lambda file: _EveryStream(file, lzma.LZMADecompressor),
+    "zstd": partial(pa.CompressedInputStream, compression="zstd"),
+}
 _GRAPH_MEMBER = re.compile(r"(.*/)?([^/]+)/(\2\.mtx|out\.\2[^/]*)")  # SuiteSparse's, and KONECT's
 
 
@@ -63,13 +62,18 @@ class Stream(io.RawIOBase):
         return parts[-1] if len(parts) == 2 and not parts[0] else b"".join(parts)
 
 
-class _Joined:
-    """Streams end to end. `bz2.open` and `lzma.open` stop silently at one that starts badly."""
+class _EveryStream(io.RawIOBase):
+    """Sees that a library's decompressor is given each stream of a file, as pbzip2 or `cat` joins.
+
+    No library's file reader will do. fsspec's are `bz2.open` and `lzma.open`, which take padding
+    between streams, or damage early in a later one, for the end of the file, and so would give part
+    of a graph without a word. Arrow has no xz, and refuses bz2 that is padded.
+    """
 
     def __init__(self, file: Stream, new_codec: Callable[[], Any]) -> None:
         self._file, self._new_codec, self._codec = file, new_codec, new_codec()
 
-    def read(self, size: int) -> bytes:
+    def read(self, size: int = -1, /) -> bytes:
         unpacked = b""
         while not unpacked:
             data = b""
@@ -162,7 +166,7 @@ def _decompressed(location: Location, stack: ExitStack) -> Stream:
         stream = Stream(stack.enter_context(closing(location.open())))
     except DamageError as error:
         raise unreadable(location.name, error) from None
-    for magic, name, decompressor in _DECOMPRESSORS:
+    for name, magic in _MAGICS.items():
         if re.match(magic, stream.head):
-            return Stream(stack.enter_context(decompressor(stream)), (name,))
+            return Stream(stack.enter_context(_DECOMPRESSORS[name](stream)), (name,))
     return stream

@@ -3,6 +3,7 @@
 import bz2
 import gzip
 import lzma
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
@@ -23,21 +24,17 @@ _SUFFIXES = {
     ".net": "pajek",
     **dict.fromkeys((".csv", ".tsv", ".txt", ".el", ".edges", ".edgelist"), "edgelist"),
 }
-
-
-class _Zstd:
-    """Each write is a frame of its own, so the file is never Arrow's to close."""
-
-    def __init__(self, file: Any) -> None:
-        self.write = lambda data: file.write(pa.compress(data, "zstd"))
-
-
 _COMPRESSORS: dict[str, Any] = {
     "": nullcontext,
+    # Arrow's gzip has only level 9, which is several times slower.
     "gz": lambda file: gzip.GzipFile("", "wb", compresslevel=6, fileobj=file, mtime=0),
     "bz2": partial(bz2.open, mode="wb"),
     "xz": partial(lzma.open, mode="wb", preset=1),
-    **dict.fromkeys(("zst", "zstd"), lambda file: nullcontext(_Zstd(file))),
+    # Arrow closes the file that it is given, so it gets one of its own.
+    **dict.fromkeys(
+        ("zst", "zstd"),
+        lambda file: pa.CompressedOutputStream(os.fdopen(os.dup(file.fileno()), "wb"), "zstd"),
+    ),
 }
 
 
