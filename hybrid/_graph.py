@@ -2,15 +2,18 @@
 
 import os
 import threading
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from gimv import _html
+from gimv._formats import arcs
 from gimv._formats.source import Reading
 from gimv._ids import Ids
+from gimv._sides import SidedIds
+from gimv._text import printable
 from gimv.scheduler.origin import Origin
 from gimv.scheduler.residence import Residence
 from gimv.scheduler.session import Session
@@ -75,13 +78,15 @@ class Graph:
     def subgraph(self, vertices: Any, *, cluster: "Cluster | None" = None) -> "Graph":
         """A new graph of these vertices, even isolated ones, and the edges between them.
 
-        Ids, weights and direction are kept.
+        Ids, sides, weights and direction are kept.
 
         Parameters
         ----------
         vertices
             Ids; a table with a ``vertex`` column; a mask, with a boolean for each row of a
             result; or a boolean Series whose index is ids. A missing boolean is false.
+            In a bipartite graph a vertex is ``(side, id)`` or ``"SIDE:ID"``, a table has a ``side``
+            column too, and a Series that is named for a side holds ids of that side.
         cluster
             Where to build it, as for `read`.
 
@@ -124,9 +129,10 @@ class Graph:
         raise TypeError("a gimv.Graph cannot be pickled or copied; use its save method")
 
     def _describe(self) -> str:
+        sides = " and ".join(f"{size:,} {printable(name)}" for name, size in self._sides.items())
         return ", ".join(
             [
-                _count(self.vertices, "vertex", "vertices"),
+                _count(self.vertices, "vertex", "vertices") + (sides and f" (bipartite: {sides})"),
                 _count(self.edges, "edge", "edges"),
                 "directed" if self.directed else "undirected",
                 f"weights from {self._reading.weights}" if self.weighted else "unweighted",
@@ -150,7 +156,27 @@ class Graph:
         kind, first = self._manifest.id_kind, self._manifest.first_id
         if kind == "range":
             return Ids(range(first, first + self.vertices))
-        return Ids(id_table.assemble(kind, self._verify().array))
+        ids = id_table.assemble(kind, self._verify().array)
+        if (sides := self._reading.sides) is None:
+            return Ids(ids)
+        return SidedIds(ids, sides, self._sides[sides[0]])
+
+    @property
+    def _sides(self) -> dict[str, int]:
+        """How many vertices each has. Empty unless the graph is bipartite."""
+        first = self._manifest.first_side or 0
+        return dict(zip(self._reading.sides or (), (first, self.vertices - first), strict=False))
+
+    @cached_property
+    def _source_side(self) -> int | None:
+        return self._verify().ask(arcs.source_side)
+
+    @property
+    def _end_ids(self) -> Ids:
+        """For a table of edges. A column can hold bare ids only if they are all of one side."""
+        if self._sides and self._source_side is None:
+            return Ids(self._ids.names(np.arange(self.vertices)))
+        return self._ids
 
     @cached_property
     def _weight_extremes(self) -> tuple[float, float, float]:
@@ -176,18 +202,17 @@ class Graph:
         """Ascending and distinct."""
         if source is None and (source := self._reading.start) is None:
             raise InputError("this needs a source; name a vertex with --source")
-        several = isinstance(source, Iterable) and not isinstance(source, str)
-        if not (ids := list(source) if several else [source]):
+        if not (ids := self._ids.listed(source)):
             raise InputError("source must name at least one vertex")
         ranks = self._ids.ranks(ids, "source")
-        return np.unique(ranks) if several else ranks
+        return np.unique(ranks) if len(ranks) > 1 else ranks
 
     def _require_nonnegative_weights(self, algorithm: str) -> None:
         least, _, greatest = self._weight_extremes
         if least >= 0 and greatest < np.inf:
             return
         ranks, weight = self._origin.ask(StoredGraph.first_unusable_weight)
-        src, dst = self._ids.take(ranks).to_pylist()
+        src, dst = self._ids.names(ranks).to_pylist()
         raise InputError(
             f"{algorithm} needs finite weights of 0 or more, but the edge "
             f"{src} {'->' if self.directed else '-'} {dst} has weight {weight}; "

@@ -1,7 +1,7 @@
 """Vertex ids as the user gave them, and their ranks."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from numbers import Integral
 from typing import Any
 
@@ -17,6 +17,8 @@ PLAIN_INTEGER = re.compile(r"0|-?[1-9][0-9]*")
 
 class Ids:
     """The ids in ascending order: a range, or an Arrow array of int64 or of text."""
+
+    sides: tuple[str, ...] = ()
 
     def __init__(self, ids: range | pa.Array) -> None:
         self._count = len(ids)
@@ -38,6 +40,29 @@ class Ids:
             return as_arrow(np.add(ranks, self._first, dtype=np.int64), missing)
         return self._array.take(as_arrow(ranks, missing))
 
+    def columns(self, ranks: HostArray | None = None) -> dict[str, pa.Array]:
+        """Those that say which vertex a result's row is of. By default, for every vertex."""
+        return {"vertex": self.all() if ranks is None else self.take(ranks)}
+
+    def names(self, ranks: HostArray, missing: HostArray | None = None) -> pa.Array:
+        """One value for each that no other vertex has, and that `ranks` takes."""
+        return self.take(ranks, missing)
+
+    def of_side(self, side: Any) -> slice:
+        """The ranks of a side, or of all for None."""
+        if side is not None:
+            raise InputError(f"there is no side {side!r}: only a bipartite graph has sides")
+        return slice(0, self._count)
+
+    def listed(self, given: Any) -> list[Any]:
+        """From one vertex, or several."""
+        several = isinstance(given, Iterable) and not isinstance(given, str)
+        return list(given) if several else [given]
+
+    def pairs(self, given: Any) -> list[tuple[Any, Any]]:
+        """The vertices and values of a mapping or a pandas Series."""
+        return list(given.items())
+
     def count_from(self, first: int) -> bool:
         """Whether they are the consecutive integers from ``first``."""
         ends = self.take(np.array([0, self._count - 1])).to_pylist()
@@ -45,14 +70,19 @@ class Ids:
 
     def ranks(self, ids: Sequence[Any] | pa.Array, role: str) -> HostArray:
         """An integer and its plain spelling name the same vertex."""
-        ranks = self._text_ranks(ids) if self.are_text else self._integer_ranks(ids)
+        ranks = self.find(ids)
         if (missing := ranks < 0).any():
             vertex = ids[int(missing.argmax())]
             raise InputError(f"{role} names the vertex {vertex}, which is not in the graph")
         return ranks
 
+    def find(self, ids: Sequence[Any] | pa.Array) -> HostArray:
+        """As `ranks`, with -1 for one that is not there."""
+        if not (self._count and len(ids)):
+            return np.full(len(ids), -1)
+        return self._text_ranks(ids) if self.are_text else self._integer_ranks(ids)
+
     def _integer_ranks(self, ids: Sequence[Any] | pa.Array) -> HostArray:
-        """-1 for one that is not there, as in the next."""
         if isinstance(ids, pa.Array) and pa.types.is_integer(ids.type) and not ids.null_count:
             wanted, valid = as_numpy(ids.cast(pa.int64())), np.True_
         else:

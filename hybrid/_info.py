@@ -17,6 +17,7 @@ def info(graph: Any, *, verify: bool = False, cluster: Cluster | None = None) ->
     dict
         ``vertices``, ``edges``, ``directed``, ``weighted``, ``self_loops``, ``duplicates`` (edges
         that repeated another), ``isolated``, ``format`` and ``ids`` (``"integer"`` or ``"text"``).
+        ``sides`` is None, or for a bipartite graph each side's name and number of vertices.
         For people, and in words that may change: ``direction`` (what says so), ``weights`` (where
         they came from) and ``notes``.
 
@@ -39,6 +40,7 @@ def info(graph: Any, *, verify: bool = False, cluster: Cluster | None = None) ->
         "isolated": manifest.vertices - manifest.connected,
         "format": graph._format,
         "ids": "text" if manifest.id_kind == "text" else "integer",
+        "sides": graph._sides or None,
         "direction": reading.direction,
         "weights": reading.weights,
         "notes": [f"it was stored from {reading.format}"] * (graph._format != reading.format)

@@ -1,7 +1,6 @@
 """Where a random walk restarts."""
 
 import os
-from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -18,18 +17,14 @@ def restart_distribution(graph: Graph, personalization: Any, restart_at: Any) ->
         raise InputError("give either personalization or restart_at, not both")
     role = "personalization"
     if restart_at is not None:
-        several = isinstance(restart_at, Iterable) and not isinstance(restart_at, str)
-        role, pairs = (
-            "restart_at",
-            [(each, 1.0) for each in (restart_at if several else [restart_at])],
-        )
+        role, pairs = "restart_at", [(each, 1.0) for each in graph._ids.listed(restart_at)]
     elif personalization is None:
         return None
     elif isinstance(personalization, str | os.PathLike):
         role = os.fspath(personalization)
         pairs = read_vertex_numbers(role)
     elif hasattr(personalization, "items"):
-        pairs = list(personalization.items())
+        pairs = graph._ids.pairs(personalization)
     else:
         raise InputError("personalization must be a mapping from id to weight, or a file of pairs")
 

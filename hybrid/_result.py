@@ -12,7 +12,7 @@ from gimv import _checks, _counting, _html, _output, _pictures, _plots
 from gimv._ids import Ids
 from gimv._report import Report
 from gimv.tasks.arrays import HostArray
-from gimv.tasks.arrow import as_arrow, as_numpy, as_table
+from gimv.tasks.arrow import as_arrow, as_numpy, as_table, pc
 from gimv.tasks.edges import NO_VERTEX
 from gimv.tasks.errors import InputError, RunError
 
@@ -23,7 +23,11 @@ PARTITION_ROWS = 1 << 22  # about 100 MB
 
 
 class Result:
-    """A row for each vertex, in ascending order of id, and the `report` of the run."""
+    """A row for each vertex, in ascending order of id, and the `report` of the run.
+
+    Of a bipartite graph, the first side's rows come first, and a ``side`` column follows
+    ``vertex``. A column that names another vertex, as a label does, then has ``"SIDE:ID"``.
+    """
 
     def __init__(self, ids: Ids, column: str, values: HostArray, report: Report) -> None:
         self.report = report
@@ -35,7 +39,7 @@ class Result:
         return len(self._values)
 
     def to_arrow(self) -> pa.Table:
-        return as_table({"vertex": self._ids.all(), self._column: self._shown(self._values)})
+        return as_table({**self._ids.columns(), self._column: self._shown(self._values)})
 
     def to_pandas(self) -> "pd.DataFrame":
         return self._frame(self.to_arrow())
@@ -66,9 +70,12 @@ class Result:
         _checks.count("npartitions", npartitions, 1)
         return dd.from_pandas(self.to_pandas(), npartitions=int(npartitions))
 
-    def top(self, k: int = 10) -> "pd.DataFrame":
-        """The ``k`` highest scores, furthest vertices, or largest groups with their ``size``."""
-        return self._frame(self._top(k))
+    def top(self, k: int = 10, *, side: str | None = None) -> "pd.DataFrame":
+        """The ``k`` highest scores, furthest vertices, or largest groups with their ``size``.
+
+        With ``side``, only the vertices on that side of a bipartite graph are ranked or counted.
+        """
+        return self._frame(self._top(k, side))
 
     def write(
         self,
@@ -88,6 +95,11 @@ class Result:
         path = os.fspath(path)
         if output_format is None:
             _output.write_table(self.to_arrow(), path, storage_options, raw_ids=raw_ids)
+        elif self._ids.sides and output_format in ("rodinia", "pegasus"):
+            raise InputError(
+                f"the {output_format} format cannot tell a bipartite graph's sides apart; "
+                "write .csv, .tsv or .parquet"
+            )
         elif output_format == "rodinia" and self._column == "distance":
             _output.write_rodinia(self.to_arrow(), path, storage_options)
         elif output_format == "pegasus" and self._column in _output.PEGASUS:
@@ -123,9 +135,14 @@ class Result:
     def _repr_html_(self) -> str:
         return _html.of_result(self)
 
-    def _top(self, k: int) -> pa.Table:
-        ranks = largest(self._values, k)
-        return as_table({"vertex": self._ids.take(ranks), self._column: self._values[ranks]})
+    def _top(self, k: int, side: str | None = None) -> pa.Table:
+        ranks = self._highest(k, side)
+        return as_table({**self._ids.columns(ranks), self._column: self._values[ranks]})
+
+    def _highest(self, k: int, side: str | None) -> HostArray:
+        rows = self._ids.of_side(side)
+        ranks: HostArray = largest(self._values[rows], k) + rows.start
+        return ranks
 
     def _frame(self, table: pa.Table) -> "pd.DataFrame":
         return table.to_pandas()
@@ -167,12 +184,12 @@ class Columns(Result):
         self._summary = summary
 
     def to_arrow(self) -> pa.Table:
-        return as_table({"vertex": self._ids.all(), **self._columns})
+        return as_table({**self._ids.columns(), **self._columns})
 
-    def _top(self, k: int) -> pa.Table:
-        ranks = largest(self._values, k)
+    def _top(self, k: int, side: str | None = None) -> pa.Table:
+        ranks = self._highest(k, side)
         chosen = {name: values[ranks] for name, values in self._columns.items()}
-        return as_table({"vertex": self._ids.take(ranks), **chosen})
+        return as_table({**self._ids.columns(ranks), **chosen})
 
     def _describe(self) -> str:
         return self._summary or super()._describe()
@@ -194,8 +211,9 @@ class Listing(Result):
         report: Report,
         summary: str,
         picture: Callable[[pa.Table, Any], None],
+        ids: Ids,
     ) -> None:
-        super().__init__(Ids(range(len(table))), key, _to_numpy(table[key]), report)
+        super().__init__(ids, key, _to_numpy(table[key]), report)
         self._table = table
         self._picture = picture
         self._summary = summary
@@ -203,8 +221,14 @@ class Listing(Result):
     def to_arrow(self) -> pa.Table:
         return self._table
 
-    def _top(self, k: int) -> pa.Table:
-        return self._table.take(as_arrow(largest(self._values, k)))
+    def _top(self, k: int, side: str | None = None) -> pa.Table:
+        table = self._table
+        if side is not None:
+            self._ids.of_side(side)
+            if "side" not in table.column_names:
+                raise InputError("these rows count the vertices of both sides, and have no side")
+            table = table.filter(pc.equal(table["side"], side))
+        return table.take(as_arrow(largest(_to_numpy(table[self._column]), k)))
 
     def _describe(self) -> str:
         return self._summary
@@ -221,10 +245,13 @@ class Labels(Result):
         """Their labels, ascending, and their sizes."""
         return _counting.occurrences(self._values)
 
-    def _top(self, k: int) -> pa.Table:
-        labels, sizes = self._groups
+    def _top(self, k: int, side: str | None = None) -> pa.Table:
+        if side is None:
+            labels, sizes = self._groups
+        else:
+            labels, sizes = np.unique(self._values[self._ids.of_side(side)], return_counts=True)
         chosen = largest(sizes, k)
-        named = self._ids.take(labels[chosen])
+        named = self._ids.names(labels[chosen])
         return as_table({self._column: named, "size": sizes[chosen]})
 
     def largest(self, k: int = 1) -> HostArray:
@@ -250,7 +277,7 @@ class Labels(Result):
         return f"{groups:,} {self._column if groups == 1 else several} among {self._vertices}"
 
     def _shown(self, values: HostArray) -> pa.Array:
-        return self._ids.take(values)
+        return self._ids.names(values)
 
 
 class Distances(Result):
@@ -275,15 +302,16 @@ class Distances(Result):
         return found
 
     def to_arrow(self) -> pa.Table:
-        return self._rows(self._ids.all(), slice(None))
+        return self._rows(self._ids.columns(), slice(None))
 
     def _frame(self, table: pa.Table) -> "pd.DataFrame":
         return _with_nullable_integers(table)
 
-    def _top(self, k: int) -> pa.Table:
-        reached = np.flatnonzero(~self._unreached)
+    def _top(self, k: int, side: str | None = None) -> pa.Table:
+        rows = self._ids.of_side(side)
+        reached = np.flatnonzero(~self._unreached[rows]) + rows.start
         ranks = reached[largest(self._values[reached].astype(self.report.dtype), k)]
-        return self._rows(self._ids.take(ranks), ranks)
+        return self._rows(self._ids.columns(ranks), ranks)
 
     def _pictures(self) -> dict[str, _plots.Picture]:
         def draw(ax: Any) -> None:
@@ -293,23 +321,23 @@ class Distances(Result):
         return {"distance": draw}
 
     def _array(self, table: pa.Table, name: str) -> HostArray:
-        if name == "vertex":
+        if name in ("vertex", "side"):
             return super()._array(table, name)
         column = table[name]
         filled = column.fill_null(-1) if pa.types.is_integer(column.type) else column
         values = np.require(filled.to_numpy(), requirements="W")
         return np.ma.masked_array(values, np.array(column.is_null()))
 
-    def _rows(self, ids: pa.Array, ranks: slice | HostArray) -> pa.Table:
+    def _rows(self, vertices: dict[str, pa.Array], ranks: slice | HostArray) -> pa.Table:
         parents = self._parents[ranks]
         orphans = parents == NO_VERTEX
         return as_table(
             {
-                "vertex": ids,
+                **vertices,
                 "distance": as_arrow(
                     self._values[ranks].astype(self.report.dtype), self._unreached[ranks]
                 ),
-                "predecessor": self._ids.take(np.where(orphans, 0, parents), orphans),
+                "predecessor": self._ids.names(np.where(orphans, 0, parents), orphans),
             }
         )
 

@@ -11,19 +11,25 @@ from gimv._formats.columns import to_ids
 from gimv._formats.values import BadValueError
 from gimv._ids import Ids
 from gimv._result import Result
+from gimv._sides import SidedIds
 from gimv.tasks.arrays import HostArray
 from gimv.tasks.errors import InputError
 
 
 def mask_of(given: Any, ids: Ids) -> HostArray:
     """By rank, whether each vertex is chosen."""
+    if hasattr(given, "__dask_graph__"):
+        given = given.compute()
+    if isinstance(given, tuple) and ids.sides:
+        given = ids.listed(given)
     series, mask = _series(given), np.zeros(len(ids), np.bool_)
     if pd.api.types.infer_dtype(series) != "boolean":
-        mask[_ranks(series, ids)] = True
+        sided = ids.sides and "side" in (_column_names(given) or ())
+        mask[_ranks(series, ids, given["side"] if sided else None)] = True
     else:
         flags = series.astype("boolean").to_numpy(np.bool_, na_value=False)
         if _holds_ids(series.index, ids):
-            mask[_ranks(series.index.to_series(), ids)[flags]] = True
+            mask[_index_ranks(series.index, ids)[flags]] = True
         elif len(flags) == len(ids):
             mask[series.index[flags]] = True
         else:
@@ -37,8 +43,6 @@ def mask_of(given: Any, ids: Ids) -> HostArray:
 
 
 def _series(given: Any) -> pd.Series:
-    if hasattr(given, "__dask_graph__"):
-        given = given.compute()
     if isinstance(given, Result):
         raise InputError(
             "vertices cannot be a whole result; give its top(k), or largest() of components"
@@ -59,15 +63,21 @@ def _series(given: Any) -> pd.Series:
     return pd.Series(given if isinstance(given, np.ndarray | pd.Index | range) else list(given))
 
 
-def _vertex_column(given: Any) -> Any:
-    """Of a pandas, Arrow, Polars or NumPy table. Anything else is returned as it is."""
+def _column_names(given: Any) -> list[Any] | None:
+    """Of a pandas, Arrow, Polars or NumPy table."""
     if isinstance(given, pa.Table | pa.RecordBatch):
         names = given.column_names
     elif isinstance(given, np.ndarray):
         names = given.dtype.names
     else:
         names = getattr(given, "columns", None)
-    if names is None or isinstance(given, pd.Series):  # whose labels are attributes
+    is_table = names is not None and not isinstance(given, pd.Series)  # whose labels are attributes
+    return list(names) if is_table else None
+
+
+def _vertex_column(given: Any) -> Any:
+    """What is no table is returned as it is."""
+    if (names := _column_names(given)) is None:
         return given
     if "vertex" in names:
         return given["vertex"]
@@ -87,8 +97,21 @@ def _holds_ids(index: pd.Index, ids: Ids) -> bool:
     return not (index.is_unique and index.min() >= 0 and index.max() < len(ids))
 
 
-def _ranks(series: pd.Series, ids: Ids) -> HostArray:
+def _index_ranks(index: pd.Index, ids: Ids) -> HostArray:
+    if ids.sides and set(index.names) == {"vertex", "side"}:
+        levels = index.to_frame(index=False)
+        return _ranks(levels["vertex"], ids, levels["side"])
+    return _ranks(index.to_series(), ids)
+
+
+def _ranks(series: pd.Series, ids: Ids, sides: Any = None) -> HostArray:
+    role = "the subgraph"
     try:
-        return ids.ranks(to_ids(series, "vertex"), "the subgraph")
+        if not isinstance(ids, SidedIds):
+            return ids.ranks(to_ids(series, "vertex"), role)
+        if sides is None and series.name not in ids.sides:
+            return ids.ranks(series.tolist(), role)
+        named = np.full(len(series), series.name) if sides is None else np.asarray(sides, str)
+        return ids.ranks_on(named, to_ids(series, "vertex"), role)
     except BadValueError as error:
         raise InputError(f"vertices, item {error.row}: {error.cause}") from None

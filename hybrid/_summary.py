@@ -51,9 +51,11 @@ def _columns(character: str) -> int:
 def describe(name: str, facts: dict[str, Any]) -> str:
     """The facts of `gimv.info`, for people."""
     direction = "directed" if facts["directed"] else "undirected"
+    sides = " and ".join(f"{size:,} {side}" for side, size in (facts["sides"] or {}).items())
     rows = {
         "format": facts["format"],
         "vertices": f"{facts['vertices']:,}",
+        **({"bipartite": sides} if sides else {}),
         "edges": f"{facts['edges']:,}",
         "direction": f"{direction} ({facts['direction']})",
         "weights": f"from {facts['weights']}" if facts["weighted"] else "none",

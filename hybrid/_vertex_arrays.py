@@ -5,6 +5,8 @@ from typing import Any
 import numpy as np
 
 from gimv._graph import Graph
+from gimv._sides import SidedIds
+from gimv.tasks.arrow import pc
 from gimv.tasks.errors import InputError
 from gimv.tasks.program import GraphArray, SparseArray
 
@@ -19,7 +21,7 @@ OWN_ARRAYS = {
 def vertex_array(graph: Graph, given: Any, dtype: str, role: str) -> SparseArray:
     ranks: Any = slice(None)
     if hasattr(given, "items"):
-        pairs = list(given.items())
+        pairs = graph._ids.pairs(given)
         ranks, given = (
             graph._ids.ranks([vertex for vertex, _ in pairs], role),
             [each for _, each in pairs],
@@ -43,6 +45,13 @@ def id_array(graph: Graph, dtype: str) -> GraphArray | SparseArray:
     if graph._ids.are_text:
         raise InputError("v.id needs integer ids, and these are text; pass numbers in arrays")
     least, greatest = graph._ids.take(np.array([0, graph.vertices - 1])).to_pylist()
+    if isinstance(ids := graph._ids, SidedIds):
+        if (shared := ids.shared()) is not None:
+            raise InputError(
+                f"v.id cannot tell {' from '.join(f'{side}:{shared}' for side in ids.sides)}; "
+                "pass numbers in arrays, such as numpy.arange(graph.vertices)"
+            )
+        least, greatest = pc.min_max(ids.all()).as_py().values()
     if "float" in dtype and max(-least, greatest) > 2 ** (np.finfo(dtype).nmant + 1):
         raise InputError(f"v.id is too large for {dtype} to hold exactly; use int64")
     if graph._ids.count_from(0):

@@ -46,7 +46,8 @@ class GpuLoader:
         self, work: str, shards: list[Shard], recipe: Recipe, admit: Admit
     ) -> Origin | None:
         """If it declines, ``shards`` has all the edges afterwards."""
-        if not any(shard.is_text for shard in shards) and self._gpu(wait=True):
+        plain = not any(shard.is_text or shard.side is not None for shard in shards)
+        if plain and not recipe.bipartite and self._gpu(wait=True):
             store = self._opened()
             shards[:] = self._run("take_shards", work, shards, store)
             with suppress(DeviceFullError):

@@ -52,6 +52,7 @@ class Generated:
     weight_dtype: ClassVar[None] = None
     id_kind: ClassVar[IdKind] = "range"
     id_bytes: ClassVar[int] = 0
+    first_side: ClassVar[None] = None
 
     @property
     def vertices(self) -> int:
@@ -74,3 +75,4 @@ class Listed:
     weight_dtype: str | None
     id_kind: IdKind
     id_bytes: int
+    first_side: int | None = None  # as in the manifest

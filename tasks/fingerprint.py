@@ -30,6 +30,7 @@ def fingerprint(graph: StoredGraph) -> Fingerprint:
     manifest, pool = graph.manifest, Pool()
     merged = manifest.duplicates and manifest.weight_dtype in ("float32", "float64")
     words = [manifest.vertices, manifest.directed, manifest.first_id]
+    words += [] if manifest.first_side is None else [manifest.first_side]
     for name in ("rank", "in-offsets", "in-columns", "in-weights", "ids", "ids-text"):
         if name in manifest.arrays and not (merged and name == "in-weights"):
             data = graph.open(name, np.uint8)

@@ -2,7 +2,8 @@
 
 Vertices have two numberings. A vertex's *rank* is the place of its id among the sorted ids. Its
 *position* is its place in descending order of degree, with ties in rank order. Arcs are stored by
-position, so the isolated vertices come last and need no rows.
+position, so the isolated vertices come last and need no rows. A bipartite graph ranks its first
+side's ids, and then its second's.
 """
 
 import json
@@ -53,6 +54,7 @@ class Manifest:
     weights_differed: bool  # among the copies of some repeated edge
     id_kind: IdKind = "range"
     first_id: int = 0  # of a range
+    first_side: int | None = None  # if bipartite, how many of the ranks are of its first side
 
     @property
     def edges(self) -> int:

@@ -58,6 +58,31 @@ def test_version_1_opens_whole():
     assert (edges_of(counted), counted._reading.start) == ([(0, 1, 5), (0, 2, 6), (2, 0, 7)], 2)
 
 
+def test_version_2_opens_whole():
+    graph = gimv.read(KEPT / "v2-bipartite.gimv")
+    assert gimv.info(graph, verify=True)["sides"] == {"account": 2, "device": 3}
+    assert edges_of(graph) == [(2, 2, 5), (2, 9, 6), (7, 1, 7)]
+    labels = gimv.components(graph).to_pandas()["component"].tolist()
+    assert labels == ["account:2", "account:7", "account:7", "account:2", "account:2"]
+
+
+def test_only_a_bipartite_graph_needs_version_2(tmp_path):
+    for name, version in ("v1-text.gimv", 1), ("v2-bipartite.gimv", 2):
+        gimv.read(KEPT / name).save(tmp_path / name)
+        assert (tmp_path / name).read_bytes()[8] == version
+
+
+@pytest.mark.parametrize(
+    "change",
+    [{"first": 1}, {"first": 6}, {"first": None}, {"names": ["a", "a"]}, {"names": [1, 2]}],
+)
+def test_sides_that_make_no_sense_are_damage(read, change):
+    body, manifest = take_apart((KEPT / "v2-bipartite.gimv").read_bytes())
+    manifest["sides"] |= change
+    with pytest.raises(gimv.InputError, match="damaged"):
+        gimv.info(read(seal(body, manifest, version=2)), verify=True)
+
+
 def test_options_make_another_graph_of_it():
     with pytest.warns(UserWarning, match="--duplicates cannot undo"):
         gimv.read(KEPT / "v1-text.gimv", duplicates="max")
@@ -92,8 +117,8 @@ def test_a_large_file_is_checked_at_its_first_use(read, monkeypatch):
 
 
 def test_a_newer_or_cut_file_is_refused(read):
-    with pytest.raises(gimv.InputError, match="version 2, and this gimv reads up to version 1"):
-        read(seal(*take_apart(TEXT), version=2))
+    with pytest.raises(gimv.InputError, match="version 3, and this gimv reads up to version 2"):
+        read(seal(*take_apart(TEXT), version=3))
     for size in (8, 20, 5000, len(TEXT) - 1):
         with pytest.raises(gimv.InputError, match="damaged or cut short"):
             read(TEXT[:size])

@@ -19,6 +19,7 @@ def components(graph: Any, *, strong: bool = False, cluster: Cluster | None = No
     ``graph`` is a `Graph`, or anything that `read` takes. Direction is ignored, unless ``strong``
     asks for the components in which every vertex reaches every other. The result has the columns
     ``vertex`` and ``component``, and its ``largest()`` is a mask for `Graph.subgraph`.
+    In a bipartite graph the label is the first of its vertices in the result, as ``"SIDE:ID"``.
 
     Examples
     --------

@@ -59,7 +59,7 @@ def degrees(graph: Any, *, distribution: bool = False, cluster: Cluster | None =
     table = pa.table(
         [found, *counts[:, found]], ["degree", "in_vertices", "out_vertices", "vertices"]
     )
-    return Listing(table, "vertices", report, summary, _pictures.degree_table)
+    return Listing(table, "vertices", report, summary, _pictures.degree_table, graph._ids)
 
 
 def ends_of(graph: Graph) -> tuple[HostArray, HostArray, HostArray]:

@@ -67,7 +67,7 @@ def iterate(
         ``"sum"``, ``"min"`` or ``"max"``; for integers also ``"or"`` or ``"and"``. A vertex that no
         edge enters gets the reduction's identity.
     arrays
-        By name: a number for each vertex in ascending order of id, or a mapping or pandas Series
+        By name: a number for each vertex in the order of a result, or a mapping or pandas Series
         from id to number, with 0 for the others. They are held as ``dtype``.
     parameters
         Floats by name. Unlike a number that a function closes over, one changes without compiling.
@@ -104,6 +104,8 @@ def iterate(
     arrays, parameters, sums = arrays or {}, parameters or {}, sums or {}
     _check_names([*arrays, *parameters, *sums], parameters)
     graph = as_graph(graph, cluster, least_sweep_needs)
+    if name == "side" and graph._sides:
+        raise InputError("name cannot be side, which a bipartite graph's result has already")
     given = {
         key: vertex_array(graph, values, dtype, f"the array {key}")
         for key, values in arrays.items()

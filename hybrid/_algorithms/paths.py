@@ -39,6 +39,7 @@ def bfs(
         A `Graph`, or anything that `read` takes.
     source
         An id, or several: then distances are to the nearest. A Rodinia file has its own.
+        In a bipartite graph, each is ``(side, id)`` or ``"SIDE:ID"``, as a predecessor is.
     depth_limit
         Leave vertices that are further than this unreached.
     method
@@ -101,7 +102,7 @@ def sssp(
     if graph._manifest.weight_dtype != "int64":
         distances = distances.view(np.float64)
     if (beyond := distances == (TOO_FAR if distances.dtype.kind == "i" else np.inf)).any():
-        [vertex] = graph._ids.take(np.array([beyond.argmax()])).to_pylist()
+        [vertex] = graph._ids.names(np.array([beyond.argmax()])).to_pylist()
         raise InputError(
             f"the distance to {vertex} is too large for {distances.dtype}; rescale the weights"
         )

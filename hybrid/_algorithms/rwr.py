@@ -40,6 +40,7 @@ def rwr(
 
     The result has rows of ``source``, ``vertex`` and ``score``: for each source in ascending order,
     its ``top`` highest scores above 0, or all with ``top=None``. The other options are PageRank's.
+    In a bipartite graph, ``source`` is ``"SIDE:ID"`` and ``side`` follows ``vertex``.
 
     Examples
     --------
@@ -82,11 +83,11 @@ def rwr(
         reports = [replace(report, resumed_from=0) for report in reports]
     starts, ends, values = map(np.concatenate, zip(*rows, strict=True))
     table = pa.table(
-        {"source": graph._ids.take(starts), "vertex": graph._ids.take(ends), "score": values}
+        {"source": graph._ids.names(starts), **graph._ids.columns(ends), "score": values}
     )
     summary = f"walks from {len(sources):,} source{'s' * (len(sources) > 1)}"
     report = Report._of(replace(joined(reports), dtype=values.dtype.name))
-    result = Listing(table, "score", report, summary, _pictures.walks)
+    result = Listing(table, "score", report, summary, _pictures.walks, graph._ids)
     if not result.report.converged:
         raise ConvergenceError(result, tol)
     return result

@@ -12,6 +12,7 @@ from gimv.tasks.store import StoredGraph
 
 BATCH_ARCS = 1 << 17
 BATCH_ROWS = 1 << 18
+Group = tuple[int, HostArray, HostArray]  # the first rank; where each row starts, and its length
 
 
 def out_degrees(graph: StoredGraph) -> Iterator[tuple[Span, HostArray, HostArray]]:
@@ -23,7 +24,7 @@ def out_degrees(graph: StoredGraph) -> Iterator[tuple[Span, HostArray, HostArray
         yield ranks, starts, offsets.take(positions + 1, mode="clip") - starts
 
 
-def row_groups(graph: StoredGraph) -> Iterator[tuple[int, HostArray, HostArray]]:
+def row_groups(graph: StoredGraph) -> Iterator[Group]:
     """Arguments for `list_arcs` that cover the graph."""
     for ranks, starts, degrees in out_degrees(graph):
         totals = np.concatenate([[0], degrees.cumsum()])
@@ -31,9 +32,7 @@ def row_groups(graph: StoredGraph) -> Iterator[tuple[int, HostArray, HostArray]]
             yield ranks.start + rows.start, starts[rows.slice], degrees[rows.slice]
 
 
-def list_arcs(
-    graph: StoredGraph, group: tuple[int, HostArray, HostArray], *, both_ways: bool
-) -> Batch:
+def list_arcs(graph: StoredGraph, group: Group, *, both_ways: bool) -> Batch:
     """Between ranks. Unless ``both_ways``, an undirected edge goes from its lesser end."""
     (first, starts, degrees), (_, columns, weights) = group, graph.outgoing
     arcs = np.repeat(starts - degrees.cumsum() + degrees, degrees) + np.arange(degrees.sum())
@@ -49,6 +48,17 @@ def list_arcs(
     return Batch(src, dst[order].astype(np.int64), weights[arcs[order]])
 
 
+def source_side(graph: StoredGraph) -> int | None:
+    """Of a bipartite graph, the side that every listed edge leaves. None if some leave each."""
+    manifest, leaving = graph.manifest, 0
+    assert manifest.first_side is not None
+    if not manifest.directed:
+        return 0
+    for ranks, _, degrees in out_degrees(graph):
+        leaving += int(degrees[: max(manifest.first_side - ranks.start, 0)].sum())
+    return {0: 1, manifest.arcs: 0}.get(leaving)
+
+
 def relisted(
     graph: StoredGraph,
     shape: Shape,
@@ -60,30 +70,48 @@ def relisted(
 ) -> Source:
     """The input of another graph: the edges between the vertices of the mask ``among``, or all.
 
-    ``change`` gets them by rank. With ``ids`` they are then named, and isolated vertices are kept.
+    ``change`` gets them by rank. With ``ids`` they are then named, and isolated vertices and
+    sides are kept.
     """
 
-    def add(intake: Intake, group: tuple[int, HostArray, HostArray]) -> None:
+    def add(takers: list[tuple[Intake, slice]], group: Group) -> None:
         first, starts, degrees = group
         if among is not None:
             degrees = degrees * among[first : first + len(degrees)]
         batch = list_arcs(graph, (first, starts, degrees), both_ways=both_ways)
         if among is not None:
-            kept = among[batch.dst]
-            batch = Batch(*(None if column is None else column[kept] for column in batch))
-        src, dst, weights = change(batch)
-        if ids is not None:
-            src, dst = ids.take(src), ids.take(dst)
-        intake.add(Batch(src, dst, weights if shape.reading.weights else None))
+            batch = _only(batch, among[batch.dst])
+        batch = change(batch)
+        for intake, ranks in takers:
+            src, dst, weights = batch if len(takers) == 1 else _only(batch, _in(ranks, batch.src))
+            if ids is not None:
+                src, dst = ids.take(src), ids.take(dst)
+            intake.add(Batch(src, dst, weights if shape.reading.weights else None))
 
     def part(intake: Intake) -> list[Scanned]:
-        intake.bench.pool.each(lambda group: add(intake, group), row_groups(graph))
-        if ids is None:
-            return []
-        vertices = ids.all() if among is None else ids.take(np.flatnonzero(among))
-        return add_batches([Batch(vertices)], intake)
+        takers = [(intake, slice(0, graph.manifest.vertices))]
+        if ids is not None and ids.sides:
+            takers = [(intake.on_side(i), ids.of_side(name)) for i, name in enumerate(ids.sides)]
+        intake.bench.pool.each(lambda group: add(takers, group), row_groups(graph))
+        if ids is not None:
+            for taker, ranks in takers:
+                if among is None:
+                    listed = ids.all()[ranks]
+                else:
+                    listed = ids.take(np.flatnonzero(among[ranks]) + ranks.start)
+                add_batches([Batch(listed)], taker)
+        return []
 
     count = graph.manifest.arcs
     if among is not None:
         count = sum(int(degrees @ among[ranks.slice]) for ranks, _, degrees in out_degrees(graph))
     return Source([part], lambda _: shape, count)
+
+
+def _only(batch: Batch, kept: HostArray) -> Batch:
+    return Batch(*(None if column is None else column[kept] for column in batch))
+
+
+def _in(ranks: slice, ends: HostArray) -> HostArray:
+    inside: HostArray = (ranks.start <= ends) & (ends < ranks.stop)
+    return inside

@@ -129,6 +129,7 @@ def _read_manifest(name: str, file: Any) -> tuple[dict[str, Any], FileLink]:
     if zlib.crc32(text := os.pread(file.fileno(), length, start)) != checksum:
         raise DamageError("its manifest does not match its checksum")
     contents = json.loads(text)
+    _require(("sides" in contents) == (version == 2), "its version and its manifest disagree")
     extents = {
         name: (each["offset"], each["bytes"]) for name, each in dict(contents["arrays"]).items()
     }
@@ -146,7 +147,8 @@ def _interpret(contents: dict[str, Any], link: FileLink) -> tuple[Manifest, Read
         kind in get_args(IdKind) and dtype in (None, "int64", "float32", "float64"),
         "a type is unknown",
     )
-    manifest = Manifest(**facts, id_kind=kind, weight_dtype=dtype)
+    sides, first_side = _sides(contents)
+    manifest = Manifest(**facts, id_kind=kind, weight_dtype=dtype, first_side=first_side)
     vertices, first = manifest.vertices, manifest.first_id
     _require(
         0 <= manifest.connected <= vertices <= MAX_VERTICES and vertices > 0,
@@ -176,7 +178,18 @@ def _interpret(contents: dict[str, Any], link: FileLink) -> tuple[Manifest, Read
     source = None if said["start"] is None else int(said["start"])
     notes = tuple(map(str, said["notes"]))
     weights = said["weights"] and str(said["weights"])
-    return manifest, Reading(str(said["format"]), str(said["direction"]), weights, notes, source)
+    format, direction = str(said["format"]), str(said["direction"])
+    return manifest, Reading(format, direction, weights, notes, source, sides)
+
+
+def _sides(contents: dict[str, Any]) -> tuple[tuple[str, str] | None, int | None]:
+    if "sides" not in contents:
+        return None, None
+    (one, other), first = contents["sides"]["names"], contents["sides"]["first"]
+    named = type(one) is type(other) is str and one.encode() != other.encode()
+    counted = type(first) is int and 0 <= first <= contents["vertices"]
+    _require(named and counted and contents["id_kind"] != "range", "its sides make no sense")
+    return (one, other), first
 
 
 def _require(condition: bool, problem: str) -> None:
@@ -246,6 +259,8 @@ def _inconsistency(graph: StoredGraph) -> str | None:
             ids.validate(full=True)
         except pa.ArrowException as error:
             return f"its ids cannot be read: {error}"
-        if pc.any(pc.greater_equal(ids[:-1], ids[1:])).as_py():
-            return "its ids are out of order"
+        first = manifest.first_side or 0
+        for side in ids[:first], ids[first:]:
+            if pc.any(pc.greater_equal(side[:-1], side[1:])).as_py():
+                return "its ids are out of order"
     return None

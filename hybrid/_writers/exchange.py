@@ -35,15 +35,31 @@ def write(graph: Graph, target: Target, file: IO[bytes], *, raw_ids: bool) -> No
         )
     if first is not None and not graph._ids.count_from(first):
         _warn(
-            f"{target.path} numbers the vertices from {first} in ascending order of id, and does "
-            "not keep the ids"
+            f"{target.path} numbers the vertices from {first} in ascending order of id"
+            f"{', a side at a time' if graph._sides else ''}, and does not keep the ids"
         )
+    if graph._sides:
+        _warn(_lost_sides(graph, target, numbered=first is not None))
     if target.format == "edgelist":
         _edge_list(graph, stored, target.suffix, file, raw_ids)
     else:
         {"parquet": _parquet, "mtx": _matrix_market, "rodinia": _rodinia}[target.format](
             graph, stored, file
         )
+
+
+def _lost_sides(graph: Graph, target: Target, *, numbered: bool) -> str:
+    names = list(graph._sides)
+    if numbered:
+        advice = f"its first {graph._sides[names[0]]:,} vertices are those of {names[0]}"
+    elif (side := graph._source_side) is None:
+        advice = "edges leave both, so its ids are written as SIDE:ID"
+    else:
+        advice = (
+            f"its sources are of {names[side]} and its targets of {names[1 - side]}, so read it "
+            "with --bipartite"
+        )
+    return f"{target.path} does not keep the two sides, as .gimv does: {advice}"
 
 
 def _warn(message: str) -> None:
@@ -84,7 +100,7 @@ def _edge_list(
     graph: Graph, stored: StoredGraph, suffix: str, file: IO[bytes], raw_ids: bool
 ) -> None:
     """CSV and TSV get Gephi's header. Others get SNAP's comments, unless text ids need a header."""
-    ids, for_sheets = graph._ids, suffix in _output.DELIMITERS
+    ids, for_sheets = graph._end_ids, suffix in _output.DELIMITERS
     delimiter = _output.DELIMITERS.get(suffix, "\t")
     take: Callable[[Any], pa.Array] = ids.take
     quoted = False
@@ -120,7 +136,7 @@ def _edge_list(
 def _parquet(graph: Graph, stored: StoredGraph, file: IO[bytes]) -> None:
     from pyarrow import parquet
 
-    ids, dtype = graph._ids, stored.manifest.weight_dtype
+    ids, dtype = graph._end_ids, stored.manifest.weight_dtype
     kind = pa.large_string() if ids.are_text else pa.int64()
     fields = [
         ("source", kind),

@@ -2,7 +2,7 @@
 
 import json
 import zlib
-from typing import IO
+from typing import IO, Any
 
 import numpy as np
 
@@ -28,7 +28,7 @@ def write(graph: StoredGraph, reading: Reading, file: IO[bytes]) -> None:
             checksums.append(checksum)
         arrays[name] = {"offset": end, "bytes": len(data), "crc32": checksums}
         end += len(data)
-    contents = {
+    contents: dict[str, Any] = {
         "vertices": manifest.vertices,
         "connected": manifest.connected,
         "arcs": manifest.arcs,
@@ -49,7 +49,11 @@ def write(graph: StoredGraph, reading: Reading, file: IO[bytes]) -> None:
         "block_bytes": layout.BLOCK_BYTES,
         "arrays": arrays,
     }
+    version = layout.ONE_SIDED_VERSION
+    if reading.sides:
+        version = layout.VERSION
+        contents["sides"] = {"names": reading.sides, "first": manifest.first_side}
     file.write(text := json.dumps(contents).encode())
-    preamble = layout.PREAMBLE.pack(layout.MAGIC, layout.VERSION, zlib.crc32(text), end, len(text))
+    preamble = layout.PREAMBLE.pack(layout.MAGIC, version, zlib.crc32(text), end, len(text))
     file.seek(0)
     file.write(preamble + layout.CHECKSUM.pack(zlib.crc32(preamble)))

@@ -16,6 +16,7 @@ class Ranking(NamedTuple):
     vertices: int
     id_bytes: int
     look_up: LookUp
+    first_side: int | None = None
 
 
 @kernel

@@ -26,6 +26,7 @@ class Recipe:
     mirrored: bool = False  # the undirected edges are known to be listed in both directions
     ids: range | None = None  # the format's own vertices; else they are those that batches name
     bipartite: bool = False  # sources and destinations have separate ids
+    side_names: tuple[str, ...] = ()  # for batches that give their side by name
 
     def weight_dtype(self, batches: Sequence[Weighed], edges: int) -> str | None:
         """A type that holds every weight, and in which sums cannot wrap round."""

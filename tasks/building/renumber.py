@@ -7,6 +7,7 @@ import numpy as np
 
 from gimv.tasks.arrays import HostArray, Span
 from gimv.tasks.building.bench import Bench, Scratch
+from gimv.tasks.building.bipartite import separate
 from gimv.tasks.building.ranking import Ranking, look_up_in
 from gimv.tasks.building.recipe import Recipe
 from gimv.tasks.building.shards import Shard
@@ -14,6 +15,7 @@ from gimv.tasks.building.text_ids import rank_texts
 from gimv.tasks.cpu.integer_index import IntegerIndex
 from gimv.tasks.cpu.jit import kernel
 from gimv.tasks.edges import IdKind, Listed
+from gimv.tasks.errors import InputError
 from gimv.tasks.store import MAX_VERTICES, check_vertex_count
 
 TABLE_SLOTS_PER_END = 2  # a lookup table is used while it is no larger than the ids as listed
@@ -31,6 +33,10 @@ def renumber(bench: Bench, name: str, shards: Sequence[Shard], recipe: Recipe) -
         kind, ranking = "text", rank_texts(bench, folder, shards)
     else:
         kind, ranking = "integer", _rank_integers(bench, folder, shards)
+    if recipe.bipartite and shards:
+        ranking = separate(bench, folder, shards, recipe, kind, ranking)
+    elif any(shard.side is not None for shard in shards):
+        raise InputError("--vertices names a side, and only a graph read with --bipartite has any")
 
     *starts, count = accumulate((shard.edges for shard in shards), initial=0)
     start_of = {shard.name: start for shard, start in zip(shards, starts, strict=True)}
@@ -51,7 +57,9 @@ def renumber(bench: Bench, name: str, shards: Sequence[Shard], recipe: Recipe) -
             bench.done_with(weights[place])
 
     bench.pool.each(rewrite, [shard for shard in shards if shard.edges])
-    return Listed(name, count, ranking.vertices, weight_dtype, kind, ranking.id_bytes)
+    return Listed(
+        name, count, ranking.vertices, weight_dtype, kind, ranking.id_bytes, ranking.first_side
+    )
 
 
 def discard(bench: Bench, name: str, shards: Sequence[Shard]) -> None:

@@ -46,6 +46,7 @@ class Shard:
     heaviest: int  # the largest magnitude of an integer weight
     table: str = ""
     stored: Span = NO_CODES
+    side: int | str | None = None  # as `Intake.on_side` was told
 
     def read(self, folder: Scratch) -> HostArray:
         return folder.open(self.name, self.dtype)
@@ -76,6 +77,16 @@ class Intake:
         self.shards: list[Shard] = []
         self._table: tuple[str, TextTable] | None = None
         self._choosing = threading.Lock()
+        self._side: int | str | None = None
+
+    def on_side(self, side: int | str) -> "Intake":
+        """For a bipartite graph's batches whose ``src`` is on this side: 0, 1 or a side's name.
+
+        Any ``dst`` is on the other. Edges need it only if they leave the second side.
+        """
+        sided = Intake(self.bench, self.folder)
+        sided.shards, sided._side = self.shards, side
+        return sided
 
     def add(self, batch: Batch) -> None:
         self.bench.check()
@@ -101,11 +112,8 @@ class Intake:
             if weights.dtype.kind == "i":
                 heaviest = max(int(weights.max()), -int(weights.min()))
         edges, count = len(batch.src) * (batch.dst is not None), sum(map(len, ends))
-        self.shards.append(
-            Shard(
-                name, edges, count, dtype, is_text, low, high, weight_dtype, heaviest, table, stored
-            )
-        )
+        facts = name, edges, count, dtype, is_text, low, high, weight_dtype, heaviest
+        self.shards.append(Shard(*facts, table, stored, self._side))
 
     def _encode(self, name: str, columns: list[Any]) -> tuple[str, Span, HostArray]:
         """A table that outgrows its share of the memory is left, and another begun."""
@@ -143,6 +151,11 @@ def _as_type(ids: HostArray, dtype: str) -> HostArray:
 
 
 Part = Callable[..., Any]  # given an `Intake`, reads some of the input, and returns what it learned
+
+
+def on_side(side: int | str, part: Part, intake: Intake) -> Any:
+    """With its first two arguments bound, a part that lists vertices of one side."""
+    return part(intake.on_side(side))
 
 
 def scan(bench: Bench, folder: str, part: Part, *given: Any) -> tuple[list[Shard], Any]:

@@ -191,6 +191,7 @@ def manifest_of(build: Build, written: Sequence[Written]) -> Manifest:
         weights_differed=any(each.weights_differed for each in written),
         id_kind=edges.id_kind,
         first_id=recipe.ids.start if recipe.ids else 0,
+        first_side=edges.first_side,
     )
 
 

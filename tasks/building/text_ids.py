@@ -46,7 +46,7 @@ def rank_texts(bench: Bench, folder: Scratch, shards: Sequence[Shard]) -> Rankin
         Span(0, len(ids)),
         PIECE_IDS,
     )
-    id_bytes = _write_ids(bench, folder, ids, order)
+    id_bytes = write_ids(bench, folder, ids, order)
 
     def to_ranks(part: Span) -> None:
         look_up_in(ranks, 0, entries[part.slice], entries[part.slice])
@@ -93,10 +93,10 @@ def _merge(
     return merged.take_new()[1]
 
 
-def _write_ids(bench: Bench, folder: Scratch, ids: pa.Array, order: HostArray) -> int:
+def write_ids(bench: Bench, folder: Scratch, ids: pa.Array, order: HostArray) -> int:
     """Returns how many bytes they take."""
-    offsets = np.zeros(len(ids) + 1, np.int64)
-    parts = chunks(len(ids), bench.piece(PIECE_IDS, 4 * (ids.nbytes // len(ids))))
+    offsets = np.zeros(len(order) + 1, np.int64)
+    parts = chunks(len(order), bench.piece(PIECE_IDS, 4 * (ids.nbytes // len(ids))))
 
     def take(part: Span) -> dict[str, HostArray]:
         bench.check()
