@@ -1,6 +1,7 @@
 """Graphs made of another. Those that algorithms need are built once, and kept with it."""
 
 import time
+import warnings
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -12,19 +13,58 @@ from gimv._progress import Progress
 from gimv._read import build
 from gimv.tasks.arrays import HostArray
 from gimv.tasks.building.shards import Batch
+from gimv.tasks.edges import Duplicates
 from gimv.tasks.store import check_vertex_count
 
 
 def induced(graph: Graph, among: HostArray, cluster: "_cluster.Cluster | None") -> Graph:
     """The vertices of a mask, and the edges between them."""
-    started, old = time.perf_counter(), graph._reading
+    old = graph._reading
     stays = old.start is not None and among[graph._source_ranks(None)].all()
-    reading = replace(old, format="subgraph", notes=(), start=old.start if stays else None)
-    with Progress("Taking the subgraph") as progress:
-        shape = Shape(reading, graph.directed)
-        source = arcs.relisted(graph._stored, shape, both_ways=False, ids=graph._ids, among=among)
+    reading = replace(old, format="subgraph", start=old.start if stays else None)
+    return _rebuild(graph, "Taking the subgraph", reading, Request(), cluster, among=among)
+
+
+def reverse(graph: Graph, cluster: "_cluster.Cluster | None") -> Graph:
+    def turned(batch: Batch) -> Batch:
+        return Batch(batch.dst, batch.src, batch.weights)
+
+    reading = replace(graph._reading, format="reversed")
+    return _rebuild(graph, "Reversing", reading, Request(), cluster, change=turned)
+
+
+def undirected(
+    graph: Graph, duplicates: Duplicates | None, cluster: "_cluster.Cluster | None"
+) -> Graph:
+    request = Request(directed=False, duplicates=duplicates)
+    made = _rebuild(graph, "Building", graph._reading, request, cluster)
+    if made._manifest.weights_differed and duplicates is None:
+        warnings.warn(
+            "some opposite edges had different weights, and each pair kept its least; "
+            'choose with duplicates="min", "max" or "sum"',
+            stacklevel=3,
+        )
+    return made
+
+
+def _rebuild(
+    graph: Graph,
+    doing: str,
+    reading: Reading,
+    request: Request,
+    cluster: "_cluster.Cluster | None",
+    *,
+    change: Callable[[Batch], Batch] = lambda batch: batch,
+    among: HostArray | None = None,
+) -> Graph:
+    """One for the user, with the graph's ids."""
+    started, shape = time.perf_counter(), Shape(replace(reading, notes=()), graph.directed)
+    with Progress(doing) as progress:
+        source = arcs.relisted(
+            graph._stored, shape, change, both_ways=False, ids=graph._ids, among=among
+        )
         session = _cluster.for_running(cluster, source.edges)
-        origin, reading = build(source, Request(), session, progress)
+        origin, reading = build(source, request, session, progress)
     return Graph(origin, reading, time.perf_counter() - started)
 
 

@@ -4,26 +4,29 @@ import os
 import threading
 from collections.abc import Callable, Mapping
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, get_args
 
 import numpy as np
+import pyarrow as pa
 
-from gimv import _html
+from gimv import _checks, _html
 from gimv._formats import arcs
 from gimv._formats.source import Reading
 from gimv._ids import Ids
-from gimv._sides import SidedIds
+from gimv._sides import ids_of
 from gimv._text import printable
 from gimv.scheduler.origin import Origin
 from gimv.scheduler.residence import Residence
 from gimv.scheduler.session import Session
-from gimv.tasks import id_table
-from gimv.tasks.arrays import HostArray
+from gimv.tasks.arrays import DType, HostArray
+from gimv.tasks.edges import Duplicates
 from gimv.tasks.errors import InputError
 from gimv.tasks.fingerprint import Fingerprint, fingerprint
 from gimv.tasks.store import StoredGraph
 
 if TYPE_CHECKING:
+    import pandas as pd
+
     from gimv._cluster import Cluster
 
 
@@ -102,6 +105,126 @@ class Graph:
 
         return induced(self, mask_of(vertices, self._ids), cluster)
 
+    def reverse(self, *, cluster: "Cluster | None" = None) -> "Graph":
+        """A new graph with every edge turned round. An undirected graph is returned as it is.
+
+        Vertices, sides and weights are kept. ``cluster`` is where to build it, as for `read`.
+
+        Examples
+        --------
+        >>> import gimv, pandas as pd
+        >>> gimv.read(pd.DataFrame({"src": [1], "dst": [2]})).reverse().to_pandas()
+           source  target
+        0       2       1
+        """
+        from gimv._derived import reverse
+
+        return reverse(self, cluster) if self.directed else self
+
+    def to_undirected(
+        self, *, duplicates: Duplicates | None = None, cluster: "Cluster | None" = None
+    ) -> "Graph":
+        """A new graph without direction. An undirected graph is returned as it is.
+
+        Vertices and sides are kept, and two opposite edges become one.
+
+        Parameters
+        ----------
+        duplicates
+            Which weight that edge keeps: ``"min"``, ``"max"`` or ``"sum"``, as for `read`. By
+            default the least, with a warning if they differ. Without weights, ``"sum"`` gives
+            each edge the number of directions that it had.
+        cluster
+            Where to build it, as for `read`.
+
+        Examples
+        --------
+        >>> import gimv, pandas as pd
+        >>> graph = gimv.read(pd.DataFrame({"src": [1, 2], "dst": [2, 1], "weight": [3, 4]}))
+        >>> graph.to_undirected(duplicates="sum").to_pandas()
+           source  target  weight
+        0       1       2       7
+        """
+        from gimv._derived import undirected
+
+        if duplicates is not None:
+            _checks.choice("duplicates", duplicates, get_args(Duplicates))
+        return undirected(self, duplicates, cluster) if self.directed else self
+
+    def to_arrow(self) -> pa.Table:
+        """A row for each edge: ``source``, ``target`` and, if the graph has weights, ``weight``.
+
+        Rows are sorted by source and then target, each in the order of a result. An undirected
+        edge comes once, from its earlier end, and the schema tells `read` that it is undirected.
+        Isolated vertices do not appear.
+
+        In a bipartite graph each column has the ids of one side, and the sources are the first
+        side's unless it was reversed. If edges leave both sides, ids are ``"SIDE:ID"``.
+
+        Examples
+        --------
+        >>> import gimv
+        >>> gimv.read("grid:2").to_arrow().to_pydict()
+        {'source': [0, 0, 1, 2], 'target': [1, 2, 3, 3]}
+        """
+        from gimv._exports import edge_table
+
+        return edge_table(self._stored, self._end_ids)
+
+    def to_pandas(self) -> "pd.DataFrame":
+        """The rows of `to_arrow` as a DataFrame, which does not say whether they are directed."""
+        return self.to_arrow().to_pandas()
+
+    def to_dask(self, *, npartitions: int | None = None) -> Any:
+        """`to_pandas` as a Dask DataFrame, by default with about four million rows a partition.
+
+        A partition is listed only when it is computed, and has all the rows of its sources. Under
+        a Dask client that exists already, workers list them from their own host's copy of the
+        graph, or ask a worker that has one. If none has, the client sends the rows with the tasks.
+
+        Examples
+        --------
+        >>> import gimv
+        >>> len(gimv.read("grid:3").to_dask(npartitions=2).compute())
+        12
+        """
+        from gimv._edge_frame import to_dask
+
+        return to_dask(self, npartitions)
+
+    def to_scipy(self) -> Any:
+        """The adjacency matrix as a ``csr_array``, with rows and columns in the order of a result.
+
+        Entry (i, j) is the weight of the edge from i to j, or the integer 1 without weights. A
+        weight of 0 is stored. An undirected graph's matrix is symmetric, and a bipartite graph's
+        has the vertices of both sides. It needs the package ``scipy``.
+
+        Examples
+        --------
+        >>> import gimv
+        >>> gimv.read("grid:2").to_scipy().toarray()[0].tolist()
+        [0, 1, 1, 0]
+        """
+        from gimv._exports import to_scipy
+
+        return to_scipy(self)
+
+    def to_networkx(self) -> Any:
+        """A ``networkx.DiGraph`` or ``Graph`` of every vertex, with any weights as ``weight``.
+
+        A bipartite graph's nodes are ``(side, id)``, and their attribute ``bipartite`` is 0 on the
+        first side and 1 on the second. It needs the extra ``gimv[networkx]``.
+
+        Examples
+        --------
+        >>> import gimv
+        >>> list(gimv.read("grid:2").to_networkx().edges)
+        [(0, 1), (0, 2), (1, 3), (2, 3)]
+        """
+        from gimv._exports import to_networkx
+
+        return to_networkx(self)
+
     def release(self) -> None:
         """Free what the workers hold of this graph. A later call places it again.
 
@@ -153,13 +276,10 @@ class Graph:
 
     @cached_property
     def _ids(self) -> Ids:
-        kind, first = self._manifest.id_kind, self._manifest.first_id
-        if kind == "range":
-            return Ids(range(first, first + self.vertices))
-        ids = id_table.assemble(kind, self._verify().array)
-        if (sides := self._reading.sides) is None:
-            return Ids(ids)
-        return SidedIds(ids, sides, self._sides[sides[0]])
+        def read(name: str, dtype: DType) -> HostArray:
+            return self._verify().array(name, dtype)
+
+        return ids_of(self._manifest, self._reading.sides, read)
 
     @property
     def _sides(self) -> dict[str, int]:
@@ -172,11 +292,13 @@ class Graph:
         return self._verify().ask(arcs.source_side)
 
     @property
+    def _spells_ends(self) -> bool:
+        """In a table of edges, a column can hold bare ids only if they are all of one side."""
+        return bool(self._sides) and self._source_side is None
+
+    @property
     def _end_ids(self) -> Ids:
-        """For a table of edges. A column can hold bare ids only if they are all of one side."""
-        if self._sides and self._source_side is None:
-            return Ids(self._ids.names(np.arange(self.vertices)))
-        return self._ids
+        return self._ids.spelled() if self._spells_ends else self._ids
 
     @cached_property
     def _weight_extremes(self) -> tuple[float, float, float]:

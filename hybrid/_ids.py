@@ -48,6 +48,10 @@ class Ids:
         """One value for each that no other vertex has, and that `ranks` takes."""
         return self.take(ranks, missing)
 
+    def spelled(self) -> "Ids":
+        """Every vertex's name in place of its id, for `take` and `all`."""
+        return self
+
     def of_side(self, side: Any) -> slice:
         """The ranks of a side, or of all for None."""
         if side is not None:

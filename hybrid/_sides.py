@@ -1,6 +1,6 @@
 """The ids of a bipartite graph, and the ways to name a vertex of it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -8,9 +8,11 @@ import pyarrow as pa
 
 from gimv import _checks
 from gimv._ids import Ids
-from gimv.tasks.arrays import HostArray
+from gimv.tasks import id_table
+from gimv.tasks.arrays import DType, HostArray
 from gimv.tasks.arrow import as_arrow, as_texts, pc
 from gimv.tasks.errors import InputError
+from gimv.tasks.store import Manifest
 
 
 class SidedIds(Ids):
@@ -29,6 +31,9 @@ class SidedIds(Ids):
     def names(self, ranks: HostArray, missing: HostArray | None = None) -> pa.Array:
         ids = self.take(ranks, missing).cast(pa.large_string())
         return pc.binary_join_element_wise(self._side_names(ranks), ids, as_texts([":"])[0])
+
+    def spelled(self) -> Ids:
+        return Ids(self.names(np.arange(len(self))))
 
     def of_side(self, side: Any) -> slice:
         if side is None:
@@ -115,3 +120,13 @@ class SidedIds(Ids):
             f"{role} names the vertex {vertex}, which is not in the graph; its sides are "
             + " and ".join(self.sides)
         )
+
+
+def ids_of(
+    manifest: Manifest, sides: tuple[str, str] | None, read: Callable[[str, DType], HostArray]
+) -> Ids:
+    """Of any graph, given a way to ``read`` its arrays."""
+    if manifest.id_kind == "range":
+        return Ids(range(manifest.first_id, manifest.first_id + manifest.vertices))
+    ids = id_table.assemble(manifest.id_kind, read)
+    return Ids(ids) if sides is None else SidedIds(ids, sides, manifest.first_side or 0)

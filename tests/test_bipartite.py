@@ -272,3 +272,16 @@ def test_a_small_budget_builds_the_same(kind):
     with start_team(1, 0, host_memory="16MB") as cluster:
         frugal = sided(frame, cluster=cluster)
     assert frugal._fingerprint == sided(frame)._fingerprint
+
+
+@pytest.mark.extended
+def test_a_graph_that_only_another_host_has(client, hire, tmp_path):
+    hire(far="elsewhere")
+    frame = payments("text")
+    with gimv.Cluster(client, devices="cpu"):
+        graph = sided(dd.from_pandas(frame, npartitions=2))
+        assert not graph._origin.local
+        graph.save(tmp_path / "g.gimv")
+        assert set(graph.to_dask().compute()["target"]) == set(frame["device"])
+        assert same(graph.reverse(), oracle(frame, nx.DiGraph).reverse())
+    assert same(gimv.read(tmp_path / "g.gimv"), oracle(frame, nx.DiGraph))

@@ -1,6 +1,9 @@
 """A built graph's edges again, in order of id: for writing it out, or building it another way."""
 
 from collections.abc import Callable, Iterator
+from functools import partial
+from itertools import pairwise
+from typing import TypeVar
 
 import numpy as np
 
@@ -9,24 +12,41 @@ from gimv._ids import Ids
 from gimv.tasks.arrays import HostArray, Span, chunks, cut_rows
 from gimv.tasks.building.shards import Batch, Intake
 from gimv.tasks.store import StoredGraph
+from gimv.tasks.threads import Pool
 
+T = TypeVar("T")
 BATCH_ARCS = 1 << 17
 BATCH_ROWS = 1 << 18
 Group = tuple[int, HostArray, HostArray]  # the first rank; where each row starts, and its length
 
 
-def out_degrees(graph: StoredGraph) -> Iterator[tuple[Span, HostArray, HostArray]]:
+def out_degrees(
+    graph: StoredGraph, within: Span | None = None
+) -> Iterator[tuple[Span, HostArray, HostArray]]:
     """For each stretch of ranks, where each vertex's arcs start, and how many there are."""
-    offsets = graph.outgoing.offsets
-    for ranks in chunks(graph.manifest.vertices, BATCH_ROWS):
+    offsets, (first, end) = graph.outgoing.offsets, within or (0, graph.manifest.vertices)
+    for start, stop in chunks(end - first, BATCH_ROWS):
+        ranks = Span(first + start, first + stop)
         positions = graph.position[ranks.slice].astype(np.int64)
         starts = offsets.take(positions, mode="clip")
         yield ranks, starts, offsets.take(positions + 1, mode="clip") - starts
 
 
-def row_groups(graph: StoredGraph) -> Iterator[Group]:
-    """Arguments for `list_arcs` that cover the graph."""
-    for ranks, starts, degrees in out_degrees(graph):
+def ranked_offsets(graph: StoredGraph) -> HostArray:
+    """Where each vertex's arcs would start if they were stored by rank, and where they end."""
+    return np.concatenate([[0], *(degrees for _, _, degrees in out_degrees(graph))]).cumsum()
+
+
+def even_spans(count: int, graph: StoredGraph) -> list[Span]:
+    """Ranks in that many stretches, with about as many arcs in each."""
+    offsets = ranked_offsets(graph)
+    cuts = offsets.searchsorted([int(offsets[-1]) * each // count for each in range(count)])
+    return [Span(*pair) for pair in pairwise([*cuts.tolist(), graph.manifest.vertices])]
+
+
+def row_groups(graph: StoredGraph, within: Span | None = None) -> Iterator[Group]:
+    """Arguments for `list_arcs` that cover these ranks, or the graph."""
+    for ranks, starts, degrees in out_degrees(graph, within):
         totals = np.concatenate([[0], degrees.cumsum()])
         for rows in cut_rows(totals, Span(0, ranks.size), BATCH_ARCS):
             yield ranks.start + rows.start, starts[rows.slice], degrees[rows.slice]
@@ -46,6 +66,18 @@ def list_arcs(graph: StoredGraph, group: Group, *, both_ways: bool) -> Batch:
         return Batch(src, keys & 0xFFFFFFFF)
     order = keys.argsort()
     return Batch(src, dst[order].astype(np.int64), weights[arcs[order]])
+
+
+def each(
+    graph: StoredGraph,
+    make: Callable[[Batch], T],
+    *,
+    both_ways: bool = False,
+    ranks: Span | None = None,
+) -> Iterator[T]:
+    """What ``make`` gives for each batch of `list_arcs`, in order. Several threads call it."""
+    listed = partial(list_arcs, graph, both_ways=both_ways)
+    return Pool().map(lambda group: make(listed(group)), row_groups(graph, ranks))
 
 
 def source_side(graph: StoredGraph) -> int | None:

@@ -10,22 +10,25 @@ import pyarrow as pa
 from pyarrow import csv
 
 from gimv import _output
-from gimv._formats import arcs
-from gimv._formats.tables import DIRECTION_KEY
+from gimv._exports import edge_schema, named_edges
+from gimv._formats import NETWORKX_FORMATS, arcs
 from gimv._formats.values import first_true
 from gimv._graph import Graph
+from gimv._writers import foreign
 from gimv._writers.target import Target
 from gimv.tasks.arrow import pc
 from gimv.tasks.building.shards import Batch
 from gimv.tasks.errors import InputError
 from gimv.tasks.store import StoredGraph
-from gimv.tasks.threads import Pool
 
 ROW_GROUP = 1 << 20
 RODINIA_MOST = 2**31 - 1  # it reads every number into an int
 
 
 def write(graph: Graph, target: Target, file: IO[bytes], *, raw_ids: bool) -> None:
+    if target.format in NETWORKX_FORMATS:
+        foreign.write(graph, target, file)
+        return
     stored = graph._stored
     first = {"mtx": 1, "rodinia": 0}.get(target.format)
     if first is None and (isolated := stored.manifest.vertices - stored.manifest.connected):
@@ -64,13 +67,6 @@ def _lost_sides(graph: Graph, target: Target, *, numbered: bool) -> str:
 
 def _warn(message: str) -> None:
     warnings.warn(message, stacklevel=4)
-
-
-def _each(
-    stored: StoredGraph, make: Callable[[Batch], Any], *, both_ways: bool = False
-) -> Iterator[Any]:
-    listed = partial(arcs.list_arcs, stored, both_ways=both_ways)
-    return Pool().map(lambda group: make(listed(group)), arcs.row_groups(stored))
 
 
 def _text(columns: list[Any], delimiter: str, *, quoted: bool = False) -> pa.Buffer:
@@ -130,29 +126,17 @@ def _edge_list(
         columns = [take(batch.src), take(batch.dst), *_exact(batch), *kinds]
         return _text(columns, delimiter, quoted=quoted)
 
-    _put(file, _each(stored, rows))
+    _put(file, arcs.each(stored, rows))
 
 
 def _parquet(graph: Graph, stored: StoredGraph, file: IO[bytes]) -> None:
     from pyarrow import parquet
 
-    ids, dtype = graph._end_ids, stored.manifest.weight_dtype
-    kind = pa.large_string() if ids.are_text else pa.int64()
-    fields = [
-        ("source", kind),
-        ("target", kind),
-        *([("weight", pa.from_numpy_dtype(dtype))] if dtype else []),
-    ]
-    schema = pa.schema(fields, {DIRECTION_KEY: str(graph.directed).lower()})
-
-    def table(batch: Batch) -> pa.Table:
-        return pa.table(
-            [ids.take(batch.src), ids.take(batch.dst), batch.weights][: len(fields)], schema=schema
-        )
-
+    ids = graph._end_ids
+    schema, table = edge_schema(stored.manifest, ids), partial(named_edges, ids=ids)
     with parquet.ParquetWriter(file, schema, write_page_checksum=True) as writer:
         held: list[pa.Table] = []
-        for each in _each(stored, table):
+        for each in arcs.each(stored, table):
             held.append(each)
             if sum(map(len, held)) >= ROW_GROUP:
                 writer.write_table(pa.concat_tables(held), 2 * ROW_GROUP)
@@ -172,7 +156,7 @@ def _matrix_market(graph: Graph, stored: StoredGraph, file: IO[bytes]) -> None:
         ends = [batch.src + 1, batch.dst + 1]  # a symmetric matrix lists its lower triangle
         return _text([*(ends if graph.directed else ends[::-1]), *_exact(batch)], " ")
 
-    _put(file, _each(stored, entries))
+    _put(file, arcs.each(stored, entries))
 
 
 def _rodinia(graph: Graph, stored: StoredGraph, file: IO[bytes]) -> None:
@@ -196,4 +180,4 @@ def _rodinia(graph: Graph, stored: StoredGraph, file: IO[bytes]) -> None:
             )
         return _text([batch.dst, weights.astype(np.int64)], " ")
 
-    _put(file, _each(stored, pairs, both_ways=True))
+    _put(file, arcs.each(stored, pairs, both_ways=True))
