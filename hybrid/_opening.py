@@ -3,29 +3,22 @@
 import os
 import sys
 import warnings
-from collections.abc import Iterable
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from gimv._formats import arcs, files
+from gimv._formats import arcs, files, vertex_list
 from gimv._formats.generators import is_generator, read_generator
 from gimv._formats.head import Head, read_head
 from gimv._formats.locations import locate
-from gimv._formats.source import Request, Shape, Source, add_batches
+from gimv._formats.source import OF_TABLES, Request, Shape, Source, add_batches
 from gimv._formats.stored import open_stored
-from gimv._formats.values import BadValueError
-from gimv._formats.vertex_list import with_vertices
 from gimv._graph import Graph
 from gimv.tasks.building.shards import Batch
 from gimv.tasks.edges import Generated
 from gimv.tasks.errors import InputError
-
-_OF_TABLES = ("src", "dst", "weight", "header", "vertices", "bipartite")
 
 
 def open_source(given: Any, request: Request, seed: int, pipes: ExitStack) -> Source | Graph:
@@ -53,7 +46,10 @@ def open_source(given: Any, request: Request, seed: int, pipes: ExitStack) -> So
             f"{name} was stored with its repeated edges merged, and --duplicates cannot undo that",
             stacklevel=3,
         )
-    if request.directed in (None, graph.directed) and not reweighed and request.vertices is None:
+    looped = request.drop_self_loops and graph._manifest.self_loops
+    retyped = request.id_type == ("integer" if graph._manifest.id_kind == "text" else "text")
+    changed = reweighed or looped or retyped or request.vertices is not None
+    if request.directed in (None, graph.directed) and not changed:
         return graph
     return _with_vertices(_rebuilt(graph, request), request, pipes)
 
@@ -74,7 +70,7 @@ def _open_object(given: Any, request: Request) -> Source:
         return objects.read_matrix(given, request)
     if is_a("networkx", "Graph"):
         return objects.read_networkx(given, request)
-    request.refuse("a table", but=_OF_TABLES)
+    request.refuse("a table", but=(*OF_TABLES, "header"))
     if is_a("pandas", "DataFrame"):
         return tables.read_pandas(given, request)
     if is_a("dask.dataframe", "DataFrame"):
@@ -92,21 +88,18 @@ def _open_object(given: Any, request: Request) -> Source:
 def _with_vertices(source: Source, request: Request, pipes: ExitStack) -> Source:
     if (vertices := request.vertices) is None:
         return source
+    given: Any = vertices
     if isinstance(vertices, str | os.PathLike):
-        return with_vertices(source, _heads(os.fspath(vertices), request, 0, pipes))
-    if not isinstance(vertices, Iterable):
-        raise InputError(f"vertices must be ids or the path of a file of them, not {vertices!r}")
-    import pandas as pd
+        heads = _heads(os.fspath(vertices), request, 0, pipes)
+        if any(head.kind != "parquet" for head in heads):
+            return vertex_list.with_vertices(source, heads, header=bool(request.header))
+        from gimv._formats.parquet import whole_table
 
-    from gimv._formats.columns import to_ids
+        given = whole_table(heads)
+    from gimv._formats.vertex_table import listed_ids
 
-    listed = vertices if isinstance(vertices, np.ndarray | pd.Series | range) else list(vertices)
-    try:
-        batch = Batch(to_ids(pd.Series(listed), "vertex"))
-    except BadValueError as error:
-        raise InputError(f"vertices, item {error.row}: {error.cause}") from None
     assert not isinstance(source.parts, Generated)
-    return replace(source, parts=[*source.parts, partial(add_batches, [batch])])
+    return replace(source, parts=[*source.parts, partial(add_batches, [Batch(listed_ids(given))])])
 
 
 def _rebuilt(graph: Graph, request: Request) -> Source:
@@ -114,4 +107,5 @@ def _rebuilt(graph: Graph, request: Request) -> Source:
     weighted = graph.weighted and not request.unweighted
     reading = replace(graph._reading, weights=graph._reading.weights if weighted else None)
     shape = Shape(reading, graph.directed)
-    return arcs.relisted(graph._stored, shape, both_ways=bool(request.directed), ids=graph._ids)
+    source = arcs.relisted(graph._stored, shape, both_ways=bool(request.directed), ids=graph._ids)
+    return replace(source, bipartite=reading.sides is not None)

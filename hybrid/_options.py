@@ -5,6 +5,7 @@ from typing import Any
 
 import click
 
+from gimv._condition import parse_condition
 from gimv._formats import FORMATS
 from gimv._storage_options import parse_options
 
@@ -24,9 +25,7 @@ INPUT: dict[str, Decorator] = {
         "--header/--no-header", default=None, help="Whether the first row names the columns."
     ),
     "delimiter": click.option("--delimiter", metavar="CHARACTER", help="What divides the fields."),
-    "encoding": click.option(
-        "--encoding", metavar="NAME", help="If it is not UTF-8, marked UTF-16 or Windows-1252."
-    ),
+    "encoding": click.option("--encoding", metavar="NAME", help="Of text that is not Unicode."),
     "skip_rows": click.option(
         "--skip-rows", default=0, metavar="N", help="Ignore the first N lines."
     ),
@@ -38,6 +37,23 @@ INPUT: dict[str, Decorator] = {
     ),
     "bipartite": click.option(
         "--bipartite", is_flag=True, help="The two columns have separate ids."
+    ),
+    "filters": click.option(
+        "--filter",
+        "filters",
+        metavar="CONDITION",
+        multiple=True,
+        callback=lambda _context, _option, texts: list(map(parse_condition, texts)),
+        help='Keep only rows such as "day >= 2026-01-15" or "kind in a,b". Repeatable.',
+    ),
+    "drop_self_loops": click.option(
+        "--drop-self-loops", is_flag=True, help="Leave out edges from a vertex to itself."
+    ),
+    "drop_missing": click.option(
+        "--drop-missing", is_flag=True, help="Leave out rows with a missing end."
+    ),
+    "id_type": click.option(
+        "--id-type", type=click.Choice(["integer", "text"]), help="By default, from the ids."
     ),
     "storage_options": click.option(
         "--storage-option",

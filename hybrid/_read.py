@@ -4,18 +4,21 @@ import codecs
 import os
 import time
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain
-from typing import Any, get_args
+from typing import Any, Literal, get_args
 
 from gimv import _checks, _cluster
+from gimv._doubts import warn_of_doubts
 from gimv._formats import FORMATS
+from gimv._formats.cleaning import cleaned
+from gimv._formats.filters import Filter
 from gimv._formats.locations import all_unchanged
-from gimv._formats.source import Reading, Request, Scanned, Source, tally
+from gimv._formats.source import Reading, Request, Scanned, Shape, Source, tally
 from gimv._graph import Graph
 from gimv._opening import open_source
 from gimv._progress import Progress
@@ -51,6 +54,10 @@ def read(
     vertices: str | os.PathLike[str] | Iterable[Any] | None = None,
     duplicates: Duplicates | None = None,
     bipartite: bool = False,
+    filters: Sequence[Any] | None = None,
+    drop_self_loops: bool = False,
+    drop_missing: bool = False,
+    id_type: Literal["integer", "text"] | None = None,
     seed: int = 0,
     storage_options: Mapping[str, Any] | None = None,
     cluster: "_cluster.Cluster | None" = None,
@@ -78,13 +85,28 @@ def read(
     delimiter
         The character between fields, or ``"tab"`` or ``"space"``. By default it is detected.
     encoding
-        Of text that is not UTF-8, Windows-1252, or UTF-16 with a byte-order mark.
+        Of text that is not Unicode. By default that is read as Windows-1252, with a warning.
     skip_rows
         How many lines to ignore at the top of each file.
     vertices
-        Ids, or a file of them, that are vertices even if no edge names them.
+        Ids, or a table or a file of them, that are vertices even if no edge names them.
     duplicates
         Which weight a repeated edge keeps: ``"min"`` (the default), ``"max"`` or ``"sum"``.
+    bipartite
+        The two columns have separate ids: account 2 is not device 2. A result then has a ``side``
+        column, and a vertex is given as ``(side, id)``.
+    filters
+        The rows to keep, as for `pandas.read_parquet`: a list of ``(column, operator, value)``
+        that must all hold, or a list of such lists. The operators are ``==``, ``!=``, ``<``,
+        ``<=``, ``>``, ``>=``, ``in`` and ``not in``.
+    drop_self_loops
+        Leave out the edges from a vertex to itself. The vertex stays.
+    drop_missing
+        Leave out the rows that lack an end, and say how many there were.
+    id_type
+        ``"integer"``, where ``2.0`` and ``1e+05`` are 2 and 100000, or ``"text"``.
+    storage_options
+        For fsspec, when ``source`` or ``vertices`` is a URL.
     seed
         For ``rmat`` and ``uniform``.
     cluster
@@ -111,6 +133,8 @@ def read(
         raise InputError(f"duplicates must be min, max or sum, not {duplicates!r}")
     if format not in (None, *FORMATS):
         raise InputError(f"unknown format {format!r}; the formats are {', '.join(FORMATS)}")
+    if id_type not in (None, "integer", "text"):
+        raise InputError(f"id_type must be integer or text, not {id_type!r}")
     _checks.count("skip_rows", skip_rows, 0)
     request = Request(
         format=format,
@@ -126,6 +150,10 @@ def read(
         encoding=_encoding(encoding),
         skip_rows=skip_rows,
         bipartite=bipartite,
+        filters=Filter.of(filters),
+        drop_self_loops=drop_self_loops,
+        drop_missing=drop_missing,
+        id_type=id_type,
         storage_options=storage_options,
     )
     needs = _wanted.get()
@@ -134,9 +162,10 @@ def read(
         if isinstance(found, Graph):
             found._load_seconds = time.perf_counter() - started
             return found
+        found = cleaned(found, request)
         session = _cluster.for_running(cluster, 2 * found.edges, lazy=bool(found.lazy))
         admit = needs and partial(_admit, session, needs)
-        origin, reading = build(found, request, session, progress, admit)
+        origin, shape = build_shaped(found, request, session, progress, admit)
     if origin.manifest.weights_differed and duplicates is None:
         warnings.warn(
             "some repeated edges had different weights, and each kept its least; "
@@ -145,8 +174,9 @@ def read(
         )
     if not origin.local:
         origin.allow_renewal(partial(_build_again, found, request))
-    graph = Graph(origin, reading, time.perf_counter() - started)
+    graph = Graph(origin, shape.reading, time.perf_counter() - started)
     graph._ids  # noqa: B018  (fetched now, while the workers have them)
+    warn_of_doubts(graph, shape)
     return graph
 
 
@@ -182,13 +212,20 @@ def _admit(session: Session, needs: LeastNeeds, vertices: int, connected: int) -
 
 
 def build(
+    source: Source, request: Request, session: Session | None, progress: Progress
+) -> tuple[Origin, Reading]:
+    origin, shape = build_shaped(source, request, session, progress)
+    return origin, shape.reading
+
+
+def build_shaped(
     source: Source,
     request: Request,
     session: Session | None,
     progress: Progress,
     admit: Admit | None = None,
-) -> tuple[Origin, Reading]:
-    readings: list[Reading] = []
+) -> tuple[Origin, Shape]:
+    shapes: list[Shape] = []
 
     def conclude(results: Iterator[list[Scanned]]) -> Recipe:
         shape = source.conclude(tally(chain.from_iterable(results)))
@@ -197,7 +234,7 @@ def build(
             reading, directed = replace(reading, direction="as asked"), request.directed
         if request.duplicates == "sum" and not isinstance(source.parts, Generated):
             reading = replace(reading, weights=reading.weights or "the number of repeats")
-        readings.append(reading)
+        shapes.append(replace(shape, reading=reading, directed=directed))
         weighted, mirrored = shape.reading.weights is not None, shape.mirrored and not directed
         duplicates, bipartite = request.duplicates or "min", reading.sides is not None
         return Recipe(directed, duplicates, weighted, mirrored, shape.ids, bipartite)
@@ -217,7 +254,7 @@ def build(
         session,
         progress.show,
     )
-    return origin, readings[-1]
+    return origin, shapes[-1]
 
 
 def _build_again(source: Source, request: Request, session: Session | None) -> Origin:

@@ -122,7 +122,6 @@ def test_compression_is_found_from_the_content(read, compress):
         ('a,b\nc,"d\ne,f\n', "line 2: a quote is not closed"),
         (b"\xc3\xa9 b\ncaf\xe9 b\n", "line 2: the file mixes UTF-8 with another encoding"),
         ("1 2\n".encode("utf-16-le"), "needs --encoding utf-16-le"),
-        ("% bip unweighted\n1 1\n", "line 1: a bipartite KONECT file"),
         (b"1 2\n3\0 4\n", "line 2: there is a zero byte"),
         ("1\n2\n", "line 1: expected a source and a destination"),
         ("# nothing\n", "has no edges"),

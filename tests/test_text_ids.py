@@ -15,7 +15,7 @@ import pytest
 from pyarrow import parquet
 
 import gimv
-from gimv._formats import tables
+from gimv._formats import table_layout, tables
 from gimv._formats.delimited import Splitter
 from gimv._formats.source import Request
 from gimv.tasks import id_table
@@ -136,7 +136,7 @@ def test_an_id_beyond_int64_makes_the_ids_text():
 
 @pytest.mark.parametrize("group_rows", [7, 100, 1000])
 def test_parquet_row_groups_in_parallel(tmp_path, monkeypatch, cpu, group_rows):
-    monkeypatch.setattr(tables, "TEXT_BATCH_EDGES", 30)
+    monkeypatch.setattr(table_layout, "TEXT_BATCH_EDGES", 30)
     src, dst = [f"s{row}" for row in range(600)], [f"d{row}" for row in range(600)]
     path = tmp_path / "a.parquet"
     parquet.write_table(pa.table({"src": src, "dst": dst}), path, row_group_size=group_rows)

@@ -70,7 +70,9 @@ def _find_delimiter(rows: list[str]) -> str:
     for mark in ",;":
         if any(mark in row for row in rows):
             return mark
-    spaced_vertex = any(re.match(r"[^\t]*[^\s\d] +\S[^\t]*\t", row) for row in rows)
+    spaced_vertex = any(
+        "\t" in row and re.search(r"[^\s\d] ++\S", row.partition("\t")[0]) for row in rows
+    )
     return "\t" if spaced_vertex else " "
 
 

@@ -11,16 +11,32 @@ from gimv._formats.values import (
     first_failure,
     first_true,
     is_text,
+    missing_end,
     one_array,
     parse_numbers,
     refuse_empty,
 )
 from gimv.tasks.arrays import HostArray
-from gimv.tasks.arrow import as_numpy
+from gimv.tasks.arrow import as_numpy, pc
 from gimv.tasks.errors import InputError
 
 if TYPE_CHECKING:
     import pandas as pd
+
+
+def to_array(column: Any) -> pa.Array:
+    """Of a pandas or Arrow column: in one piece, and with no dictionary."""
+    return _plain(_from_pandas(column) if _is_series(column) else column)
+
+
+def are_missing(column: Any) -> HostArray:
+    ids = to_array(column)
+    missing = ids.is_null(nan_is_null=True)
+    return np.asarray(pc.or_kleene(missing, pc.equal(ids, "")) if is_text(ids) else missing)
+
+
+def take(column: Any, rows: HostArray) -> Any:
+    return column.iloc[rows] if _is_series(column) else _plain(column).take(rows)
 
 
 def to_ends(column: Any, role: str) -> HostArray | pa.Array:
@@ -29,7 +45,7 @@ def to_ends(column: Any, role: str) -> HostArray | pa.Array:
     if _is_series(column) and _holds_integers(column.dtype):
         view = column.to_numpy()
     else:
-        column = _plain(_from_pandas(column) if _is_series(column) else column)
+        column = to_array(column)
         if pa.types.is_integer(column.type) and not column.null_count:
             view = as_numpy(column)
     if view is None or (view.dtype == np.uint64 and view.max(initial=0) >= 2**63):
@@ -39,16 +55,16 @@ def to_ends(column: Any, role: str) -> HostArray | pa.Array:
 
 def to_ids(column: Any, role: str) -> pa.Array:
     """Of a pandas or Arrow column. Whole numbers become int64, and text stays text."""
-    ids = _plain(_from_pandas(column) if _is_series(column) else column)
+    ids = to_array(column)
     if (row := first_true(ids.is_null(nan_is_null=True))) is not None:
-        raise BadValueError(row, f"the {role} is missing")
+        raise missing_end(row, role)
     fractional = pa.types.is_floating(ids.type) or pa.types.is_decimal(ids.type)
     if fractional or pa.types.is_integer(ids.type) or not len(ids):
         try:
             return ids.cast(pa.int64())
         except pa.ArrowInvalid:
             if pa.types.is_floating(ids.type):
-                row = first_failure(ids, pa.int64())
+                row = first_failure(ids, lambda part: part.cast(pa.int64()))
                 raise BadValueError(row, f"the {role} {ids[row]} is not a whole number") from None
     try:
         text = ids if is_text(ids) else ids.cast(pa.large_string())

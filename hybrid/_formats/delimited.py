@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import csv
 
-from gimv._formats.dialect import split
+from gimv._formats.dialect import split, with_doubled_quotes
 from gimv._formats.head import BLANK, COMMENT
 from gimv._formats.text import LineError
 from gimv._formats.tokens import miscounted
@@ -115,6 +115,8 @@ class Splitter:
         return Columns(self._delimited(lines, numbers, self.delimiter), numbers, doubtful)
 
     def _delimited(self, lines: pa.Array, numbers: HostArray, delimiter: str) -> list[pa.Array]:
+        if pc.any(pc.match_substring(lines, '\\"')).as_py():
+            lines = pa.array(with_doubled_quotes(line, delimiter) for line in lines.to_pylist())
         # Arrow takes a quote for text unless it starts the field, and lets one run past its line.
         escaped = f"\\x{ord(delimiter):02x}"
         lines = pc.replace_substring_regex(lines, f'(^|{escaped}) +"', r'\1"')

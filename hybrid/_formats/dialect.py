@@ -25,10 +25,21 @@ def split(line: str, delimiter: str | None) -> list[str]:
     if delimiter is None:
         return re.findall(r"[^ \t]+", line)
     try:
+        line = with_doubled_quotes(line, delimiter)
         fields = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
     except csv.Error:  # a field too long for the csv module
         fields = line.split(delimiter)
     return [field.strip(" \t") for field in fields]
+
+
+def with_doubled_quotes(line: str, delimiter: str) -> str:
+    """R and MySQL put a backslash before a quote. A line that is sound as it is stays so."""
+    if '\\"' not in line:
+        return line
+    mark, doubled = re.escape(delimiter), line.replace('\\"', '""')
+    field = f'(?: *+"(?:[^"]|"")*+"{" *+" * (delimiter != " ")}|[^"{mark}]*+)'
+    is_sound = re.compile(f"(?>{field})(?:{mark}(?>{field}))*+").fullmatch
+    return doubled if not is_sound(line) and is_sound(doubled) else line
 
 
 def rows_of(head: Head, delimiter: str | None) -> list[Row]:

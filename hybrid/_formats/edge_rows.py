@@ -12,16 +12,39 @@ from gimv._formats import text
 from gimv._formats.delimited import Splitter
 from gimv._formats.roles import Roles
 from gimv._formats.scanning import Add, Parser
-from gimv._formats.source import Facts
+from gimv._formats.source import Facts, Request
 from gimv._formats.text import LineError
 from gimv._formats.tokens import Tokens, plain_pairs
-from gimv._formats.values import BadValueError, first_true, is_text, parse_ids, parse_numbers
-from gimv.tasks.arrow import as_numpy, as_texts, pc
+from gimv._formats.values import (
+    MISSING,
+    BadValueError,
+    as_integers,
+    first_true,
+    is_text,
+    missing_end,
+    parse_ids,
+    parse_numbers,
+)
+from gimv.tasks.arrays import HostArray
+from gimv.tasks.arrow import as_arrow, as_numpy, as_texts, pc
 from gimv.tasks.building.shards import Batch
 from gimv.tasks.edges import NumericRows
 
 DIRECTIONS = frozenset({"directed", "undirected"})
 ATTRIBUTES = re.compile(r"[ \t,;]\{('.*)?\}[ \t]*$")  # what NetworkX writes after each edge
+
+
+@dataclass
+class _Rows:
+    columns: dict[int, pa.Array]
+    lines: HostArray
+
+    def drop(self, mask: HostArray) -> int:
+        if count := int(np.count_nonzero(mask)):
+            kept = np.flatnonzero(~mask)
+            self.columns = {i: each.take(as_arrow(kept)) for i, each in self.columns.items()}
+            self.lines = self.lines[kept]
+        return count
 
 
 @dataclass(frozen=True)
@@ -33,17 +56,23 @@ class EdgeRows(Parser):
         int, str
     ]  # the names of the wanted columns, unless they could be an edge's numbers
     integer_ids: bool  # so far as the first rows show
+    numbered: tuple[bool, bool]  # whether NA and the like, at each end, mean that it is missing
     decimal_comma: bool
+    request: Request
     attribute: str | None = None  # the weight's key, if rows end in NetworkX's dictionaries
 
     @property
     def numeric(self) -> NumericRows | None:
         delimiter, roles = self.splitter.delimiter, self.roles
         special = self.kind is not None or self.attribute is not None or self.decimal_comma
-        if special or not self.integer_ids or delimiter == " ":
+        if special or not self._may_be_plain:
             return None
         marks = (delimiter * 2 if delimiter else " \t").encode()
         return NumericRows(self.splitter.fields, roles.src, roles.dst, roles.weight, marks)
+
+    @property
+    def _may_be_plain(self) -> bool:
+        return self.integer_ids and self.splitter.delimiter != " " and not self.request.filters
 
     def parse(self, data: bytes, add: Add) -> Facts:
         marks: dict[str, int] = {}
@@ -57,7 +86,7 @@ class EdgeRows(Parser):
     def _parse_plain(self, data: bytes) -> tuple[Batch, Facts] | None:
         """The fast way, for integer ids with no quotes. The other way words errors."""
         delimiter, roles = self.splitter.delimiter, self.roles
-        if not self.integer_ids or delimiter == " ":
+        if not self._may_be_plain:
             return None
         preamble = found[0] if (found := text.PREAMBLE.match(data)) else b""
         data, skipped = data[len(preamble) :], preamble.count(b"\n")
@@ -84,42 +113,75 @@ class EdgeRows(Parser):
 
     def _parse_any(self, data: bytes) -> tuple[Batch, Facts]:
         data, marks = text.decode(data)
-        split, roles = self.splitter(data), self.roles
-        columns, lines = (
-            dict(zip(self.splitter.wanted, split.columns, strict=True)),
-            np.asarray(split.lines),
-        )
+        split, facts = self.splitter(data), Facts(data.count(b"\n"), marks=marks)
+        rows = _Rows(dict(zip(self.splitter.wanted, split.columns, strict=True)), split.lines)
         if split.doubtful:
             marks["doubtful"] = split.doubtful
-        if self.header:  # as when files are joined with cat
-            same = (
-                pc.equal(columns[column], as_texts([name])[0])
-                for column, name in self.header.items()
-            )
-            row = first_true(repeated := reduce(pc.and_, same))
-            if row is not None and not self.integer_ids and len(self.header) == 2:
-                marks["like header"] = int(lines[row])
-            elif row is not None:
-                kept, marks["header"] = pc.invert(repeated), int(lines[row])
-                columns = {index: column.filter(kept) for index, column in columns.items()}
-                lines = lines[kept.to_numpy(zero_copy_only=False)]
         try:
-            src, dst = (
-                parse_ids(columns[roles.src], "source"),
-                parse_ids(columns[roles.dst], "destination"),
-            )
+            self._drop_headers(rows, marks)
+            if filters := self.request.filters:
+                kept = filters.keeps(
+                    lambda name: rows.columns[self.roles.filtered[name]],
+                    len(rows.lines),
+                    untyped=True,
+                )
+                facts.filtered = rows.drop(~kept)
+            facts.missing = self._drop_missing(rows, marks)
+            src, dst = (self._ids(rows.columns[end], role) for end, role in self._ends)
             weights = None
-            if roles.weight is not None:
+            if self.roles.weight is not None:
+                column = rows.columns[self.roles.weight]
                 weights = as_numpy(
-                    parse_numbers(columns[roles.weight], "weight", decimal_comma=self.decimal_comma)
+                    parse_numbers(column, "weight", decimal_comma=self.decimal_comma)
                 )
         except BadValueError as error:
-            raise LineError(lines[error.row], error.cause) from None
-        if self.integer_ids and (texts := [each for each in (src, dst) if is_text(each)]):
-            marks["text"] = int(lines[min(map(_first_text, texts))])
+            raise LineError(rows.lines[error.row], error.cause) from None
+        texts = [each for each in (src, dst) if is_text(each)]
+        if texts and self.integer_ids and not self.request.id_type:
+            marks["text"] = int(rows.lines[min(map(_first_text, texts))])
         if self.kind is not None:
-            marks |= dict.fromkeys(_kinds(columns[self.kind]) & DIRECTIONS, 1)
-        return Batch(src, dst, weights), Facts(data.count(b"\n"), len(src), marks=marks)
+            marks |= dict.fromkeys(_kinds(rows.columns[self.kind]) & DIRECTIONS, 1)
+        facts.entries = len(src)
+        return Batch(src, dst, weights), facts
+
+    @property
+    def _ends(self) -> list[tuple[int, str]]:
+        return [(self.roles.src, "source"), (self.roles.dst, "destination")]
+
+    def _drop_headers(self, rows: _Rows, marks: dict[str, int]) -> None:
+        """They come again when files are joined with cat."""
+        if not self.header:
+            return
+        same = (pc.equal(rows.columns[i], as_texts([name])[0]) for i, name in self.header.items())
+        if (row := first_true(repeated := reduce(pc.and_, same))) is None:
+            return
+        if not self.integer_ids and len(self.header) == 2:
+            marks["like header"] = int(rows.lines[row])
+        else:
+            marks["header"] = int(rows.lines[row])
+            rows.drop(np.asarray(repeated))
+
+    def _drop_missing(self, rows: _Rows, marks: dict[str, int]) -> int:
+        dropped, drop = 0, self.request.drop_missing
+        for (end, role), numbered in zip(self._ends, self.numbered, strict=True):
+            if not (numbered or drop):
+                continue
+            column = rows.columns[end]
+            if (row := first_true(missing := pc.is_in(column, as_texts(MISSING)))) is None:
+                continue
+            if not drop:
+                raise missing_end(row, role, column[row].as_py())
+            if not numbered:
+                empty = pc.is_in(column, as_texts([""]))
+                if (row := first_true(pc.and_not(missing, empty))) is not None:
+                    marks.setdefault("like missing", int(rows.lines[row]))
+                missing = empty
+            dropped += rows.drop(np.asarray(missing))
+        return dropped
+
+    def _ids(self, column: pa.Array, role: str) -> pa.Array:
+        ids = parse_ids(column, role)
+        return as_integers(ids, role) if self.request.id_type == "integer" and is_text(ids) else ids
 
     def _without_attributes(self, data: bytes, key: str) -> tuple[bytes, dict[str, int]]:
         """Put the weight in each dictionary's place: 1 if it has none, as in NetworkX."""

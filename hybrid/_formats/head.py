@@ -20,6 +20,7 @@ PIPE_BYTES = 1 << 20
 UNKNOWN_BYTES = 64 << 20  # what a pipe or a URL is taken to hold
 COMPRESSION = 3  # the usual ratio for an edge list
 MAX_REMARKS = 100_000  # lines that may be DIMACS comments, and do not count as rows
+MAX_HEAD_LINES, MAX_HEAD_BYTES = 250_000, 16 << 20  # in which a first row must start
 SHOWN_BYTES = 1 << 16  # of a line of neighbours
 BLANK = re.compile(r"[ \t,;]*")
 COMMENT = re.compile(r"[ \t]*[#%]")
@@ -49,6 +50,7 @@ class Head:
     wrapping: tuple[str, ...] = ()
     encoding: str | None = None  # if it has to be converted before lines can be found
     lines: list[Line] = field(default_factory=list)  # the first, less those that are skipped
+    encodings: dict[str, int] = field(default_factory=dict)  # of those, as `text.decode` marks them
     start: Line = Line(1, "", 0, 0)  # noqa: RUF009
     whole: bool = False  # the lines are all that there are
     pipe: Stream | None = None
@@ -110,11 +112,16 @@ def _sample(head: Head, stream: Stream, skip_rows: int) -> None:
             seen += [piece] if head.pipe else []
             marked = not offset and piece.startswith(codecs.BOM_UTF8)
             for match in _LINE.finditer(piece, len(codecs.BOM_UTF8) * marked):
+                if number + 1 < skip_rows:
+                    number += 1
+                    continue
                 shown = match[1]
                 if len(shown) > text.MAX_ROW_BYTES:
                     shown = shown[:SHOWN_BYTES].decode(errors="ignore").encode()
-                shown = text.decode(shown)[0]
+                shown, marks = text.decode(shown)
                 number += 1
+                for mark in marks if number > skip_rows else ():
+                    head.encodings.setdefault(mark, number)
                 line = Line(number, shown.decode(), offset + match.start(), offset + match.end())
                 if number <= skip_rows or (number == 1 and re.fullmatch("sep=.", line.text)):
                     head.start = line.following  # "sep=" is a hint to Excel
@@ -122,10 +129,23 @@ def _sample(head: Head, stream: Stream, skip_rows: int) -> None:
                 head.start = head.start if head.lines else line
                 head.lines.append(line)
                 rows += line.is_row and not (number < MAX_REMARKS and REMARK.match(line.text))
-                if rows == SAMPLE_ROWS or (rows > 1 and line.end > text.MAX_ROW_BYTES << 4):
+                far = (
+                    len(head.lines) > MAX_HEAD_LINES or line.end - head.start.start > MAX_HEAD_BYTES
+                )
+                if far and not head.rows:
+                    raise error_at(
+                        head.name,
+                        number,
+                        f"only comments and blank lines so far, and a first row must come within "
+                        f"{MAX_HEAD_LINES:,} lines and {MAX_HEAD_BYTES >> 20} MiB; --skip-rows "
+                        "passes over more",
+                    )
+                if far or rows == SAMPLE_ROWS:
                     return
             offset += len(piece)
         head.whole = True
+        if not head.lines:
+            head.start = Line(number + 1, "", offset, offset)
     except LineError as error:
         raise error_at(head.name, number + 1, error.cause) from None
     finally:

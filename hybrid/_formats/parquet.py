@@ -5,18 +5,30 @@ import threading
 import uuid
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from functools import partial
-from itertools import cycle, islice
+from itertools import accumulate, cycle, islice
+from urllib.parse import unquote
 
 import pyarrow as pa
 from pyarrow import parquet
 
-from gimv._formats import roles, scanning
+from gimv._formats import column_names, roles, scanning
 from gimv._formats.head import Head
 from gimv._formats.locations import Location
-from gimv._formats.source import BATCH_BYTES_PER_EDGE, Facts, Request, Scanned, Shape, Source
+from gimv._formats.source import (
+    BATCH_BYTES_PER_EDGE,
+    OF_TABLES,
+    Facts,
+    Request,
+    Scanned,
+    Shape,
+    Source,
+)
 from gimv._formats.streams import DamageError, Stream, damaged, open_stream
-from gimv._formats.tables import Layout, total_entries
+from gimv._formats.table_layout import Layout
+from gimv._formats.tables import total_entries
+from gimv._formats.values import BadValueError
 from gimv.tasks.arrays import chunks
 from gimv.tasks.building.shards import Intake, Part
 from gimv.tasks.errors import InputError
@@ -29,7 +41,7 @@ TEXT_COPIES = 8  # a batch's text grows by doubling, and Arrow's allocator is sl
 
 
 def read(heads: Sequence[Head], request: Request) -> Source:
-    request.refuse("a Parquet file", but=("src", "dst", "weight", "vertices", "bipartite"))
+    request.refuse("a Parquet file", but=OF_TABLES)
     parts: list[Part] = []
     edges = 0
     for head in heads:
@@ -39,17 +51,20 @@ def read(heads: Sequence[Head], request: Request) -> Source:
             continue
         with _opened(head.location, head.location.path) as file:
             sizes = _sizes(file.metadata)
-        for groups, row in _runs(sizes, range(len(sizes)), 0, PART_ROWS) or [(range(0), 0)]:
-            parts.append(partial(_scan, head.location, head.location.path, groups, row, request))
-        edges += sum(sizes)
+            layout = _layout(head.location, file, request)
+            wanted = _wanted_groups(head.location.path, file, layout)
+        loads = [size * (group in wanted) for group, size in enumerate(sizes)]
+        for groups in _runs(loads, range(len(sizes)), PART_ROWS) or [range(0)]:
+            parts.append(partial(_scan, head.location, head.location.path, groups, request))
+        edges += sum(loads)
 
     def conclude(facts: dict[str, Facts]) -> Shape:
         layouts: list[Layout] = [facts[head.name].found for head in heads]
         for layout in layouts:
-            if layout.names != layouts[0].names:
+            names, first = (each.names[: each.used] for each in (layout, layouts[0]))
+            if names != first:
                 raise InputError(
-                    f"{layout.where} has the columns {layout.names}, but {layouts[0].where} has "
-                    f"{layouts[0].names}"
+                    f"{layout.where} has the columns {names}, but {layouts[0].where} has {first}"
                 )
         return layouts[0].shape(
             "parquet", total_entries(facts, (head.name for head in heads)), request
@@ -58,18 +73,76 @@ def read(heads: Sequence[Head], request: Request) -> Source:
     return Source(parts, conclude, edges, scanning.visible(heads))
 
 
+def whole_table(heads: Sequence[Head]) -> pa.Table:
+    """For a list of vertices, which is small beside the edges."""
+    tables = []
+    for head in heads:
+        try:
+            with ExitStack() as stack:
+                stream = head.pipe or stack.enter_context(open_stream(head.location))
+                data = b"".join(iter(partial(stream.read, BUFFER_BYTES), b""))
+            with _opened(head.location, pa.py_buffer(data)) as file:
+                tables.append(file.read())
+        except DamageError as error:
+            raise damaged(head.location, error) from None
+    try:
+        return pa.concat_tables(tables, promote_options="permissive")
+    except pa.ArrowException as error:
+        raise InputError(f"{heads[0].name} and the files with it disagree: {error}") from None
+
+
 def _sizes(metadata: parquet.FileMetaData) -> list[int]:
     return [metadata.row_group(each).num_rows for each in range(metadata.num_row_groups)]
 
 
-def _runs(sizes: list[int], groups: range, row: int, least: int) -> list[tuple[range, int]]:
-    """``groups``, which start at ``row``, in runs of ``least`` rows or more, with their first."""
-    runs, first, rows = [], groups.start, 0
+def _runs(sizes: list[int], groups: Sequence[int], least: int) -> list[range]:
+    """Consecutive ``groups``, in runs of ``least`` rows or more where they have no gap."""
+    runs: list[range] = []
+    rows = least
     for group in groups:
-        if (rows := rows + sizes[group]) >= least or group == groups[-1]:
-            runs.append((range(first, group + 1), row))
-            first, row, rows = group + 1, row + rows, 0
+        if rows >= least or runs[-1].stop != group:
+            runs.append(range(group, group))
+            rows = 0
+        runs[-1], rows = range(runs[-1].start, group + 1), rows + sizes[group]
     return runs
+
+
+def _layout(location: Location, file: parquet.ParquetFile, request: Request) -> Layout:
+    """A column that a data set is partitioned by is in its folders' names, as in ``day=1/``."""
+    names = file.schema_arrow.names
+    keys = {
+        unquote(key): None if value == "__HIVE_DEFAULT_PARTITION__" else unquote(value)
+        for key, value in re.findall(r"/([^/=]+)=([^/]*)(?=/)", location.path)
+    }
+    chosen = (request.src and request.dst) or column_names.known_ends(names)
+    if not chosen and column_names.known_ends([*names, *keys]):
+        raise InputError(
+            f"{location.name} has an end of its edges only in a folder's name; read the folder "
+            "with dask.dataframe.read_parquet, and give gimv.read the table"
+        )
+    if filters := request.filters:
+        outside = (name for name in filters.columns if roles.find(names, name) is None)
+        try:
+            filters = filters.given({name: keys[name] for name in outside if name in keys})
+        except BadValueError as error:
+            raise InputError(f"{location.name}: {error.cause}") from None
+    layout = Layout.of_schema(file.schema_arrow, replace(request, filters=filters), location.name)
+    if repeated := [name for name in layout.names if names.count(name) > 1]:
+        raise InputError(f"{location.name} has several columns named {repeated[0]!r}")
+    return layout
+
+
+def _wanted_groups(source: str | pa.Buffer, file: parquet.ParquetFile, layout: Layout) -> set[int]:
+    """Those whose statistics allow a row that the filters keep."""
+    if not layout.filters:
+        return set(range(file.num_row_groups))
+    from pyarrow import dataset, fs
+
+    names = {name: layout.names[place] for name, place in layout.filtered.items()}
+    system = fs.LocalFileSystem() if isinstance(source, str) else None
+    fragment = dataset.ParquetFileFormat().make_fragment(source, system)
+    possible = fragment.subset(layout.filters.for_statistics(file.schema_arrow, names))
+    return {group.id for group in possible.row_groups}
 
 
 @contextmanager
@@ -93,22 +166,18 @@ def _scan(
     location: Location,
     source: str | pa.Buffer,
     groups: range | None,
-    row: int,
     request: Request,
     intake: Intake,
 ) -> list[Scanned]:
     with _opened(location, source) as file:
-        layout = Layout.of_schema(file.schema_arrow, request, location.name)
-        _refuse_partitioned_ends(location, file.schema_arrow.names, request)
-        names = list(layout.names)
-        if repeated := [name for name in names if file.schema_arrow.names.count(name) > 1]:
-            raise InputError(f"{location.name} has several columns named {repeated[0]!r}")
-        metadata, sizes = file.metadata, _sizes(file.metadata)
-        groups = range(len(sizes)) if groups is None else groups
+        layout = _layout(location, file, request)
+        names, metadata, sizes = list(layout.names), file.metadata, _sizes(file.metadata)
+        offered = range(len(sizes)) if groups is None else groups
+        wanted = sorted(_wanted_groups(source, file, layout).intersection(offered))
         kinds = [file.schema_arrow.field(name).type for name in names[:2]]
-        width = _row_bytes(metadata, groups[0], names) if groups else 0
+        width = _row_bytes(metadata, wanted[0], names) if wanted else 0
     size = layout.batch_rows(intake, kinds, BATCH_BYTES_PER_EDGE + TEXT_COPIES * width)
-    starts = _runs(sizes, groups, row, size)
+    starts, firsts = _runs(sizes, wanted, size), [0, *accumulate(sizes)]
     by_column = len(starts) < intake.bench.pool.threads and not intake.bench.is_frugal
 
     def batches(run: range) -> Generator[list[pa.Array], None, None]:
@@ -116,11 +185,13 @@ def _scan(
             for batch in file.iter_batches(size, list(run), names, use_threads=by_column):
                 yield batch.select(names).columns
 
-    runs = [_Run(batches(run), first) for run, first in starts]
+    runs = [_Run(batches(run), firsts[run.start]) for run in starts]
     readers = max(intake.bench.memory // (4 * READER_BYTES * len(names)), 1)
     at_once = readers if readers < intake.bench.pool.threads else max(len(runs), 1)
-    entries = sum(_add_runs(intake, layout, runs[at.slice]) for at in chunks(len(runs), at_once))
-    return [Scanned(layout.where, Facts(entries=entries, found=layout))]
+    added = [Facts(filtered=sum(sizes[each] for each in set(offered).difference(wanted)))]
+    for some in chunks(len(runs), at_once):
+        added += _add_runs(intake, layout, runs[some.slice])
+    return layout.scanned(added)
 
 
 def _row_bytes(metadata: parquet.FileMetaData, group: int, names: list[str]) -> int:
@@ -140,12 +211,13 @@ class _Run:
 
     def __init__(self, batches: Generator[list[pa.Array], None, None], row: int) -> None:
         self.batches = batches
-        self.first = self.row = row
+        self.row = row
         self.lock = threading.Lock()
 
 
-def _add_runs(intake: Intake, layout: Layout, runs: list[_Run]) -> int:
-    """The number of rows. Of several errors, the one in the earliest batch is raised."""
+def _add_runs(intake: Intake, layout: Layout, runs: list[_Run]) -> list[Facts]:
+    """Of several errors, the one in the earliest batch is raised."""
+    added: list[Facts] = []
     errors: dict[int, InputError] = {}
 
     def drain(run: _Run) -> None:
@@ -158,7 +230,7 @@ def _add_runs(intake: Intake, layout: Layout, runs: list[_Run]) -> int:
                     if (columns := next(run.batches, None)) is None:
                         return
                     run.row += len(columns[0])
-                intake.add(layout.batch(columns, row.__add__))
+                added.append(layout.add(intake, columns, row.__add__))
         except InputError as error:
             errors[row] = error
 
@@ -171,18 +243,7 @@ def _add_runs(intake: Intake, layout: Layout, runs: list[_Run]) -> int:
             run.batches.close()
     if errors:
         raise errors[min(errors)]
-    return sum(run.row - run.first for run in runs)
-
-
-def _refuse_partitioned_ends(location: Location, names: list[str], request: Request) -> None:
-    """A column that a data set is partitioned by is in its folders' names, as in ``src=1/``."""
-    keys = re.findall(r"/([^/=]+)=[^/]*(?=/)", location.path)
-    chosen = (request.src and request.dst) or roles.known_ends(names)
-    if not chosen and roles.known_ends([*names, *keys]):
-        raise InputError(
-            f"{location.name} has an end of its edges only in a folder's name; read the folder "
-            "with dask.dataframe.read_parquet, and give gimv.read the table"
-        )
+    return added
 
 
 def _scan_copy(
@@ -194,7 +255,7 @@ def _scan_copy(
             stream = pipe or stack.enter_context(open_stream(location))
             intake.folder.write(name, iter(partial(stream.read, BUFFER_BYTES), b""))
         return _scan(
-            location, pa.py_buffer(intake.folder.open(name, "uint8")), None, 0, request, intake
+            location, pa.py_buffer(intake.folder.open(name, "uint8")), None, request, intake
         )
     except DamageError as error:
         raise damaged(location, error) from None

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from gimv._formats.filters import Filter
 from gimv._formats.locations import Location
 from gimv.tasks.building.shards import Batch, Intake, Part
 from gimv.tasks.edges import Duplicates, Generated
@@ -13,6 +14,7 @@ BATCH_EDGES = 1 << 20
 BATCH_BYTES_PER_EDGE = 64
 SCRATCH_PER_EDGE, SCRATCH_PER_BYTE = 128, 8
 SIDES = "source", "target"  # of a bipartite graph whose columns have no names
+OF_TABLES = "src", "dst", "weight", "vertices", "bipartite", "filters"  # the options that apply
 ASSUMED = "assumed"  # why a graph is directed when nothing says
 
 
@@ -33,11 +35,15 @@ class Request:
     encoding: str | None = None
     skip_rows: int = 0
     bipartite: bool = False
+    filters: Filter | None = None
+    drop_self_loops: bool = False
+    drop_missing: bool = False
+    id_type: str | None = None
     storage_options: Mapping[str, Any] | None = None
 
     def refuse(self, what: str, *, but: Sequence[str] = ()) -> None:
         """Raise an error if any option is given that only tables and text have."""
-        for option in ("src", "dst", "weight", "header", "vertices", "delimiter"):
+        for option in ("src", "dst", "weight", "header", "vertices", "delimiter", "filters"):
             if getattr(self, option) is not None and option not in but:
                 raise InputError(f"the option {option} does not apply to {what}")
         if self.bipartite and "bipartite" not in but:
@@ -54,6 +60,16 @@ class Reading:
     notes: tuple[str, ...] = ()
     start: int | None = None  # the vertex that the file says to search from
     sides: tuple[str, str] | None = None  # their names, if sources and targets have separate ids
+    spare: tuple[str, ...] = ()  # columns of numbers that could have been the weights
+
+
+@dataclass(frozen=True)
+class Suspect:
+    """Words that were read as ids, and may be a header if nothing else names them."""
+
+    ids: tuple[str, ...]
+    arcs: int  # that their own row gave each
+    warning: str
 
 
 @dataclass(frozen=True)
@@ -64,6 +80,8 @@ class Shape:
     directed: bool  # unless the user says otherwise
     ids: range | None = None  # None when they are those that the batches name
     mirrored: bool = False  # every arc came with its reverse
+    suspects: tuple[Suspect, ...] = ()
+    ends: tuple[Any, ...] = ()  # the names of their columns
 
 
 @dataclass
@@ -74,6 +92,8 @@ class Facts:
     entries: int = 0
     rows: int = 0  # of vertices
     loops: int = 0
+    missing: int = 0  # rows left out for a missing end
+    filtered: int = 0  # rows left out by the filters
     balance: int = 0  # 0 if every arc had its reverse
     marks: dict[str, int] = field(default_factory=dict)  # things seen, and the first line of each
     found: Any = None  # what the format itself needs to hand back
@@ -85,6 +105,8 @@ class Facts:
         self.entries += later.entries
         self.rows += later.rows
         self.loops += later.loops
+        self.missing += later.missing
+        self.filtered += later.filtered
         self.balance = (self.balance + later.balance) % 2**64
         self.found = later.found if self.found is None else self.found
 
@@ -101,6 +123,7 @@ class Source:
     )
     lazy: Sequence[Any] = ()  # a delayed argument for each of the first parts
     open_ended: bool = False  # a pipe or a URL, which may hold any amount
+    bipartite: bool = False  # whether or not that was asked for
 
     @property
     def scratch_bytes(self) -> int:

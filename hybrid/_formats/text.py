@@ -19,13 +19,9 @@ LINE_END = re.compile(rb"\r\n?|\n")
 # As at the top of SNAP's files: in ASCII, and with a space that keeps them from looking like edges.
 PREAMBLE = re.compile(rb"(?:[#%]+[ \t]+(?![ \t#%])[ -~\t]*\r?\n)+(?=[0-9])")
 WINDOW_BYTES = 4096
-# Windows leaves five bytes of 1252 unassigned, and reads them as the controls of the same number.
-_WINDOWS = "".join(bytes([code]).decode("cp1252", "ignore") or chr(code) for code in range(256))
-_MARKS = {
-    "utf-32": (codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE),
-    "utf-16": (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE),
-}
-MIXED = "the file mixes UTF-8 with another encoding; repair it, or name one with --encoding"
+# Latin-1 is for the five bytes that Windows-1252 leaves unassigned.
+_ENCODINGS = ["utf-8", "windows-1252", "latin-1"]
+NOT_UNICODE = "read as "  # starts the mark of such a piece, and its encoding follows
 
 
 class LineError(Exception):
@@ -43,9 +39,22 @@ def cut_short(error: DamageError) -> LineError:
     return LineError(1, f"the file is damaged or cut short at or after this line ({error})")
 
 
+def as_unicode(data: bytes) -> tuple[str, str]:
+    """The text, and the encoding that it was in."""
+    from bs4 import UnicodeDammit
+
+    found = UnicodeDammit(data, user_encodings=_ENCODINGS)
+    return found.unicode_markup or "", found.original_encoding or ""
+
+
 def marked_encoding(head: bytes) -> str | None:
-    """The one that a byte-order mark names, other than UTF-8."""
-    return next((name for name, marks in _MARKS.items() if head.startswith(marks)), None)
+    """UTF-16 or UTF-32, in which lines cannot be found until the text is converted."""
+    if head[:4].isascii() and b"\0" not in head[:4]:  # spares most files the import
+        return None
+    from bs4.dammit import EncodingDetector
+
+    found = EncodingDetector.strip_byte_order_mark(head)[1]
+    return None if found == "utf-8" else found
 
 
 def stream_pieces(stream: Stream, encoding: str | None, size: int, longest: int) -> Iterator[bytes]:
@@ -132,16 +141,11 @@ def decode(data: bytes) -> tuple[bytes, dict[str, int]]:
         )
     if data.isascii():
         return data, {}
-    try:
-        data.decode()
-    except UnicodeDecodeError as error:
-        line = line_at(data, error.start)
-        if not data.decode(errors="ignore").isascii():
-            raise LineError(line, MIXED) from None
-        return codecs.charmap_decode(data, "strict", _WINDOWS)[0].encode(), {"cp1252": line}
-    data = data.removeprefix(codecs.BOM_UTF8).replace(b"\n" + codecs.BOM_UTF8, b"\n")  # from cat
     first = re.search(rb"[\x80-\xff]", data)
-    return data, {"utf-8": line_at(data, first.start() if first else 0)}
+    line = line_at(data, first.start() if first else 0)
+    decoded, encoding = as_unicode(data)
+    data = decoded.encode().replace(b"\n" + codecs.BOM_UTF8, b"\n")  # from cat
+    return data, {encoding if encoding == "utf-8" else NOT_UNICODE + encoding: line}
 
 
 def _too_long(line: int, longest: int) -> LineError:

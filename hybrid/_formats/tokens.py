@@ -263,5 +263,5 @@ def _parse_integers(column: pa.Array, role: str) -> pa.Array:
     try:
         return column.cast(pa.int64())
     except pa.ArrowInvalid:
-        row = first_failure(column, pa.int64())
+        row = first_failure(column, lambda part: part.cast(pa.int64()))
     raise BadValueError(row, f"the {role} {column[row].as_py()[:40]!r} is not a whole number")

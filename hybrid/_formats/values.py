@@ -1,5 +1,8 @@
 """Turns columns of text into ids and weights."""
 
+from collections.abc import Callable
+from contextlib import suppress
+
 import numpy as np
 import pyarrow as pa
 
@@ -7,6 +10,8 @@ from gimv.tasks.arrow import as_arrow, pc
 from gimv.tasks.cpu.text import offsets_of
 
 PROBED_ROWS = 16
+# How R, pandas, spreadsheets and databases write that there is no value.
+MISSING = ("", "NA", "N/A", "n/a", "#N/A", "<NA>", "NULL", "null", "NaN", "nan", "None", "\\N")
 
 
 class BadValueError(Exception):
@@ -42,7 +47,38 @@ def first_empty(column: pa.Array) -> int | None:
 
 def refuse_empty(column: pa.Array, role: str) -> None:
     if (row := first_empty(column)) is not None:
-        raise BadValueError(row, f"the {role} is missing")
+        raise missing_end(row, role)
+
+
+def missing_end(row: int, role: str, spelled: str = "") -> BadValueError:
+    hint = "" if role == "vertex" else "; --drop-missing leaves out such rows"
+    if spelled:
+        hint = f" ({spelled} among integers){hint}, and --id-type text makes it an id"
+    return BadValueError(row, f"the {role} is missing{hint}")
+
+
+def as_integers(column: pa.Array, role: str) -> pa.Array:
+    """Of text, in which 2.0 and 1e+05 are whole numbers. Decimals keep all 64 bits exact."""
+
+    def convert(texts: pa.Array) -> pa.Array:
+        if not pc.all(
+            pc.match_substring_regex(texts, r"^[-+]?[0-9.]{1,38}([eE]\+?\d\d?)?$")
+        ).as_py():
+            raise pa.ArrowInvalid
+        return texts.cast(pa.decimal256(76, 0)).cast(pa.int64())
+
+    if pc.all(pc.ascii_is_decimal(column), min_count=0).as_py():
+        with suppress(pa.ArrowInvalid):
+            return column.cast(pa.int64())
+    try:
+        return convert(column)
+    except pa.ArrowInvalid:
+        row = first_failure(column, convert)
+    raise BadValueError(
+        row,
+        f"the {role} {column[row].as_py()[:40]!r} is no whole number of 64 bits, as --id-type "
+        "integer needs",
+    )
 
 
 def parse_ids(column: pa.Array, role: str) -> pa.Array:
@@ -74,7 +110,7 @@ def parse_numbers(column: pa.Array, role: str, *, decimal_comma: bool = False) -
     try:
         return plain.cast(pa.float64())
     except pa.ArrowInvalid:
-        row = first_failure(plain, pa.float64())
+        row = first_failure(plain, lambda part: part.cast(pa.float64()))
     text = column[row].as_py()
     if not text:
         raise BadValueError(row, f"the {role} is missing")
@@ -82,13 +118,13 @@ def parse_numbers(column: pa.Array, role: str, *, decimal_comma: bool = False) -
     raise BadValueError(row, f"the {role} {text[:40]!r} is not a number{hint}")
 
 
-def first_failure(column: pa.Array, target: pa.DataType) -> int:
-    """The first row that cannot be cast, by bisection: Arrow does not say which."""
+def first_failure(column: pa.Array, convert: Callable[..., pa.Array]) -> int:
+    """The first row that cannot be converted, by bisection: Arrow does not say which."""
     low, high = 0, len(column)
     while high - low > 1:
         middle = (low + high) // 2
         try:
-            column[low:middle].cast(target)
+            convert(column[low:middle])
             low = middle
         except pa.ArrowInvalid:
             high = middle

@@ -6,14 +6,14 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 
-from gimv._formats import scanning, text
+from gimv._formats import column_names, scanning, text
 from gimv._formats.delimited import Splitter
 from gimv._formats.dialect import Row, find_delimiter, is_number, rows_of, uses_decimal_comma
 from gimv._formats.head import Head, read_head
 from gimv._formats.headers import MAX_TITLE_ROWS
 from gimv._formats.locations import locate
 from gimv._formats.scanning import Add, Body, Parser, scan_here
-from gimv._formats.source import Facts, Shape, Source
+from gimv._formats.source import Facts, Shape, Source, Suspect
 from gimv._formats.text import LineError, error_at
 from gimv._formats.values import BadValueError, is_text, parse_ids, parse_numbers
 from gimv.tasks.building.shards import Batch
@@ -21,7 +21,7 @@ from gimv.tasks.edges import Generated
 from gimv.tasks.errors import InputError
 
 _HEADERS = ("vertex", "node", "id")
-_ID = re.compile(r"((vertex|node)[ _]?)?id", re.I)
+_LIKELY_HEADER = re.compile(r"name|label|key|user(name)?|account|person|address|.*[ _]id", re.I)
 
 
 @dataclass(frozen=True)
@@ -46,8 +46,11 @@ class _VertexRows(Parser):
         return Facts(data.count(b"\n"), len(ids), marks=marks)
 
 
-def vertex_body(head: Head, *, numbers: bool = False) -> Body | None:
-    """Of the first column, or with ``numbers`` the first two. None if there are no rows."""
+def vertex_body(head: Head, *, numbers: bool = False, header: bool = False) -> Body | None:
+    """Of the first column, or with ``numbers`` the first two. None if there are no rows.
+
+    ``header`` says that the edges have one, so this file may have too.
+    """
     if head.kind != "text":
         raise InputError(f"{head.name} must be a text file with a vertex to a line")
     delimiter = find_delimiter(head, None)
@@ -65,17 +68,22 @@ def vertex_body(head: Head, *, numbers: bool = False) -> Body | None:
         raise error_at(
             head.name, first.line.number, "expected a vertex and a number, found 1 field"
         )
-    names = [name.lower() for name in first.fields]
+    names = first.fields
     wanted, has_header = [0], _is_header(first.fields[0])
-    named = [index for index, name in enumerate(names[:fields]) if _ID.fullmatch(name)]
+    named = [index for index, name in enumerate(names[:fields]) if column_names.is_id(name)]
     if named and not (numbers or has_header or is_number(names[0])):
         wanted, has_header = named[:1], True
         warnings.warn(
             f"{head.name}: the vertices are taken from column {first.fields[named[0]]!r}",
             stacklevel=1,
         )
+    if not has_header and fields > 1 and column_names.is_index(names[0]):
+        wanted, has_header = [1], True
+    if header and not (has_header or is_number(names[0])) and len(rows) > 1:
+        above_numbers = all(is_number(row.fields[0]) for row in rows[1:])
+        has_header = above_numbers or bool(_LIKELY_HEADER.fullmatch(names[0]))
     if numbers:
-        wanted = [1, 0] if names[1] in _HEADERS else [0, 1]
+        wanted = [1, 0] if names[1].lower() in _HEADERS else [0, 1]
         has_header = len(rows) > 1 and not is_number(first.fields[wanted[1]])
     has_tabs = any("\t" in row.line.text for row in rows)
     parser = _VertexRows(
@@ -85,7 +93,7 @@ def vertex_body(head: Head, *, numbers: bool = False) -> Body | None:
 
 
 def _is_header(name: str) -> bool:
-    return name.lower() in _HEADERS or bool(_ID.fullmatch(name))
+    return name.lower() in _HEADERS or column_names.is_id(name)
 
 
 def _without_titles(rows: list[Row]) -> list[Row]:
@@ -97,10 +105,10 @@ def _without_titles(rows: list[Row]) -> list[Row]:
     return rows
 
 
-def with_vertices(source: Source, heads: Sequence[Head]) -> Source:
+def with_vertices(source: Source, heads: Sequence[Head], *, header: bool = False) -> Source:
     """Add the vertices that these files list."""
     assert not isinstance(source.parts, Generated)
-    bodies = [body for head in heads if (body := vertex_body(head))]
+    bodies = [body for head in heads if (body := vertex_body(head, header=header))]
     more = scanning.visible(heads)
 
     def conclude(facts: dict[str, Facts]) -> Shape:
@@ -108,7 +116,9 @@ def with_vertices(source: Source, heads: Sequence[Head]) -> Source:
             warnings.warn(f"{heads[0].name} lists no vertices", stacklevel=1)
         for body in bodies:
             _check_vertex_list(body.head, facts[body.head.name])
-        return source.conclude(facts)
+        shape = source.conclude(facts)
+        suspects = [each for body in bodies[:1] for each in _suspects(body)]
+        return replace(shape, suspects=(*shape.suspects, *suspects))
 
     return replace(
         source,
@@ -117,6 +127,24 @@ def with_vertices(source: Source, heads: Sequence[Head]) -> Source:
         files=None if source.files is None or more is None else [*source.files, *more],
         open_ended=source.open_ended or any(head.location.size is None for head in heads),
     )
+
+
+def _suspects(body: Body) -> list[Suspect]:
+    assert isinstance(body.parser, _VertexRows)
+    first, *below = rows_of(body.head, body.parser.splitter.delimiter)
+    word = first.fields[0]
+    if (
+        body.start != first.line
+        or not below
+        or not re.fullmatch(r"[^\W\d]{1,30}( [^\W\d]{1,30})?", word)
+    ):
+        return []
+    remedy = "pass --header" if _LIKELY_HEADER.fullmatch(word) else "write id in its place"
+    warning = (
+        f"{body.head.name}, line {first.line.number}: {word!r} is read as a vertex, though no edge "
+        f"names it; if it is a header, {remedy}"
+    )
+    return [Suspect((word,), 0, warning)]
 
 
 def _check_vertex_list(head: Head, facts: Facts) -> None:
