@@ -3,6 +3,7 @@
 import dataclasses
 import enum
 import hashlib
+import io
 import json
 import threading
 import time
@@ -15,6 +16,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from gimv._formats.urls import Url
 from gimv._graph import Graph
 from gimv._output import replacing
 from gimv.scheduler.snapshots import Arrays
@@ -26,14 +28,14 @@ WORK_PER_SAVE = 30  # times as long as the last save took
 LEAST_SECONDS = 1.0
 # Guesses, until a save has been timed. The first one also takes the graph's fingerprint.
 SECONDS_PER_BYTE, SECONDS_PER_ARC = 3e-9, 1e-9
-_in_use: dict[Path, object] = {}
-_finished: ContextVar[list[Path] | None] = ContextVar("finished", default=None)
+_in_use: dict[Path | Url, object] = {}
+_finished: ContextVar[list[Path | Url] | None] = ContextVar("finished", default=None)
 
 
 @contextmanager
 def kept_until_done() -> Iterator[None]:
     """The checkpoints of runs that finish in here are removed only if all of it succeeds."""
-    paths: list[Path] = []
+    paths: list[Path | Url] = []
     token = _finished.set(paths)
     try:
         yield
@@ -46,7 +48,7 @@ def kept_until_done() -> Iterator[None]:
 class Checkpoint:
     """Surrounds a run, and removes its file if that succeeds. With no ``path`` it does nothing."""
 
-    def __init__(self, path: Path | None, graph: Graph, options: Mapping[str, Any]) -> None:
+    def __init__(self, path: Path | Url | None, graph: Graph, options: Mapping[str, Any]) -> None:
         self._path = path
         self._graph = graph
         self._options = {name: _plain(value) for name, value in options.items()} if path else {}
@@ -71,11 +73,17 @@ class Checkpoint:
 
     def load(self) -> Arrays | None:
         self._settle()
-        if self._path is None or not self._path.exists():
-            return None
+        try:
+            if self._path is None or not self._path.exists():
+                return None
+            file = (
+                io.BytesIO(self._path.read_bytes()) if isinstance(self._path, Url) else self._path
+            )
+        except OSError as error:
+            raise RunError(f"cannot read the checkpoint {self._path}: {error.strerror}") from None
         graph = self._graph._fingerprint  # first, for a damaged graph is not this file's fault
         try:
-            with np.load(self._path) as stored:
+            with np.load(file) as stored:
                 arrays = dict(stored)
             header = json.loads(arrays.pop("header").tobytes())
             problem = self._mismatch(header, graph)
@@ -104,7 +112,7 @@ class Checkpoint:
 
     def _write(self, arrays: Arrays, started: float) -> None:
         try:
-            with replacing(str(self._path)) as file:
+            with replacing(self._path if isinstance(self._path, Url) else str(self._path)) as file:
                 np.savez(file, allow_pickle=False, **arrays)
         except RunError as error:
             warnings.warn(f"the run goes on without a new checkpoint: {error}", stacklevel=1)
@@ -128,7 +136,7 @@ class Checkpoint:
         return None
 
 
-def _discard(path: Path) -> None:
+def _discard(path: Path | Url) -> None:
     if (later := _finished.get()) is not None:
         later.append(path)
         return

@@ -16,6 +16,7 @@ import click
 import gimv
 from gimv._bench.command import bench
 from gimv._formats import OUTPUT_FORMATS
+from gimv._formats.urls import default_options, shown
 from gimv._options import (
     CLUSTER,
     INPUT,
@@ -165,12 +166,12 @@ def communities(graph: str, **options: Any) -> None:
 @with_options(INPUT, CLUSTER)
 def info(graph: str, as_json: bool, verify: bool, **options: Any) -> None:
     """Say what GRAPH holds, and what was assumed in reading it."""
-    prepare(graph, options)
+    _start(graph, options)
     from gimv import _summary
 
     with _reading(graph, options) as found:
         facts = gimv.info(found, verify=verify)
-    click.echo(json.dumps(facts, indent=2) if as_json else _summary.describe(graph, facts))
+    click.echo(json.dumps(facts, indent=2) if as_json else _summary.describe(shown(graph), facts))
 
 
 @cli.command()
@@ -185,7 +186,7 @@ def convert(graph: str, out: str, output_format: str | None, raw_ids: bool, **op
 
     Text may also end in .gz, .bz2, .xz or .zst, and - is an edge list on standard output.
     """
-    prepare(graph, options)
+    _start(graph, options)
     from gimv._writers.target import Target
 
     Target.of(out, output_format)
@@ -218,6 +219,11 @@ def certificates(folder: str, days: int) -> None:
     click.echo(as_exports(write_certificates(folder, days=days)))
 
 
+def _start(name: str, options: dict[str, Any]) -> None:
+    click.get_current_context().with_resource(default_options(options["storage_options"]))
+    prepare(name, options)
+
+
 @contextmanager
 def _reading(
     name: str, options: dict[str, Any], *, watched: bool = False, held: ExitStack | None = None
@@ -246,7 +252,7 @@ def _reading(
 
 
 def _run(algorithm: str, name: str, options: dict[str, Any]) -> None:
-    prepare(name, options)
+    _start(name, options)
     from gimv._checkpoint import kept_until_done
 
     hold = options.pop("hold")
@@ -288,7 +294,7 @@ def _run_and_write(
         described = unread.graph._describe()
     _write_json(result.report.to_dict(), writing["report"])
     if writing["output"] is None:
-        click.echo(_summary.summarize(name, described, result))
+        click.echo(_summary.summarize(shown(name), described, result))
     else:
         result.write(writing["output"], raw_ids=writing["raw_ids"], output_format=output_format)
     if writing["plot"] is not None:

@@ -5,6 +5,7 @@ import os
 import sys
 import tempfile
 import threading
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, get_args
@@ -12,7 +13,8 @@ from typing import TYPE_CHECKING, Any, Self, get_args
 import dask
 from dask.utils import parse_bytes
 
-from gimv import _checks
+from gimv import _checks, _uploads
+from gimv._formats.urls import StorageOptions, Url, is_url
 from gimv.scheduler.gpus import count_gpus
 from gimv.scheduler.local_session import LocalSession
 from gimv.scheduler.options import Devices, Options
@@ -50,8 +52,10 @@ class Cluster:
     cpu_share
         Give CPU workers this fraction of the arcs, instead of letting the scheduler choose.
     checkpoint
-        A folder in which long runs save their state. The same call on the same graph resumes from
-        it, and removes it when done.
+        A folder, or the fsspec URL of one, in which long runs save their state. The same call on
+        the same graph resumes from it, and removes it when done.
+    storage_options
+        For fsspec, to reach ``checkpoint``.
     cpu_workers
         How many embedded CPU workers divide the cores. One is fastest.
     dashboard
@@ -75,6 +79,7 @@ class Cluster:
         host_memory: int | str | None = None,
         cpu_share: float | None = None,
         checkpoint: str | os.PathLike[str] | None = None,
+        storage_options: Mapping[str, Any] | None = None,
         cpu_workers: int | None = None,
         dashboard: bool = True,
     ) -> None:
@@ -85,8 +90,10 @@ class Cluster:
             raise InputError("cpu_workers applies only to an embedded cluster with CPU workers")
         if cpu_workers is not None:
             _checks.count("cpu_workers", cpu_workers, 1)
+        self._checkpoints: Path | Url | None = None
         if checkpoint is not None:
-            options = replace(options, checkpoint=_checkpoint_folder(checkpoint))
+            self._checkpoints = _usable_folder(checkpoint, storage_options)
+            options = replace(options, checkpoint=str(self._checkpoints))
         self._session: Session
         self._outgrown: Session | None = None
         if scheduler is not None:
@@ -177,6 +184,10 @@ def for_running(cluster: Cluster | None, arcs: int = 0, *, lazy: bool = False) -
     return session
 
 
+def checkpoint_folder(cluster: Cluster | None) -> Path | Url | None:
+    return _choose(cluster)._checkpoints
+
+
 def _choose(cluster: Cluster | None) -> Cluster:
     """The cluster named, or the newest open one, or the current Dask client, or an embedded one."""
     if cluster is not None:
@@ -225,10 +236,17 @@ def _options(
     return options
 
 
-def _checkpoint_folder(given: Any) -> Path:
+def _usable_folder(given: Any, storage_options: StorageOptions) -> Path | Url:
     if not isinstance(given, str | os.PathLike) or given == "":
         raise InputError(f"checkpoint must be the path of a folder, not {given!r}")
-    folder = Path(given).absolute()
+    if is_url(name := os.fspath(given)):
+        url = Url.of(name, storage_options)
+        try:
+            _uploads.probe(url / "checkpoint.npz")
+        except OSError as error:
+            raise InputError(f"cannot keep checkpoints in {url}: {error.strerror}") from None
+        return url
+    folder = Path(name.removeprefix("file://")).absolute()
     try:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         tempfile.TemporaryFile(dir=folder).close()

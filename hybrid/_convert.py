@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from gimv._cluster import Cluster
+from gimv._formats.urls import default_options
 from gimv._progress import Progress
 from gimv._read import as_graph
 from gimv._writers import exchange, stored
@@ -29,17 +30,20 @@ def convert(
     out
         A name ending in ``.gimv``, ``.parquet``, ``.mtx``, ``.rodinia``, or for an edge list
         ``.csv``, ``.tsv``, ``.txt``, ``.el`` or ``.edges``. Text may add ``.gz``, ``.bz2``, ``.xz``
-        or ``.zst``. ``-`` is standard output.
+        or ``.zst``. ``-`` is standard output. It may be an fsspec URL.
     output_format
         ``"gimv"``, ``"edgelist"``, ``"parquet"``, ``"mtx"`` or ``"rodinia"``, whatever the name.
     raw_ids
         In CSV and TSV, leave ids that a spreadsheet would run as they are.
+    storage_options
+        For fsspec, to reach ``out``, and ``graph`` too if that is a URL.
 
     Only the stored form keeps everything. A warning says what another loses: isolated vertices in
     an edge list or Parquet, and the ids in Matrix Market and Rodinia.
     """
-    target = Target.of(os.fspath(out), output_format)
-    graph = as_graph(graph, cluster)
+    target = Target.of(os.fspath(out), output_format, storage_options)
+    with default_options(storage_options):
+        graph = as_graph(graph, cluster)
     with Progress("Writing"), target.open() as file:
         if target.format == "gimv":
             stored.write(graph._stored, graph._reading, file)

@@ -28,7 +28,7 @@ def checkpoint(
 
     Checkpoints store them, so their names and meanings must not change.
     """
-    folder = _cluster.for_running(cluster).options.checkpoint
+    folder = _cluster.checkpoint_folder(cluster)
     path = folder / f"{name}.npz" if folder and options is not None else None
     return Checkpoint(path, graph, options or {})
 

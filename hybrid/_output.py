@@ -4,8 +4,8 @@ import os
 import stat
 import sys
 import warnings
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import IO, Any
 
@@ -14,6 +14,8 @@ import psutil
 import pyarrow as pa
 from pyarrow import csv
 
+from gimv import _uploads
+from gimv._formats.urls import StorageOptions, Url, is_url, shown
 from gimv._formats.values import is_text
 from gimv.tasks.arrays import Span, chunks
 from gimv.tasks.arrow import pc
@@ -29,14 +31,26 @@ FORMATTED_ROWS = 1 << 16
 FORMULA = r"(?s)^(=|[-+@].*[(|!])"
 
 
-def check_writable(path: str) -> None:
+def destination(path: str, storage_options: StorageOptions = None) -> str | Url:
+    return Url.of(path, storage_options) if is_url(path) else path.removeprefix("file://")
+
+
+def suffix_of(path: str | os.PathLike[str]) -> str:
+    return Path(shown(os.fspath(path))).suffix.lower()
+
+
+def check_writable(path: str, storage_options: StorageOptions = None) -> None:
     """So that a long run does not end in an error that could have come first."""
+    where, problem = destination(path, storage_options), None
     try:
-        problem = _obstacle(path)
+        if isinstance(where, Url):
+            _uploads.probe(where)
+        else:
+            problem = _obstacle(where)
     except OSError as error:
         problem = error.strerror
     if problem:
-        raise InputError(f"cannot write {path}: {problem}")
+        raise InputError(f"cannot write {where}: {problem}")
 
 
 def check_distinct(paths: dict[str, str | None]) -> None:
@@ -45,9 +59,10 @@ def check_distinct(paths: dict[str, str | None]) -> None:
     for option, path in paths.items():
         if not path or path == "-":
             continue
-        first = seen.setdefault(os.path.realpath(path), option)
+        path = path.removeprefix("file://")
+        first = seen.setdefault(path if is_url(path) else os.path.realpath(path), option)
         if first != option and not is_stream(path):
-            raise InputError(f"{first} and {option} both name {path}")
+            raise InputError(f"{first} and {option} both name {shown(path)}")
 
 
 def _obstacle(path: str) -> str | None:
@@ -81,29 +96,37 @@ def is_stream(path: str) -> bool:
     return Path(path).exists() and not Path(path).is_file()
 
 
-def check_table_path(path: str) -> None:
+def check_table_path(path: str, storage_options: StorageOptions = None) -> None:
     if path != "-":
-        if Path(path).suffix.lower() not in (*DELIMITERS, ".parquet"):
-            raise InputError(f"cannot write {path}: the name must end in .csv, .tsv or .parquet")
-        check_writable(path)
+        if suffix_of(path) not in (*DELIMITERS, ".parquet"):
+            raise InputError(
+                f"cannot write {shown(path)}: the name must end in .csv, .tsv or .parquet"
+            )
+        check_writable(path, storage_options)
 
 
 @contextmanager
-def replacing(path: str) -> Iterator[IO[bytes]]:
-    """Write beside ``path``, and rename over it only once all is on disk."""
+def replacing(path: str | Url, storage_options: StorageOptions = None) -> Iterator[IO[bytes]]:
+    """Write elsewhere, and replace ``path`` only once all is written."""
+    where = path if isinstance(path, Url) else destination(path, storage_options)
     try:
-        target = Path(os.path.realpath(path))
-        with Path(path).open("wb") if is_stream(path) else drafting(target) as file:
+        with _opened(where) as file:
             yield file
     except OSError as error:
-        raise RunError(f"cannot write {path}: {error.strerror or error}") from None
+        raise RunError(f"cannot write {where}: {error.strerror or error}") from None
+
+
+def _opened(where: str | Url) -> AbstractContextManager[IO[bytes]]:
+    if isinstance(where, Url):
+        return _uploads.uploading(where)
+    return Path(where).open("wb") if is_stream(where) else drafting(Path(os.path.realpath(where)))
 
 
 @contextmanager
-def writing(path: str) -> Iterator[IO[bytes]]:
+def writing(path: str, storage_options: StorageOptions = None) -> Iterator[IO[bytes]]:
     """Like `replacing`, but ``-`` is standard output."""
     if path != "-":
-        with replacing(path) as file:
+        with replacing(path, storage_options) as file:
             yield file
         return
     try:
@@ -116,37 +139,37 @@ def writing(path: str) -> Iterator[IO[bytes]]:
 
 
 def write_table(
-    table: pa.Table, path: str, storage_options: Mapping[str, Any] | None, *, raw_ids: bool
+    table: pa.Table, path: str, storage_options: StorageOptions, *, raw_ids: bool
 ) -> None:
     """``-`` is CSV on standard output."""
-    check_table_path(path)
-    suffix = Path(path).suffix.lower()
+    check_table_path(path, storage_options)
+    suffix = suffix_of(path)
     if suffix == ".parquet":
         from pyarrow import parquet
 
-        with replacing(path) as file:
+        with replacing(path, storage_options) as file:
             repeating = [name for name in table.column_names if name in REPEATING]
             parquet.write_table(table, file, use_dictionary=repeating)
         return
     table = table if raw_ids else defuse(table)
-    with writing(path) as file:
+    with writing(path, storage_options) as file:
         _write_delimited(table, file, DELIMITERS.get(suffix, ","))
 
 
-def write_rodinia(table: pa.Table, path: str, storage_options: Mapping[str, Any] | None) -> None:
+def write_rodinia(table: pa.Table, path: str, storage_options: StorageOptions) -> None:
     """A line ``V) cost:D`` for each vertex, with -1 for one that is not reached."""
-    _check_numbered(table, path, "Rodinia")
-    with writing(path) as file:
+    _check_numbered(table, path, storage_options, "Rodinia")
+    with writing(path, storage_options) as file:
         for batch in table.to_batches(1 << 20):
             vertex, cost = batch["vertex"].cast(pa.string()), batch["distance"].fill_null(-1)
             lines = pc.binary_join_element_wise(vertex, cost.cast(pa.string()), ") cost:")
             write_rows(pa.table([lines], ["line"]), file, ",")
 
 
-def write_pegasus(table: pa.Table, path: str, storage_options: Mapping[str, Any] | None) -> None:
+def write_pegasus(table: pa.Table, path: str, storage_options: StorageOptions) -> None:
     """A line for each vertex: its id, a tab, and its tagged value."""
-    _check_numbered(table, path, "PEGASUS")
-    with writing(path) as file:
+    _check_numbered(table, path, storage_options, "PEGASUS")
+    with writing(path, storage_options) as file:
         for batch in table.to_batches(1 << 20):
             first, *others = batch.columns[1:]
             texts = [
@@ -159,11 +182,11 @@ def write_pegasus(table: pa.Table, path: str, storage_options: Mapping[str, Any]
             write_rows(pa.table([batch["vertex"], tagged], ["id", "value"]), file, "\t")
 
 
-def _check_numbered(table: pa.Table, path: str, tool: str) -> None:
+def _check_numbered(table: pa.Table, path: str, storage_options: StorageOptions, tool: str) -> None:
     if is_text(table["vertex"]):
         raise InputError(f"{tool}'s result format needs integer ids, and these are text")
     if path != "-":
-        check_writable(path)
+        check_writable(path, storage_options)
 
 
 def defuse(table: pa.Table) -> pa.Table:

@@ -2,10 +2,10 @@
 
 import os
 from collections.abc import Callable, Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 from gimv import _output
+from gimv._formats.urls import StorageOptions, shown
 from gimv.tasks.errors import InputError
 
 Picture = Callable[[Any], None]  # draws on matplotlib axes
@@ -14,13 +14,14 @@ INCHES = 6.4, 4.0  # of each picture
 FILE_DPI = 150
 
 
-def check_path(path: str | os.PathLike[str]) -> None:
+def check_path(path: str | os.PathLike[str], storage_options: StorageOptions = None) -> None:
     """So that a long run does not end in an error that could have come first."""
     if not isinstance(path, str | os.PathLike):
         raise InputError(f"path must name a file, not a {type(path).__name__}; give axes as ax=")
-    if Path(path).suffix.lower() not in SUFFIXES:
-        raise InputError(f"cannot write {path}: the name of a plot must end in .png, .svg or .pdf")
-    _output.check_writable(os.fspath(path))
+    if _output.suffix_of(path) not in SUFFIXES:
+        name = shown(os.fspath(path))
+        raise InputError(f"cannot write {name}: the name of a plot must end in .png, .svg or .pdf")
+    _output.check_writable(os.fspath(path), storage_options)
 
 
 def choose(pictures: Mapping[str, Picture], kind: str | None) -> Picture:
@@ -30,13 +31,18 @@ def choose(pictures: Mapping[str, Picture], kind: str | None) -> Picture:
     return pictures[kind or next(iter(pictures))]
 
 
-def draw(pictures: Sequence[Picture], path: str | os.PathLike[str] | None, ax: Any) -> Any:
+def draw(
+    pictures: Sequence[Picture],
+    path: str | os.PathLike[str] | None,
+    ax: Any,
+    storage_options: StorageOptions = None,
+) -> Any:
     from matplotlib.axes import Axes
 
     from gimv._figure import Figure
 
     if path is not None:
-        check_path(path)
+        check_path(path, storage_options)
     if ax is None:
         figure: Any = Figure((INCHES[0] * len(pictures), INCHES[1]), layout="constrained")
         panels = list(figure.subplots(1, len(pictures), squeeze=False)[0])
@@ -48,6 +54,6 @@ def draw(pictures: Sequence[Picture], path: str | os.PathLike[str] | None, ax: A
         picture(panel)
     if path is None:
         return figure if ax is None else ax
-    with _output.replacing(os.fspath(path)) as file:
-        figure.savefig(file, format=Path(path).suffix[1:].lower(), dpi=FILE_DPI)
+    with _output.replacing(os.fspath(path), storage_options) as file:
+        figure.savefig(file, format=_output.suffix_of(path)[1:], dpi=FILE_DPI)
     return None

@@ -1,6 +1,7 @@
 """`gimv.Report`: the scheduler's account of a run, with ways to show it."""
 
 import os
+from collections.abc import Mapping
 from functools import partial
 from typing import Any, Self
 
@@ -13,7 +14,12 @@ class Report(report.Report):
     """What a run did. docs/python.md describes the fields."""
 
     def plot(
-        self, path: str | os.PathLike[str] | None = None, *, kind: str | None = None, ax: Any = None
+        self,
+        path: str | os.PathLike[str] | None = None,
+        *,
+        kind: str | None = None,
+        ax: Any = None,
+        storage_options: Mapping[str, Any] | None = None,
     ) -> Any:
         """Draw the ``"split"`` of the arcs among the workers over time, and ``"convergence"``.
 
@@ -23,8 +29,8 @@ class Report(report.Report):
         if not (pictures := self._pictures()):
             raise InputError(f"{self.algorithm} ran no epoch, so its report has nothing to draw")
         if kind is None and ax is None:
-            return _plots.draw(list(pictures.values()), path, ax)
-        return _plots.draw([_plots.choose(pictures, kind)], path, ax)
+            return _plots.draw(list(pictures.values()), path, ax, storage_options)
+        return _plots.draw([_plots.choose(pictures, kind)], path, ax, storage_options)
 
     def _repr_html_(self) -> str:
         return _html.of_report(self)

@@ -5,7 +5,8 @@ import re
 import warnings
 from typing import Any
 
-from gimv._formats.locations import is_remote, locate
+from gimv._formats.locations import locate
+from gimv._formats.urls import is_remote
 from gimv.scheduler import gpus
 
 BYTES_PER_ARC = 8  # of a file, at a guess

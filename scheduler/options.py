@@ -1,7 +1,6 @@
 """How a cluster may be used."""
 
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Literal
 
 from gimv.tasks.device import Kind
@@ -15,7 +14,7 @@ class Options:
     gpu_memory: int | None = None  # for each GPU worker
     host_memory: int | None = None  # for each host
     cpu_share: float | None = None
-    checkpoint: Path | None = None
+    checkpoint: str | None = None  # the folder, as it is shown
 
     @property
     def required(self) -> set[Kind]:

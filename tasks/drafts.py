@@ -15,6 +15,10 @@ _DRAFT = re.compile(r"\.gimv-[0-9a-f]{32}\.part")
 _UNBORN_SECONDS = 60  # an empty draft may be one whose writer is about to lock it
 
 
+def draft_name() -> str:
+    return f".gimv-{uuid.uuid4().hex}.part"
+
+
 @contextmanager
 def drafting(target: Path, *, publish: bool = True, durable: bool = True) -> Iterator[IO[bytes]]:
     """Write beside ``target``, and rename over it only once all is on disk.
@@ -22,7 +26,7 @@ def drafting(target: Path, *, publish: bool = True, durable: bool = True) -> Ite
     Where it can, the draft has no name until then. Elsewhere its writer holds a lock on it, and the
     next writer in that folder clears a draft that nobody holds.
     """
-    draft = target.with_name(f".gimv-{uuid.uuid4().hex}.part")
+    draft = target.with_name(draft_name())
     _clear_abandoned(target.parent)
     try:
         unnamed = _open_unnamed(target.parent)

@@ -1,31 +1,36 @@
 """Finds the files that a name stands for: a path, a glob, a folder, a URL or standard input."""
 
 import glob
+import io
 import os
 import re
 import sys
 import warnings
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePosixPath
 from typing import Any
+from urllib.parse import quote
 
+from gimv._formats.urls import StorageOptions, Url, is_remote, is_web, split_query
 from gimv.tasks.errors import InputError
 
 COMPRESSED = re.compile(r"\.(gz|bz2|xz|zstd?)$", re.I)
-_URL = re.compile(r"(\w+::)*[A-Za-z][\w+.-]*://")
 _HIDDEN = re.compile(r"(^|/)[._][^/=]*(/|$)")  # _SUCCESS, .part-0.crc, _temporary/
+_PART = re.compile(r"(?:^|/)((?:[^/=]+=[^/]*/)*[^/]*)$")  # day=1/part-0
 PROSE = re.compile(r"(readme|licen[cs]e|copying|meta)(\..*)?", re.I)
 
 
 @dataclass(frozen=True)
 class Location:
     name: str  # for messages
-    path: str  # absolute, or within the URL's file system
-    url: str | None = None
+    path: str = field(repr=False)  # absolute, or within the URL's file system
+    url: Url | None = None
     size: int | None = None
     modified: int | None = None  # None for a pipe or a URL
     member: str | None = None  # of a tarball
+    query: str = field(default="", repr=False)  # follows the path in a request
 
     @property
     def once(self) -> bool:
@@ -39,19 +44,22 @@ class Location:
     def open(self) -> Any:
         try:
             if self.url:
-                streaming = {"block_size": 0} if self.path.startswith("http") else {}
-                return _file_system(self.url)[0].open(self.path, "rb", **streaming)
+                streaming = {"block_size": 0} if is_web(self.path) else {}
+                with self.url.connected(afresh=False) as (system, _):
+                    file = system.open(self.path + self.query, "rb", **streaming)
+                return _Download(self.name, self.url, file)
             if self.path == "-":
                 return _Borrowed(sys.stdin.buffer)
             return Path(self.path).open("rb")
-        except Exception as error:  # each file system has errors of its own
+        except Exception as error:  # standard input may be closed, or not be a file
             raise unreadable(self.name, error) from None
 
     def is_unchanged(self) -> bool:
         """Whether this process finds the same file."""
         try:
             if self.url:
-                return bool(_file_system(self.url)[0].exists(self.path))
+                with self.url.connected() as (system, _):
+                    return bool(system.exists(self.path + self.query))
             status = Path(self.path).stat()
         except Exception:
             return False
@@ -64,12 +72,34 @@ class Location:
         packing = match[0] if (match := COMPRESSED.search(self.path)) else ""
         cut = len(self.suffix + packing)
         for ending in (suffix + packing, suffix):
-            name, path = self.name[:-cut] + ending, self.path[:-cut] + ending
+            name = ending.join(self.name.rsplit(self.path[-cut:], 1))
+            path = self.path[:-cut] + ending
             if self.url is None and Path(path).is_file():
                 return replace(_local(path), name=name)
-            if self.url and (found := Location(name, path, self.url)).is_unchanged():
+            if self.url and (found := replace(self, name=name, path=path)).is_unchanged():
                 return found
         return None
+
+
+class _Download(io.RawIOBase):
+    """Its failures are the connection's and not the file's, and their messages may hold secrets."""
+
+    def __init__(self, name: str, url: Url, file: Any) -> None:
+        self._name, self._url, self._file = name, url, file
+
+    def read(self, size: int = -1, /) -> bytes:
+        try:
+            with self._url.failing():
+                return bytes(self._file.read(size))
+        except OSError as error:
+            raise InputError(
+                f"cannot read {self._name}: the download was cut short ({error.strerror})"
+            ) from None
+
+    def close(self) -> None:
+        if not self.closed:
+            super().close()
+            self._file.close()
 
 
 class _Borrowed:
@@ -90,37 +120,41 @@ def all_unchanged(locations: Sequence[Location]) -> bool:
 
 
 def unreadable(name: str, error: Exception) -> InputError:
-    reason = getattr(error, "strerror", None)
-    if not reason and isinstance(error, FileNotFoundError):  # fsspec's word for any failure
-        reason = str(error.__cause__ or "No such file")
-    return InputError(f"cannot read {name}: {reason or error or type(error).__name__}")
+    reason = getattr(error, "strerror", None) or str(error) or type(error).__name__
+    return InputError(f"cannot read {name}: {reason}")
 
 
-def is_remote(name: str) -> bool:
-    return bool(_URL.match(name)) and not os.path.lexists(name)
-
-
-def locate(name: str, storage_options: Mapping[str, Any] | None = None) -> list[Location]:
+def locate(name: str, storage_options: StorageOptions = None) -> list[Location]:
     """At least one, in order of name."""
     if name == "-":
         return [Location("standard input", name)]
     name = name.removeprefix("file://")
     if is_remote(name):
-        return _remote(name)
+        return _remote(Url.of(name, storage_options))
     exists = os.path.lexists(name)
     pattern = name if exists else os.path.expanduser(name)  # noqa: PTH111
     matches = [pattern]
     if not exists and glob.has_magic(name):
         matches = sorted(glob.glob(pattern, recursive=True))  # noqa: PTH207
-        matches = [each for each in matches if not _HIDDEN.search(Path(each).name)] or matches
-    paths = [
-        path for each in matches for path in (_within(each) if Path(each).is_dir() else [each])
-    ]
+        matches = _unhidden(matches)
+    paths = _files(matches, lambda each: Path(each).is_dir(), _within)
     if not paths:
         raise InputError(
             f"cannot read {name}: {'the folder is empty' if exists else 'no file matches'}"
         )
-    return [_local(path) for path in dict.fromkeys(paths)]
+    return [_local(path) for path in paths]
+
+
+def _unhidden(matches: list[str]) -> list[str]:
+    """A glob that matches only hidden files means them."""
+    return [each for each in matches if not _HIDDEN.search(Path(each).name)] or matches
+
+
+def _files(
+    matches: list[str], is_folder: Callable[[str], bool], within: Callable[[str], list[str]]
+) -> list[str]:
+    paths = (path for each in matches for path in (within(each) if is_folder(each) else [each]))
+    return list(dict.fromkeys(paths))
 
 
 def _within(folder: str) -> list[str]:
@@ -158,26 +192,50 @@ def _local(path: str) -> Location:
     return Location(path, str(real), None, status.st_size, status.st_mtime_ns)
 
 
-def _file_system(url: str) -> tuple[Any, str]:
-    from fsspec.core import url_to_fs
-
-    system, path = url_to_fs(url)
-    return system, path
-
-
-def _remote(url: str) -> list[Location]:
-    shown = re.sub(r"(?<=://)[^/@]*@|\?.*=.*", "", url)  # passwords and signatures stay unprinted
+def _remote(url: Url) -> list[Location]:
     try:
-        system, path = _file_system(url)
-        web = path.startswith("http")
-        if "*" in path.partition("?")[0] or (not web and glob.has_magic(path)):
-            paths = [each for each in sorted(system.glob(path)) if not each.endswith("/")]
-        elif path.endswith("/") if web else system.isdir(path):
-            paths = _parts(path, system.find(path))
-        else:
-            return [Location(shown, path, url)]
-    except Exception as error:
-        raise unreadable(shown, error) from None
+        with url.connected() as (system, whole):
+            path, query = split_query(whole)
+            paths = _listed(system, path, query)
+    except OSError as error:
+        raise unreadable(str(url), error) from None
+    if paths is None:
+        return [Location(str(url), path, url, query=query)]
     if not paths:
-        raise InputError(f"cannot read {shown}: no file matches")
-    return [Location(f"{shown} ({PurePosixPath(each).name})", each, url) for each in paths]
+        raise InputError(f"cannot read {url}: no file matches")
+    return [
+        Location(f"{url} ({_PART.findall(bare)[0]})", bare, url, query=own or query)
+        for bare, own in map(split_query, paths)
+    ]
+
+
+def _listed(system: Any, path: str, query: str) -> list[str] | None:
+    """The files of a glob or a folder, chosen as local ones are. None if it names one file."""
+    web = is_web(path)
+    strictly = {"on_error": "raise"} if web else {}  # or a page that fails is taken as empty
+
+    def entries(found: Mapping[str, Any]) -> list[str]:
+        return [each for each in found if not (web and "/?" in each)]  # a link that sorts the page
+
+    def within(folder: str) -> list[str]:
+        found = entries(system.find(folder, detail=True, **strictly))
+        return _parts(folder, [each for each in found if not each.endswith("/")])
+
+    if "*" in path if web else glob.has_magic(path) and not system.exists(path):
+        found = system.glob(path, detail=True, **strictly)
+        if web and (escaped := _as_linked(path)) != path:
+            found |= system.glob(escaped, detail=True, **strictly)
+        dots = path.count("/.")  # a wildcard matches no leading dot
+        matches = _unhidden(sorted(each for each in entries(found) if each.count("/.") <= dots))
+        folders = {each for each in matches if found[each]["type"] == "directory"}
+        return _files(matches, lambda each: each in folders or each.endswith("/"), within)
+    is_folder = web and path.endswith("/") and not query
+    with suppress(PermissionError):  # one may be allowed to read, and not to list
+        is_folder = is_folder or (not web and system.isdir(path))
+    return within(path) if is_folder else None
+
+
+def _as_linked(pattern: str) -> str:
+    """Some servers' pages link to ``day=1`` as ``day%3D1``."""
+    start = pattern.rindex("/", 0, pattern.index("*"))
+    return pattern[:start] + quote(pattern[start:], safe="/*%[]")

@@ -6,7 +6,7 @@ import lzma
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -16,6 +16,7 @@ import pyarrow as pa
 from gimv import _output
 from gimv._formats import NETWORKX_FORMATS, OUTPUT_FORMATS
 from gimv._formats.locations import COMPRESSED
+from gimv._formats.urls import StorageOptions, shown
 from gimv.tasks.errors import InputError
 
 _SUFFIXES = {
@@ -40,18 +41,21 @@ _COMPRESSORS: dict[str, Any] = {
 
 @dataclass(frozen=True)
 class Target:
-    path: str
+    path: str  # for messages
     format: str
     suffix: str
     compression: str
+    given: str = field(repr=False)
+    storage_options: StorageOptions = field(repr=False)
 
     @classmethod
-    def of(cls, path: str, format: str | None) -> "Target":
+    def of(cls, given: str, format: str | None, storage_options: StorageOptions = None) -> "Target":
         """Refuses now what could not be written after the work."""
         if format not in (None, *OUTPUT_FORMATS):
             raise InputError(
                 f"output_format must be one of {', '.join(OUTPUT_FORMATS)}, not {format!r}"
             )
+        path = shown(given).removeprefix("file://")
         compression = match[1].lower() if (match := COMPRESSED.search(path)) else ""
         suffix = Path(COMPRESSED.sub("", path)).suffix.lower()
         if not (format := format or ("edgelist" if path == "-" else _SUFFIXES.get(suffix))):
@@ -62,12 +66,15 @@ class Target:
         if format in ("gimv", "parquet") and (compression or path == "-"):
             raise InputError(f"cannot write {path}: the {format} format needs a plain file")
         if path != "-":
-            _output.check_writable(path)
+            _output.check_writable(given, storage_options)
         if format == "gimv" and Path(path).is_fifo():
             raise InputError(f"cannot write {path}: the gimv format needs a plain file")
-        return cls(path, format, suffix, compression)
+        return cls(path, format, suffix, compression, given, storage_options)
 
     @contextmanager
     def open(self) -> Iterator[Any]:
-        with _output.writing(self.path) as file, _COMPRESSORS[self.compression](file) as packed:
+        with (
+            _output.writing(self.given, self.storage_options) as file,
+            _COMPRESSORS[self.compression](file) as packed,
+        ):
             yield packed
