@@ -176,12 +176,13 @@ def test_globs_and_folders_in_a_bucket_are_as_local_ones(s3, tmp_path):
 
 def test_globs_and_folders_on_the_web_are_as_local_ones(web, tmp_path):
     fill(tmp_path, TREE)
-    for name in (*GLOBS, "d/day=*"):
+    for name in (*GLOBS, "d/day=*", "d/*/"):
         expected = edges_of(gimv.read(f"{tmp_path}/{name}"))
         assert edges_of(gimv.read(f"{web.url}/{name}")) == expected, name
     fill(tmp_path, {"d/lost/part.csv": b"4,5\n"})
-    with refused("cannot read"):
-        gimv.read(f"{web.url}/d/")
+    for name in ("d/", "d/*/part.csv"):
+        with refused("cannot read"):
+            gimv.read(f"{web.url}/{name}")
 
 
 @pytest.mark.parametrize("query", ["?signature={}%2F%3d&b=c.csv", "?{}", "?a=*&b={}", "#{}"])

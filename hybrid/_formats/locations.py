@@ -2,16 +2,17 @@
 
 import glob
 import io
+import math
 import os
 import re
 import sys
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePosixPath
 from typing import Any
-from urllib.parse import quote
+from urllib.parse import unquote
 
 from gimv._formats.urls import StorageOptions, Url, is_remote, is_web, split_query
 from gimv.tasks.errors import InputError
@@ -47,7 +48,7 @@ class Location:
                 streaming = {"block_size": 0} if is_web(self.path) else {}
                 with self.url.connected(afresh=False) as (system, _):
                     file = system.open(self.path + self.query, "rb", **streaming)
-                return _Download(self.name, self.url, file)
+                return _Download(self.name, self.url, system, file)
             if self.path == "-":
                 return _Borrowed(sys.stdin.buffer)
             return Path(self.path).open("rb")
@@ -84,8 +85,9 @@ class Location:
 class _Download(io.RawIOBase):
     """Its failures are the connection's and not the file's, and their messages may hold secrets."""
 
-    def __init__(self, name: str, url: Url, file: Any) -> None:
+    def __init__(self, name: str, url: Url, system: Any, file: Any) -> None:
         self._name, self._url, self._file = name, url, file
+        self._system = system  # an archive's closes its files when it is collected
 
     def read(self, size: int = -1, /) -> bytes:
         try:
@@ -196,7 +198,7 @@ def _remote(url: Url) -> list[Location]:
     try:
         with url.connected() as (system, whole):
             path, query = split_query(whole)
-            paths = _listed(system, path, query)
+            paths = _on_web(system, path, query) if is_web(path) else _in_store(system, path)
     except OSError as error:
         raise unreadable(str(url), error) from None
     if paths is None:
@@ -209,33 +211,47 @@ def _remote(url: Url) -> list[Location]:
     ]
 
 
-def _listed(system: Any, path: str, query: str) -> list[str] | None:
+def _in_store(system: Any, path: str) -> list[str] | None:
     """The files of a glob or a folder, chosen as local ones are. None if it names one file."""
-    web = is_web(path)
-    strictly = {"on_error": "raise"} if web else {}  # or a page that fails is taken as empty
-
-    def entries(found: Mapping[str, Any]) -> list[str]:
-        return [each for each in found if not (web and "/?" in each)]  # a link that sorts the page
 
     def within(folder: str) -> list[str]:
-        found = entries(system.find(folder, detail=True, **strictly))
-        return _parts(folder, [each for each in found if not each.endswith("/")])
+        return _parts(folder, [each for each in system.find(folder) if not each.endswith("/")])
 
-    if "*" in path if web else glob.has_magic(path) and not system.exists(path):
-        found = system.glob(path, detail=True, **strictly)
-        if web and (escaped := _as_linked(path)) != path:
-            found |= system.glob(escaped, detail=True, **strictly)
-        dots = path.count("/.")  # a wildcard matches no leading dot
-        matches = _unhidden(sorted(each for each in entries(found) if each.count("/.") <= dots))
-        folders = {each for each in matches if found[each]["type"] == "directory"}
-        return _files(matches, lambda each: each in folders or each.endswith("/"), within)
-    is_folder = web and path.endswith("/") and not query
+    if glob.has_magic(path) and not system.exists(path):
+        found = system.glob(path, detail=True)
+        return _files(
+            _matched(path, found), lambda each: found[each]["type"] == "directory", within
+        )
+    is_folder = False
     with suppress(PermissionError):  # one may be allowed to read, and not to list
-        is_folder = is_folder or (not web and system.isdir(path))
+        is_folder = system.isdir(path)
     return within(path) if is_folder else None
 
 
-def _as_linked(pattern: str) -> str:
-    """Some servers' pages link to ``day=1`` as ``day%3D1``."""
-    start = pattern.rindex("/", 0, pattern.index("*"))
-    return pattern[:start] + quote(pattern[start:], safe="/*%[]")
+def _on_web(system: Any, path: str, query: str) -> list[str] | None:
+    """As `_in_store`, by index pages. fsspec's walk takes a page that fails for an empty one."""
+    from fsspec.utils import glob_translate
+
+    def linked(folder: str, depth: float = math.inf) -> Iterator[str]:
+        for each in system.ls(folder, detail=False):
+            if each != folder and not re.search(r"/\?|/\.\.?/", each):  # a link to the page itself
+                yield each
+                if each.endswith("/") and depth > 1:
+                    yield from linked(each, depth - 1)
+
+    def within(folder: str) -> list[str]:
+        return _parts(folder, [each for each in linked(folder) if not each.endswith("/")])
+
+    if "*" not in path:
+        return within(path) if path.endswith("/") and not query else None
+    root = path[: path.rindex("/", 0, path.index("*")) + 1]
+    depth = math.inf if "**" in path else path[len(root) :].count("/") + 1
+    pattern = re.compile(glob_translate(unquote(path).rstrip("/")))  # pages have day%3D1 for day=1
+    found = (each for each in linked(root, depth) if pattern.match(unquote(each).rstrip("/")))
+    found = (each for each in found if each.endswith("/") or not path.endswith("/"))
+    return _files(_matched(path, found), lambda each: each.endswith("/"), within)
+
+
+def _matched(pattern: str, found: Iterable[str]) -> list[str]:
+    """A wildcard matches no leading dot."""
+    return _unhidden(sorted(each for each in found if each.count("/.") <= pattern.count("/.")))
