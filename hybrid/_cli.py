@@ -64,7 +64,7 @@ def cli() -> None:
 @with_options(INPUT, RUNNING, OUTPUT, PEGASUS)
 def pagerank(graph: str, restart_at: tuple[str, ...], **options: Any) -> None:
     """Rank the vertices of GRAPH."""
-    _run("pagerank", graph, {**options, "restart_at": restart_at or None})
+    _run("pagerank", graph, {**options, "restart_at": list(restart_at) or None})
 
 
 @cli.command()
@@ -95,7 +95,7 @@ def components(graph: str, **options: Any) -> None:
 @with_options(INPUT, RUNNING, OUTPUT)
 def bfs(graph: str, source: tuple[str, ...], **options: Any) -> None:
     """Count the edges from a source to each vertex of GRAPH."""
-    _run("bfs", graph, {**options, "source": source or None})
+    _run("bfs", graph, {**options, "source": list(source) or None})
 
 
 @cli.command()
@@ -103,7 +103,7 @@ def bfs(graph: str, source: tuple[str, ...], **options: Any) -> None:
 @with_options(SEARCH, INPUT, RUNNING, OUTPUT)
 def sssp(graph: str, source: tuple[str, ...], **options: Any) -> None:
     """Find the shortest paths from a source in GRAPH, by weight."""
-    _run("sssp", graph, {**options, "source": source or None})
+    _run("sssp", graph, {**options, "source": list(source) or None})
 
 
 @cli.command()
@@ -122,7 +122,7 @@ def degrees(graph: str, **options: Any) -> None:
 @with_options(WALK, STOPPING, INPUT, RUNNING, OUTPUT)
 def rwr(graph: str, source: tuple[str, ...], **options: Any) -> None:
     """Find the vertices of GRAPH nearest to each source, by a random walk with restart."""
-    _run("rwr", graph, {**options, "source": source or None})
+    _run("rwr", graph, {**options, "source": list(source) or None})
 
 
 @cli.command()
@@ -184,6 +184,7 @@ def info(graph: str, as_json: bool, verify: bool, **options: Any) -> None:
 def convert(graph: str, out: str, output_format: str | None, raw_ids: bool, **options: Any) -> None:
     """Write GRAPH to OUT: .gimv (the stored form), .parquet, .mtx, .rodinia, .csv, .tsv or .txt.
 
+    With the networkx extra, also .graphml, .gexf, .gml or .net.
     Text may also end in .gz, .bz2, .xz or .zst, and - is an edge list on standard output.
     """
     _start(graph, options)

@@ -31,6 +31,8 @@ def _value(text: str) -> Any:
     """What is quoted stays text, and so does a number that is not written plainly, such as 007."""
     if _QUOTED.fullmatch(text):
         return text[1:-1]
+    if text.lower() in ("true", "false"):
+        return text.lower() == "true"
     if re.fullmatch(r"0|-?[1-9][0-9]{0,17}", text):
         return int(text)
     return float(text) if re.fullmatch(r"-?(0|[1-9][0-9]*)\.[0-9]+", text) else text

@@ -30,9 +30,11 @@ def convert(
     out
         A name ending in ``.gimv``, ``.parquet``, ``.mtx``, ``.rodinia``, or for an edge list
         ``.csv``, ``.tsv``, ``.txt``, ``.el`` or ``.edges``. Text may add ``.gz``, ``.bz2``, ``.xz``
-        or ``.zst``. ``-`` is standard output. It may be an fsspec URL.
+        or ``.zst``. ``.graphml``, ``.gexf``, ``.gml`` and ``.net`` (Pajek) need the ``networkx``
+        extra. ``-`` is standard output. It may be an fsspec URL.
     output_format
-        ``"gimv"``, ``"edgelist"``, ``"parquet"``, ``"mtx"`` or ``"rodinia"``, whatever the name.
+        ``"gimv"``, ``"edgelist"``, ``"parquet"``, ``"mtx"``, ``"rodinia"``, ``"graphml"``,
+        ``"gexf"``, ``"gml"`` or ``"pajek"``, whatever the name.
     raw_ids
         In CSV and TSV, leave ids that a spreadsheet would run as they are.
     storage_options

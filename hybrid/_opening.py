@@ -3,6 +3,7 @@
 import os
 import sys
 import warnings
+from collections.abc import Mapping
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
@@ -15,8 +16,9 @@ from gimv._formats.head import Head, read_head
 from gimv._formats.locations import locate
 from gimv._formats.source import OF_TABLES, Request, Shape, Source, add_batches
 from gimv._formats.stored import open_stored
+from gimv._formats.urls import is_remote
 from gimv._graph import Graph
-from gimv.tasks.building.shards import Batch
+from gimv.tasks.building.shards import Batch, on_side
 from gimv.tasks.edges import Generated
 from gimv.tasks.errors import InputError
 
@@ -35,9 +37,12 @@ def open_source(given: Any, request: Request, seed: int, pipes: ExitStack) -> So
     format = files.choose_format(heads, request)
     if format != "gimv":
         return _with_vertices(files.read_files(heads, format, request, pipes), request, pipes)
-    request.refuse("a stored graph", but=("vertices",))
+    name = heads[0].name  # without a URL's secrets
+    request.refuse("a stored graph", but=("vertices", "bipartite"))
     opened = open_stored(heads[0])
     graph = Graph(opened.origin, opened.reading, 0.0, opened.verify)
+    if request.bipartite and not opened.reading.sides:
+        raise InputError(f"{name} was stored with one set of ids, and --bipartite cannot undo that")
     reweighed = request.unweighted and graph.weighted
     if request.duplicates == "sum" and graph._manifest.duplicates and not graph.weighted:
         raise InputError(f"{name} was stored without its repeated edges, so they cannot be summed")
@@ -86,20 +91,37 @@ def _open_object(given: Any, request: Request) -> Source:
 
 
 def _with_vertices(source: Source, request: Request, pipes: ExitStack) -> Source:
-    if (vertices := request.vertices) is None:
+    if (given := request.vertices) is None:
         return source
-    given: Any = vertices
-    if isinstance(vertices, str | os.PathLike):
-        heads = _heads(os.fspath(vertices), request, 0, pipes)
+    if not (request.bipartite or source.bipartite):
+        return _with_listed(source, given, None, request, pipes)
+    if isinstance(given, str) and ":" in given and not is_remote(given):
+        given = dict([given.split(":", 1)])
+    if not isinstance(given, Mapping):
+        raise InputError(
+            "the vertices of a bipartite graph need their side: give SIDE:FILE, or in Python a "
+            "mapping from each side to its ids"
+        )
+    for side, listed in given.items():
+        source = _with_listed(source, listed, str(side), request, pipes)
+    return source
+
+
+def _with_listed(
+    source: Source, given: Any, side: str | None, request: Request, pipes: ExitStack
+) -> Source:
+    if isinstance(given, str | os.PathLike):
+        heads = _heads(os.fspath(given), request, 0, pipes)
         if any(head.kind != "parquet" for head in heads):
-            return vertex_list.with_vertices(source, heads, header=bool(request.header))
+            return vertex_list.with_vertices(source, heads, header=bool(request.header), side=side)
         from gimv._formats.parquet import whole_table
 
         given = whole_table(heads)
     from gimv._formats.vertex_table import listed_ids
 
     assert not isinstance(source.parts, Generated)
-    return replace(source, parts=[*source.parts, partial(add_batches, [Batch(listed_ids(given))])])
+    part = on_side(side, partial(add_batches, [Batch(listed_ids(given))]))
+    return replace(source, parts=[*source.parts, part])
 
 
 def _rebuilt(graph: Graph, request: Request) -> Source:

@@ -26,7 +26,7 @@ from gimv.tasks.threads import Pool
 DELIMITERS = {".csv": ",", ".tsv": "\t"}
 PEGASUS = {"pagerank": "v", "component": "msf", "radius": "bsf"}
 # Parquet would try a dictionary for every column, which takes longer than all the rest.
-REPEATING = "component", "community", "distance", "source"
+REPEATING = "side", "component", "community", "distance", "source"
 FORMATTED_ROWS = 1 << 16
 FORMULA = r"(?s)^(=|[-+@].*[(|!])"
 

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from gimv._formats.urls import shown
 from gimv._formats.vertex_list import read_vertex_numbers
 from gimv._graph import Graph
 from gimv.tasks.errors import InputError
@@ -21,8 +22,8 @@ def restart_distribution(graph: Graph, personalization: Any, restart_at: Any) ->
     elif personalization is None:
         return None
     elif isinstance(personalization, str | os.PathLike):
-        role = os.fspath(personalization)
-        pairs = read_vertex_numbers(role)
+        role = shown(os.fspath(personalization))
+        pairs = read_vertex_numbers(os.fspath(personalization))
     elif hasattr(personalization, "items"):
         pairs = graph._ids.pairs(personalization)
     else:

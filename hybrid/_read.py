@@ -7,7 +7,7 @@ import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from contextvars import ContextVar
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import chain
 from typing import Any, Literal, get_args
@@ -89,7 +89,8 @@ def read(
     skip_rows
         How many lines to ignore at the top of each file.
     vertices
-        Ids, or a table or a file of them, that are vertices even if no edge names them.
+        Ids, or a table or a file of them, that are vertices even if no edge names them. For a
+        bipartite graph, a mapping from a side's name to such.
     duplicates
         Which weight a repeated edge keeps: ``"min"`` (the default), ``"max"`` or ``"sum"``.
     bipartite
@@ -185,7 +186,7 @@ class Unread:
     """A source with its options, for an algorithm to read once it has checked its own."""
 
     source: Any
-    options: dict[str, Any]
+    options: dict[str, Any] = field(repr=False)  # they may hold keys
     graph: Graph | None = None
 
 
@@ -236,8 +237,8 @@ def build_shaped(
             reading = replace(reading, weights=reading.weights or "the number of repeats")
         shapes.append(replace(shape, reading=reading, directed=directed))
         weighted, mirrored = shape.reading.weights is not None, shape.mirrored and not directed
-        duplicates, bipartite = request.duplicates or "min", reading.sides is not None
-        return Recipe(directed, duplicates, weighted, mirrored, shape.ids, bipartite)
+        duplicates, sides = request.duplicates or "min", reading.sides or ()
+        return Recipe(directed, duplicates, weighted, mirrored, shape.ids, bool(sides), sides)
 
     can_read = None if source.files is None else partial(all_unchanged, source.files)
     origin = load(

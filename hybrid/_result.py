@@ -108,7 +108,12 @@ class Result:
             raise InputError(f"a result of {self._column} has no output format {output_format!r}")
 
     def plot(
-        self, path: str | os.PathLike[str] | None = None, *, kind: str | None = None, ax: Any = None
+        self,
+        path: str | os.PathLike[str] | None = None,
+        *,
+        kind: str | None = None,
+        ax: Any = None,
+        storage_options: Mapping[str, Any] | None = None,
     ) -> Any:
         """Draw how the values are distributed. It needs no display.
 
@@ -121,13 +126,15 @@ class Result:
             ``"degree"``, and for radii ``"neighbourhood"``.
         ax
             Matplotlib axes to draw on.
+        storage_options
+            For fsspec, when ``path`` is a URL.
 
         Returns
         -------
         None with ``path``, or else ``ax``, or else a new figure that a notebook shows.
         """
         picture = _plots.choose(self._pictures() | self.report._pictures(), kind)
-        return _plots.draw([picture], path, ax)
+        return _plots.draw([picture], path, ax, storage_options)
 
     def __repr__(self) -> str:
         return f"<gimv.Result: {self._describe()}>"

@@ -248,7 +248,7 @@ def test_listed_vertices_need_a_side():
                 *build(replace(source, parts=[*source.parts, part]), request, None, progress), 0
             )
 
-    assert gimv.info(built(partial(on_side, 1, listing)))["sides"] == {"account": 2, "device": 4}
+    assert gimv.info(built(on_side(1, listing)))["sides"] == {"account": 2, "device": 4}
     with pytest.raises(gimv.InputError, match="which side"):
         built(listing)
 

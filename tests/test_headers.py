@@ -112,7 +112,11 @@ def test_every_part_may_have_the_header(tmp_path):
         ),
         ("userId,itemId,rating\n1,2,4.0\n2,3,5.0\n", "taken for a header|bipartite", 2),
         (":START_ID(Person),:END_ID(Movie)\n1,2\n2,3\n", "two kinds of thing.*bipartite", 2),
-        ("from,to\nПётр,Фёдор\n".encode("cp1251"), "line 2: .*read as Windows-1252.*encoding", 1),
+        (
+            b"from,to\n\xcf\xb8\xf2\xf0,\xd4\xb8\xe4\xee\xf0\n",
+            "line 2: .*read as Windows-1252.*encoding",
+            1,
+        ),
     ],
 )
 def test_a_doubt_is_announced(read, content, message, edges):
@@ -134,14 +138,42 @@ def test_a_first_edge_is_in_no_doubt_if_its_ids_come_again_far_below(read, optio
     [
         ("source,target\n1,2,0.5\n2,3,1.5\n", "line 1: the header has 2 .* a label.* last fields"),
         ("source,target,weight\n1,2\n", "line 2: expected 3 fields, found 2"),
-        (",0,1,2\n0,0,1,0\n1,1,0,1\n2,0,1,0\n", "line 1: the source is missing"),
         (",2,0.5\n1,2,0.3\n", "line 1: the source is missing"),
     ],
 )
-@pytest.mark.filterwarnings("ignore")
 def test_what_reads_two_ways_is_refused(read, content, message):
     with pytest.raises(gimv.InputError, match=message):
         read(content)
+
+
+def test_a_labelled_matrix_is_no_edge_list(read):
+    with (
+        pytest.warns(UserWarning, match="no header"),
+        pytest.raises(gimv.InputError, match="line 1"),
+    ):
+        read(pd.DataFrame(1 - np.eye(3, dtype=int)).to_csv())
+
+
+def test_a_length_by_another_name(read, tmp_path):
+    content = "source,target,cost\nA,B,10\nB,C,10\nA,C,50\n"
+    read(content).save(tmp_path / "g.gimv")
+    for graph in (read(content), pd.read_csv(io.StringIO(content)), tmp_path / "g.gimv"):
+        with pytest.warns(UserWarning, match="every edge has length 1.*weight.{1,2}cost"):
+            gimv.sssp(graph, source="A")
+    for options, last in [({"weight": "cost"}, 20), ({"unweighted": True}, 1)]:
+        assert gimv.sssp(read(content, **options), source="A").to_numpy("distance")[-1] == last
+
+
+def test_vertices_of_a_side(read, tmp_path):
+    (tmp_path / "v").write_text("id\n9\n")
+    content = "account,device\n1,1\n"
+    options = {"header": True, "bipartite": True, "id_type": "text", "drop_self_loops": True}
+    for vertices in ({"device": [9]}, f"device:{tmp_path / 'v'}"):
+        rows = gimv.degrees(read(content, vertices=vertices, **options)).to_pandas()
+        assert list(rows["side"] + rows["vertex"]) == ["account1", "device1", "device9"]
+    with pytest.raises(gimv.InputError, match="need their side"):
+        read(content, vertices=[9], **options)
+    assert edges_of(read("% bip unweighted\n1 1\n", drop_self_loops=True)) == [(1, 1), (1, 1)]
 
 
 @pytest.mark.parametrize(

@@ -7,6 +7,7 @@ from itertools import pairwise
 from pathlib import Path
 
 import nbformat
+import networkx as nx
 import pandas as pd
 import pytest
 from jupyter_client.kernelspec import KernelSpec, KernelSpecManager
@@ -34,7 +35,7 @@ class Recorder(NotebookClient):
         return super().process_message(message, cell, index)
 
 
-def execute(notebook, folder, *more):
+def execute(notebook, folder, *more, warning=None):
     if isinstance(notebook, str):
         notebook = nbformat.read(FOLDER / f"{notebook}.ipynb", 4)
     notebook.cells += map(nbformat.v4.new_code_cell, more)
@@ -43,7 +44,8 @@ def execute(notebook, folder, *more):
     client.execute(cleanup_kc=True)
     cells = [cell for cell in notebook.cells if cell.cell_type == "code"]
     errors = [each.text for cell in cells for each in cell.outputs if each.get("name") == "stderr"]
-    assert [each for each in errors if "font cache" not in each] == []
+    errors = [each for each in errors if "font cache" not in each]
+    assert [each for each in errors if not (warning and warning in each)] == []
     return cells
 
 
@@ -57,7 +59,7 @@ def printed(*cells):
 
 def test_notebooks_are_committed_without_outputs():
     notebooks = [nbformat.read(path, 4) for path in FOLDER.glob("*.ipynb")]
-    assert len(notebooks) == 4
+    assert len(notebooks) == 5
     cells = [cell for notebook in notebooks for cell in notebook.cells]
     assert not any(cell.get("outputs") or cell.get("execution_count") for cell in cells)
 
@@ -97,6 +99,22 @@ def test_when_hybrid_wins(tmp_path, monkeypatch, real):
     roomy, tight = map(float, printed(cells[-1]).split())
     assert real or roomy == 0 < tight  # a real split depends on the machine
     assert images(*cells) == 1
+
+
+@pytest.mark.extended
+def test_fraud_rings(tmp_path):
+    cells = execute("5-fraud-rings", tmp_path, "edges.to_parquet('edges')", warning="a missing end")
+    assert "180 of 180 found, in 12 rings" in printed(*cells)
+    month = pd.read_parquet(tmp_path / "payments.parquet").query("time.dt.month == 2").dropna()
+    paid = month.groupby(["account", "device"])["amount"].sum()
+    oracle = nx.Graph((("a", account), ("d", device)) for account, device in paid.index)
+    rings = [each for each in nx.connected_components(oracle) if len(each) > 10]
+    flagged = (
+        pd.read_parquet(tmp_path / "flagged.parquet").groupby("ring")["account"].agg(frozenset)
+    )
+    assert set(flagged) == {frozenset(id for side, id in ring if side == "a") for ring in rings}
+    edges = pd.read_parquet(tmp_path / "edges").set_index(["source", "target"])["weight"]
+    assert edges.to_dict() == pytest.approx(paid.loc[sorted(set().union(*flagged))].to_dict())
 
 
 @pytest.mark.extended

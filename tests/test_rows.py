@@ -77,7 +77,7 @@ def test_conditions_as_they_are_typed(payments, tmp_path, form):
     for text, query in {
         "time >= 2026-01-15": "time >= '2026-01-15'",
         "TIME<2026-01-15 06:00": "time < '2026-01-15 06:00'",
-        "time == 2026-01-15": "time == '2026-01-15'",
+        "time == 2026-01-15": "src == 168",
         "amount > 99": "amount > 99",
         "amount in (100, 0.5, 70,71,72)": "amount in (100, 0.5, 70, 71, 72)",
         "kind not in cash,'wire'": "kind == 'card'",

@@ -1,5 +1,7 @@
 """Breadth-first search and shortest paths. `gimv.tasks.traversal` explains the methods."""
 
+import shlex
+import warnings
 from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any, get_args
@@ -94,6 +96,13 @@ def sssp(
     """
     graph = as_graph(graph, cluster, BfsSpec(np.empty(0)).needs)
     sources = graph._source_ranks(source)
+    if not (unweighted or graph.weighted) and (spare := graph._reading.spare):
+        choices = " or ".join(f"--weight {shlex.quote(name)}" for name in spare[:3])
+        warnings.warn(
+            f"the graph has no weights, so every edge has length 1; to use a column of numbers, "
+            f"read it with {choices}, and otherwise pass --unweighted",
+            stacklevel=2,
+        )
     if unweighted or not graph.weighted:
         return _search(graph, BfsSpec(sources, name="sssp"), cluster)
     graph._require_nonnegative_weights("SSSP")

@@ -68,6 +68,9 @@ class _Cleaner(Intake):
         self._counting = threading.Lock()
         self.loops = 0
 
+    def on_side(self, side: int | str) -> Intake:
+        return _Cleaner(self._inner.on_side(side), self._id_type, drop_loops=False)
+
     def add(self, batch: Batch) -> None:
         batch = batch._replace(src=self._typed(batch.src), dst=self._typed(batch.dst))
         if self._drop_loops and batch.dst is not None and (loops := _are_loops(batch)).any():

@@ -86,7 +86,7 @@ def find_delimiter(head: Head, given: str | None) -> str | None:
     if mostly(two_integers) and not quoted:  # as in "1 2 0,5", or tabs and spaces mixed
         return "\t" if agreement("\t") > agreement(None) else None
     if mostly(SPACED_WITH_COMMA.fullmatch):
-        return None
+        return " " if all(line[0] == '"' and "  " not in line for line in lines) else None
     if best == "|" and agreement(None) == len(lines) > 0:
         return _bar_or_spaces(head.name, lines) if agreement(best) == len(lines) else None
     if 2 * agreement(best) >= len(lines) > 0:

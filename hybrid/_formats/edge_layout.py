@@ -219,8 +219,8 @@ def below_commented_header(head: Head, delimiter: str | None) -> Line:
 def _warn_of_stray_text(head: Head, rows: list[Row], chosen: Roles) -> None:
     """A total, a unit, or integers that were saved as 1.0."""
     ids = [(row.line.number, row.fields[end]) for row in rows for end in (chosen.src, chosen.dst)]
-    odd = [(line, text) for line, text in ids if not re.fullmatch(r"(-?[0-9]+)?", text)]
-    odd = [(line, text) for line, text in odd if text not in MISSING]
+    ids = [(line, text) for line, text in ids if text not in MISSING]
+    odd = [(line, text) for line, text in ids if not re.fullmatch(r"-?[0-9]+", text)]
     rewritten = all(_REWRITTEN.fullmatch(text) for _, text in odd)
     remedy = "integer makes them numbers" if rewritten else "text says so"
     if odd and (2 * len(odd) < len(ids) or rewritten):

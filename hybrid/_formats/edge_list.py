@@ -24,7 +24,7 @@ _DELIMITER_NAMES = {
     ";": "semicolons",
     "|": "bars",
 }
-_UNDIRECTED = re.compile(r"\s*(# *Undirected graph|% *sym\b)", re.I)
+_UNDIRECTED = re.compile(r"\s*(# *Undirected graph|% *(sym|bip)\b)", re.I)
 _DIRECTED = re.compile(r"\s*(# *Directed graph|% *asym\b)", re.I)
 _BIPARTITE = re.compile(r"\s*% *bip\b")
 _PROMISE = re.compile(r"\s*#\s*Nodes: \d+ Edges: (\d{1,18})\s*")

@@ -68,8 +68,9 @@ class Condition:
     def _parsed(self, column: pa.Array, untyped: bool) -> pa.Array:
         """As numbers or times, if that is what it is compared with."""
         value, ordered = self.values[0], self.operator in _ORDERINGS
-        spelled = value if isinstance(value, str) and untyped and ordered else ""
-        if isinstance(value, dt.date | np.datetime64) or _DATE.fullmatch(spelled):
+        spelled = value if isinstance(value, str) and untyped else ""
+        is_time = _DATE.fullmatch(spelled) and (ordered or len(spelled) > len("2026-01"))
+        if is_time or isinstance(value, dt.date | np.datetime64):
             return self._cast(column, _TIMES, "a time such as 2026-01-15 or 2026-01-15 08:30")
         if ordered and (isinstance(value, Real | Decimal) or re.fullmatch(_NUMBER, spelled)):
             return self._cast(column, [pa.int64(), pa.float64()], "a number")

@@ -26,7 +26,11 @@ def split_header(name: str, rows: list[Row], request: Request) -> tuple[Row | No
         above, below = rows[:index], rows[index + 1 :]
         titled = all(_is_title(each, row) for each in above)
         if titled and not request.header and _is_paired_header(row, below):
-            if all(len(field) == 1 for each in (row, *below) for field in each.fields[:2]):
+            if all(
+                re.fullmatch("[a-zA-Z]", field)
+                for each in (row, *below)
+                for field in each.fields[:2]
+            ):
                 _announce_header(name, row)
             return row, below
         if not (asked_for or is_known_header(row, below)):

@@ -39,7 +39,7 @@ class Request:
     drop_self_loops: bool = False
     drop_missing: bool = False
     id_type: str | None = None
-    storage_options: Mapping[str, Any] | None = None
+    storage_options: Mapping[str, Any] | None = field(default=None, repr=False)
 
     def refuse(self, what: str, *, but: Sequence[str] = ()) -> None:
         """Raise an error if any option is given that only tables and text have."""
@@ -92,9 +92,9 @@ class Facts:
     entries: int = 0
     rows: int = 0  # of vertices
     loops: int = 0
+    balance: int = 0  # 0 if every arc had its reverse
     missing: int = 0  # rows left out for a missing end
     filtered: int = 0  # rows left out by the filters
-    balance: int = 0  # 0 if every arc had its reverse
     marks: dict[str, int] = field(default_factory=dict)  # things seen, and the first line of each
     found: Any = None  # what the format itself needs to hand back
 
@@ -151,7 +151,9 @@ def side_names(columns: Sequence[Any] | None) -> tuple[str, str]:
     """Of a bipartite graph, from the names of its source and target columns."""
     first, second = columns[:2] if columns else SIDES
     named = isinstance(first, str) and isinstance(second, str) and first and second
-    return (first, second) if named and first != second else SIDES
+    if not named or f"{first}:".startswith(f"{second}:") or second.startswith(f"{first}:"):
+        return SIDES  # SIDE:ID could then name a vertex of either
+    return first, second
 
 
 def tally(scanned: Iterable[Scanned]) -> dict[str, Facts]:

@@ -179,7 +179,8 @@ def _interpret(contents: dict[str, Any], link: FileLink) -> tuple[Manifest, Read
     notes = tuple(map(str, said["notes"]))
     weights = said["weights"] and str(said["weights"])
     format, direction = str(said["format"]), str(said["direction"])
-    return manifest, Reading(format, direction, weights, notes, source, sides)
+    spare = tuple(map(str, said.get("spare", ())))
+    return manifest, Reading(format, direction, weights, notes, source, sides, spare)
 
 
 def _sides(contents: dict[str, Any]) -> tuple[tuple[str, str] | None, int | None]:

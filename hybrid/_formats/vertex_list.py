@@ -16,7 +16,7 @@ from gimv._formats.scanning import Add, Body, Parser, scan_here
 from gimv._formats.source import Facts, Shape, Source, Suspect
 from gimv._formats.text import LineError, error_at
 from gimv._formats.values import BadValueError, is_text, parse_ids, parse_numbers
-from gimv.tasks.building.shards import Batch
+from gimv.tasks.building.shards import Batch, on_side
 from gimv.tasks.edges import Generated
 from gimv.tasks.errors import InputError
 
@@ -105,7 +105,9 @@ def _without_titles(rows: list[Row]) -> list[Row]:
     return rows
 
 
-def with_vertices(source: Source, heads: Sequence[Head], *, header: bool = False) -> Source:
+def with_vertices(
+    source: Source, heads: Sequence[Head], *, header: bool = False, side: str | None = None
+) -> Source:
     """Add the vertices that these files list."""
     assert not isinstance(source.parts, Generated)
     bodies = [body for head in heads if (body := vertex_body(head, header=header))]
@@ -115,46 +117,52 @@ def with_vertices(source: Source, heads: Sequence[Head], *, header: bool = False
         if not bodies:
             warnings.warn(f"{heads[0].name} lists no vertices", stacklevel=1)
         for body in bodies:
-            _check_vertex_list(body.head, facts[body.head.name])
+            _check_vertex_list(body, facts[body.head.name])
         shape = source.conclude(facts)
         suspects = [each for body in bodies[:1] for each in _suspects(body)]
         return replace(shape, suspects=(*shape.suspects, *suspects))
 
     return replace(
         source,
-        parts=[*source.parts, *scanning.parts_of(bodies)],
+        parts=[*source.parts, *(on_side(side, part) for part in scanning.parts_of(bodies))],
         conclude=conclude,
         files=None if source.files is None or more is None else [*source.files, *more],
         open_ended=source.open_ended or any(head.location.size is None for head in heads),
     )
 
 
-def _suspects(body: Body) -> list[Suspect]:
+def _first_ids(body: Body) -> list[str]:
     assert isinstance(body.parser, _VertexRows)
-    first, *below = rows_of(body.head, body.parser.splitter.delimiter)
-    word = first.fields[0]
+    splitter = body.parser.splitter
+    column, rows = splitter.wanted[0], rows_of(body.head, splitter.delimiter)
+    return [field for row in rows for field in row.fields[column : column + 1]]
+
+
+def _suspects(body: Body) -> list[Suspect]:
+    first, (word, *below) = body.head.rows[0], _first_ids(body)
     if (
-        body.start != first.line
+        body.start != first
         or not below
         or not re.fullmatch(r"[^\W\d]{1,30}( [^\W\d]{1,30})?", word)
     ):
         return []
     remedy = "pass --header" if _LIKELY_HEADER.fullmatch(word) else "write id in its place"
     warning = (
-        f"{body.head.name}, line {first.line.number}: {word!r} is read as a vertex, though no edge "
+        f"{body.head.name}, line {first.number}: {word!r} is read as a vertex, though no edge "
         f"names it; if it is a header, {remedy}"
     )
     return [Suspect((word,), 0, warning)]
 
 
-def _check_vertex_list(head: Head, facts: Facts) -> None:
+def _check_vertex_list(body: Body, facts: Facts) -> None:
+    head, ids = body.head, _first_ids(body)
     if line := facts.marks.get("doubtful"):
         warnings.warn(
             f"{head.name}, line {line}: skipped as a comment, though it could be a vertex",
             stacklevel=1,
         )
-    numbers = sum(bool(re.match(r'[\s"]*\d+(\.0+)?([\s",;]|$)', row.text)) for row in head.rows)
-    if "text" in facts.marks and 2 * numbers > len(head.rows):
+    numbers = sum(bool(re.match(r"\d+(\.0+)?(\s|$)", each)) for each in ids)
+    if "text" in facts.marks and 2 * numbers > len(ids):
         warnings.warn(
             f"{head.name}: some line is no plain integer, though most are, so every id is text",
             stacklevel=1,

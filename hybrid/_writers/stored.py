@@ -45,6 +45,7 @@ def write(graph: StoredGraph, reading: Reading, file: IO[bytes]) -> None:
             "weights": reading.weights,
             "notes": reading.notes,
             "start": reading.start,
+            **({"spare": reading.spare} if reading.spare else {}),
         },
         "block_bytes": layout.BLOCK_BYTES,
         "arrays": arrays,

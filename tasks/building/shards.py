@@ -4,6 +4,7 @@ import threading
 import uuid
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -153,8 +154,12 @@ def _as_type(ids: HostArray, dtype: str) -> HostArray:
 Part = Callable[..., Any]  # given an `Intake`, reads some of the input, and returns what it learned
 
 
-def on_side(side: int | str, part: Part, intake: Intake) -> Any:
-    """With its first two arguments bound, a part that lists vertices of one side."""
+def on_side(side: int | str | None, part: Part) -> Part:
+    """A part that lists vertices, as those of one side if that is given."""
+    return part if side is None else partial(_on_side, side, part)
+
+
+def _on_side(side: int | str, part: Part, intake: Intake) -> Any:
     return part(intake.on_side(side))
 
 
