@@ -5,11 +5,14 @@ FORMATS = (
     "edgelist",
     "adjlist",
     "parquet",
+    "feather",
+    "npy",
     "mtx",
     "metis",
     "dimacs",
     "rodinia",
     "graphalytics",
+    *NETWORKX_FORMATS,
     "gimv",
 )
 OUTPUT_FORMATS = ("gimv", "edgelist", "parquet", "mtx", "rodinia", *NETWORKX_FORMATS)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 
-from gimv._formats import adjacency, dimacs, matrix_market, metis, rodinia
+from gimv._formats import adjacency, dimacs, foreign, gml, matrix_market, metis, pajek, rodinia
 from gimv._formats.binary import KINDS
 from gimv._formats.edge_list import read_edge_list
 from gimv._formats.head import Head, read_head
@@ -21,6 +21,7 @@ _NUMBERED = {
     "rodinia": (rodinia, "a Rodinia file"),
     "metis": (metis, "a METIS file"),
 }
+_XML = ("graphml", "gexf")
 _JSON = re.compile(r'\s*(\[?\s*\{\s*"[^"]*"\s*:|[\[{]\s*$)')  # a first key, or a lone bracket
 
 
@@ -31,16 +32,19 @@ def choose_format(heads: Sequence[Head], request: Request) -> str:
         for head in filled
     ]
     for head, format in zip(filled, found, strict=True):
-        if head.kind != "text" and request.format not in (None, format):
+        fitting = _XML if format == "xml" else (format,)
+        if head.kind != "text" and request.format not in (None, *fitting):
             raise InputError(f"{head.name} is {KINDS[head.kind]}, not {request.format}")
         if head.kind == "text" and format in KINDS:
             raise InputError(f"{head.name} is not {KINDS[format]}")
+        if head.kind == "text" and format in _XML:
+            raise InputError(f"{head.name} is not {format}: it does not start as XML does")
         if format != found[0]:
             raise InputError(
                 f"{head.name} is {format}, but {filled[0].name} is {found[0]}; read one kind at a "
                 "time"
             )
-    if len(heads) > 1 and found[0] not in ("edgelist", "adjlist", "parquet"):
+    if len(heads) > 1 and found[0] not in ("edgelist", "adjlist", "parquet", "feather"):
         raise InputError(
             f"{heads[0].name} is a whole graph ({found[0]}), so it cannot be read with "
             f"{heads[1].name}"
@@ -60,6 +64,10 @@ def _detect(head: Head, request: Request) -> str:
         )
     if head.location.suffix == ".adjlist":
         return "adjlist"
+    if pajek.recognize(head):
+        return "pajek"
+    if gml.recognize(head):
+        return "gml"
     for format, (module, _) in _NUMBERED.items():
         # Options for columns say that it is a table, unless it has a banner or a problem line.
         guessed = module in (metis, rodinia)
@@ -79,6 +87,13 @@ def read_files(heads: Sequence[Head], format: str, request: Request, pipes: Exit
         from gimv._formats import parquet
 
         source = parquet.read([head for head in heads if head.kind == format], request)
+    elif format in ("feather", "npy"):
+        from gimv._formats import arrays
+
+        read = arrays.read_feather if format == "feather" else arrays.read_npy
+        source = read([head for head in heads if head.kind == format], request)
+    elif format in foreign.TITLES:
+        source = foreign.read(heads[0], format, request)
     elif format in _NUMBERED:
         module, what = _NUMBERED[format]
         request.refuse(what)

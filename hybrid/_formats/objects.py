@@ -1,5 +1,6 @@
 """Reads SciPy sparse matrices and NetworkX graphs."""
 
+from dataclasses import replace
 from functools import partial
 from numbers import Integral
 from typing import Any
@@ -34,32 +35,35 @@ def read_matrix(matrix: Any, request: Request) -> Source:
 
 
 def read_networkx(graph: Any, request: Request) -> Source:
-    """An edge that lacks the weight has 1, as in NetworkX."""
-    import pandas as pd
-
     request.refuse("a NetworkX graph", but=("weight", "vertices"))
-    nodes, key = list(graph), "weight" if request.weight is None else request.weight
-    ids, place = _ids(nodes), {node: index for index, node in enumerate(nodes)}
+    key = "weight" if request.weight is None else request.weight
+    reading = Reading("networkx", f"it is a {type(graph).__name__}")
+    return networkx_source(graph, _ids(list(graph)), key, reading, request)
+
+
+def networkx_source(
+    graph: Any, ids: pa.Array, key: Any, reading: Reading, request: Request
+) -> Source:
+    """``ids`` are its nodes'. An edge that lacks the weight ``key`` has 1, as in NetworkX."""
+    place = {node: index for index, node in enumerate(graph)}
     both_ways = request.directed and not graph.is_directed()
-    edges = list((graph.to_directed(as_view=True) if both_ways else graph).edges(data=key))
+    edges = list((graph.to_directed(as_view=True) if both_ways else graph).edges(data=True))
     src, dst = (
         ids.take(np.array([place[edge[end]] for edge in edges], np.int64)) for end in (0, 1)
     )
-    weights = None
-    if not request.unweighted and any(edge[2] is not None for edge in edges):
+    weights, values = None, [edge[2].get(key) for edge in edges]
+    if not request.unweighted and any(value is not None for value in values):
+        import pandas as pd
+
         try:
-            weights = to_weights(
-                pd.Series([1 if edge[2] is None else edge[2] for edge in edges]), "weight"
-            )
+            weights = to_weights(pd.Series([1 if v is None else v for v in values]), "weight")
         except BadValueError as error:
-            raise InputError(f"the edge {edges[error.row][:2]}: {error.cause}") from None
+            ends = src[error.row].as_py(), dst[error.row].as_py()
+            raise InputError(f"the edge {ends}: {error.cause}") from None
+        reading = replace(reading, weights=f"the attribute {key!r}")
     elif request.weight is not None:
         raise InputError(f"no edge has the attribute {key!r}")
-    origin = None if weights is None else f"the attribute {key!r}"
-    shape = Shape(
-        Reading("networkx", f"it is a {type(graph).__name__}", origin), graph.is_directed()
-    )
-    batches = [Batch(ids), Batch(src, dst, weights)]
+    shape, batches = Shape(reading, graph.is_directed()), [Batch(ids), Batch(src, dst, weights)]
     return Source([partial(add_batches, batches)], lambda _: shape, len(edges))
 
 
