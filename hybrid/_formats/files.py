@@ -22,7 +22,7 @@ _NUMBERED = {
     "metis": (metis, "a METIS file"),
 }
 _XML = ("graphml", "gexf")
-_JSON = re.compile(r'\s*(\[?\s*\{\s*"[^"]*"\s*:|[\[{]\s*$)')  # a first key, or a lone bracket
+_JSON = re.compile(r'\s*+(\[?\s*\{\s*"[^"]*"\s*:|[\[{]\s*$)')  # a first key, or a lone bracket
 
 
 def choose_format(heads: Sequence[Head], request: Request) -> str:
