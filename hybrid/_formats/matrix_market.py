@@ -105,7 +105,7 @@ def _banner(head: Head) -> Line | None:
 
 
 def _qualities(head: Head, banner: Line, request: Request) -> tuple[str, str]:
-    words = _BANNER.sub("", banner.text).lower().split()
+    words = _BANNER.sub("", banner.text, count=1).lower().split()
     what, form, field, symmetry = [*words, *["", "", "", "general"][len(words) :]][:4]
     if what == "vector":
         cause = "this is a vector, and a graph needs a square matrix"
