@@ -7,7 +7,6 @@ import io
 import json
 import threading
 import time
-import warnings
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
@@ -22,6 +21,7 @@ from gimv._output import replacing
 from gimv.scheduler.snapshots import Arrays
 from gimv.tasks.errors import InputError, RunError
 from gimv.tasks.fingerprint import Fingerprint
+from gimv.tasks.messages import warn
 
 VERSION = 1
 WORK_PER_SAVE = 30  # times as long as the last save took
@@ -58,7 +58,7 @@ class Checkpoint:
 
     def __enter__(self) -> Self:
         if self._path and _in_use.setdefault(self._path, self) is not self:
-            warnings.warn(f"another run uses {self._path}, so this one saves nothing", stacklevel=1)
+            warn(f"another run uses {self._path}, so this one saves nothing")
             self._path = None
         self._outer = _finished.set(None)  # this one stands for the runs inside it
         return self
@@ -115,7 +115,7 @@ class Checkpoint:
             with replacing(self._path if isinstance(self._path, Url) else str(self._path)) as file:
                 np.savez(file, allow_pickle=False, **arrays)
         except RunError as error:
-            warnings.warn(f"the run goes on without a new checkpoint: {error}", stacklevel=1)
+            warn(f"the run goes on without a new checkpoint: {error}")
         self._since = time.monotonic()
         self._cost = self._since - started
 

@@ -30,6 +30,7 @@ from gimv._options import (
 )
 from gimv._starting import prepare
 from gimv._text import printable
+from gimv.tasks.messages import use_flags
 
 if TYPE_CHECKING:
     from gimv._read import Unread
@@ -319,6 +320,7 @@ def main() -> NoReturn:
     # Searching the imported modules for garbage would take a quarter of a short command's time.
     gc.set_threshold(YOUNG_OBJECTS)
     atexit.register(gc.freeze)
+    use_flags()
     warnings.showwarning = lambda message, *_, **__: _say("warning", message)
     try:
         sys.exit(cli.main(prog_name="gimv", standalone_mode=False))

@@ -1,7 +1,6 @@
 """Graphs made of another. Those that algorithms need are built once, and kept with it."""
 
 import time
-import warnings
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -14,6 +13,7 @@ from gimv._read import build
 from gimv.tasks.arrays import HostArray
 from gimv.tasks.building.shards import Batch
 from gimv.tasks.edges import Duplicates
+from gimv.tasks.messages import warn
 from gimv.tasks.store import check_vertex_count
 
 
@@ -39,10 +39,9 @@ def undirected(
     request = Request(directed=False, duplicates=duplicates)
     made = _rebuild(graph, "Building", graph._reading, request, cluster)
     if made._manifest.weights_differed and duplicates is None:
-        warnings.warn(
+        warn(
             "some opposite edges had different weights, and each pair kept its least; "
-            'choose with duplicates="min", "max" or "sum"',
-            stacklevel=3,
+            'choose with duplicates="min", "max" or "sum"'
         )
     return made
 

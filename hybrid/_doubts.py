@@ -1,6 +1,5 @@
 """Guesses that only the built graph can put in doubt."""
 
-import warnings
 from functools import partial
 
 import numpy as np
@@ -10,20 +9,20 @@ from gimv._formats.source import Shape, Suspect
 from gimv._graph import Graph
 from gimv.tasks.arrays import HostArray
 from gimv.tasks.errors import InputError
+from gimv.tasks.messages import warn
 from gimv.tasks.store import StoredGraph
 
 
 def warn_of_doubts(graph: Graph, shape: Shape) -> None:
     for suspect in shape.suspects:
         if _never_comes_again(graph, suspect):
-            warnings.warn(suspect.warning, stacklevel=3)
+            warn(suspect.warning)
     numbered = graph._manifest.id_kind != "text" and not shape.reading.sides
     suggestive = numbered and shape.ends and are_two_kinds(*shape.ends)
     if suggestive and graph._origin.ask(_has_a_vertex_at_both_ends):
-        warnings.warn(
+        warn(
             f"the columns {shape.ends[0]!r} and {shape.ends[1]!r} share their ids, so the same "
-            "number in both is one vertex; if they hold two kinds of thing, pass --bipartite",
-            stacklevel=3,
+            "number in both is one vertex; if they hold two kinds of thing, pass --bipartite"
         )
 
 

@@ -2,7 +2,6 @@
 
 import os
 import sys
-import warnings
 from collections.abc import Mapping
 from contextlib import ExitStack
 from dataclasses import replace
@@ -21,6 +20,7 @@ from gimv._graph import Graph
 from gimv.tasks.building.shards import Batch, on_side
 from gimv.tasks.edges import Generated
 from gimv.tasks.errors import InputError
+from gimv.tasks.messages import warn
 
 
 def open_source(given: Any, request: Request, seed: int, pipes: ExitStack) -> Source | Graph:
@@ -47,10 +47,7 @@ def open_source(given: Any, request: Request, seed: int, pipes: ExitStack) -> So
     if request.duplicates == "sum" and graph._manifest.duplicates and not graph.weighted:
         raise InputError(f"{name} was stored without its repeated edges, so they cannot be summed")
     if request.duplicates and graph._manifest.duplicates and graph.weighted:
-        warnings.warn(
-            f"{name} was stored with its repeated edges merged, and --duplicates cannot undo that",
-            stacklevel=3,
-        )
+        warn(f"{name} was stored with its repeated edges merged, and --duplicates cannot undo that")
     looped = request.drop_self_loops and graph._manifest.self_loops
     retyped = request.id_type == ("integer" if graph._manifest.id_kind == "text" else "text")
     changed = reweighed or looped or retyped or request.vertices is not None

@@ -3,7 +3,6 @@
 import os
 import stat
 import sys
-import warnings
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
@@ -21,6 +20,7 @@ from gimv.tasks.arrays import Span, chunks
 from gimv.tasks.arrow import pc
 from gimv.tasks.drafts import drafting
 from gimv.tasks.errors import InputError, RunError
+from gimv.tasks.messages import warn
 from gimv.tasks.threads import Pool
 
 DELIMITERS = {".csv": ",", ".tsv": "\t"}
@@ -199,10 +199,9 @@ def defuse(table: pa.Table) -> pa.Table:
         is_text(new) and not new.equals(old)
         for old, new in zip(table.columns, columns, strict=True)
     ):
-        warnings.warn(
+        warn(
             "some ids would run as formulas in a spreadsheet, and were given a leading "
-            "apostrophe; --raw-ids writes them unchanged",
-            stacklevel=4,
+            "apostrophe; --raw-ids writes them unchanged"
         )
     return defused
 

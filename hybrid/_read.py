@@ -30,6 +30,7 @@ from gimv.tasks.building.recipe import Recipe
 from gimv.tasks.edges import Duplicates, Generated
 from gimv.tasks.errors import InputError
 from gimv.tasks.job import Needs
+from gimv.tasks.messages import warn
 from gimv.tasks.store import Manifest
 
 LeastNeeds = Callable[[Manifest], Needs]
@@ -168,10 +169,9 @@ def read(
         admit = needs and partial(_admit, session, needs)
         origin, shape = build_shaped(found, request, session, progress, admit)
     if origin.manifest.weights_differed and duplicates is None:
-        warnings.warn(
+        warn(
             "some repeated edges had different weights, and each kept its least; "
-            "choose with --duplicates min, max or sum",
-            stacklevel=2,
+            "choose with --duplicates min, max or sum"
         )
     if not origin.local:
         origin.allow_renewal(partial(_build_again, found, request))

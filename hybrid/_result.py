@@ -15,6 +15,7 @@ from gimv.tasks.arrays import HostArray
 from gimv.tasks.arrow import as_arrow, as_numpy, as_table, pc
 from gimv.tasks.edges import NO_VERTEX
 from gimv.tasks.errors import InputError, RunError
+from gimv.tasks.messages import worded
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -380,7 +381,7 @@ class ConvergenceError(RunError):
     def __str__(self) -> str:
         report = self.result.report
         residual = "not a number" if report.residual is None else f"{report.residual:.2g}"
-        return (
+        return worded(
             f"{report.algorithm} did not converge in {report.iterations} iterations: the residual "
             f"is {residual} and tol is {self._tol:g}. Raise --max-iter or --tol"
             f"{', or use --dtype float64' if report.dtype == 'float32' else ''}."

@@ -2,7 +2,6 @@
 
 import threading
 import uuid
-import warnings
 from collections.abc import Callable, Collection, Generator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import AbstractContextManager, suppress
@@ -23,6 +22,7 @@ from gimv.scheduler.watch import Start, Watch
 from gimv.tasks import dask_internals
 from gimv.tasks.arrays import HostArray
 from gimv.tasks.errors import InputError, RunError, WorkerError, WorkerLostError
+from gimv.tasks.messages import warn
 from gimv.tasks.plan import PROGRESS_TOPIC
 from gimv.tasks.visit import Introduction
 
@@ -144,7 +144,7 @@ class DistributedSession(Session):
             except InputError:
                 pass
             except RunError as error:
-                warnings.warn(f"carrying on without a GPU: {error}", stacklevel=1)
+                warn(f"carrying on without a GPU: {error}")
 
     def close(self) -> None:
         if self.feed and not self.embedded:

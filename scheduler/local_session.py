@@ -3,7 +3,6 @@
 import os
 import threading
 import uuid
-import warnings
 import weakref
 from collections import deque
 from collections.abc import Callable, Collection, Generator, Iterator, Sequence
@@ -23,6 +22,7 @@ from gimv.tasks.arrays import HostArray
 from gimv.tasks.device import Kind
 from gimv.tasks.errors import DeviceFailedError, InputError, RunError, WorkerError
 from gimv.tasks.local_worker import LocalWorker, address_of, is_started, local_worker
+from gimv.tasks.messages import warn
 from gimv.tasks.plan import PROGRESS_TOPIC
 from gimv.tasks.visit import Introduction, introduce
 
@@ -211,7 +211,7 @@ class LocalSession(Session):
             raise InputError(f"no GPU can be used: {problem}")
         self._workers[address_of("gpu")].failure = problem
         if gpus.has_gpu():
-            warnings.warn(f"carrying on without a GPU: {problem}", stacklevel=1)
+            warn(f"carrying on without a GPU: {problem}")
 
 
 def _renew_lease() -> None:

@@ -2,7 +2,6 @@
 
 import threading
 import time
-import warnings
 from collections import Counter
 from collections.abc import Callable, Collection
 from contextlib import suppress
@@ -15,6 +14,7 @@ from gimv.scheduler.versions import check_scheduler
 from gimv.scheduler.watch import Watch
 from gimv.tasks import VERSION
 from gimv.tasks.errors import DeviceFailedError, InputError, RunError, WorkerError
+from gimv.tasks.messages import warn
 from gimv.tasks.visit import Introduction
 
 SHUNNED_SECONDS = 60  # for a worker that answers the scheduler, but failed its peers
@@ -82,7 +82,7 @@ class Roster:
             self._require(workers)
             self._had_enough = True
         elif starting and not self._are_enough(workers):
-            warnings.warn(f"only {workers[0].kind.upper()} workers are left", stacklevel=1)
+            warn(f"only {workers[0].kind.upper()} workers are left")
         return workers
 
     def dismiss(self, error: WorkerError) -> None:
@@ -164,7 +164,7 @@ class Roster:
             problem = f"cannot use its GPU ({worker.gpu_problem})"
         if problem:
             self._problems[address] = f"the worker at {address} {problem}"
-            warnings.warn(self._problems[address], stacklevel=1)
+            warn(self._problems[address])
         return worker
 
     def _restart(self, address: str) -> None:

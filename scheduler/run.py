@@ -3,7 +3,6 @@
 import math
 import time
 import uuid
-import warnings
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
@@ -27,6 +26,7 @@ from gimv.tasks.errors import (
     WorkerError,
 )
 from gimv.tasks.job import Spec
+from gimv.tasks.messages import warn
 from gimv.tasks.plan import FINAL, Cursor, EpochPlan, Outcome, Pace, Snapshot, Stopping
 from gimv.tasks.sweep_job import SweepSpec
 
@@ -264,7 +264,7 @@ class Run:
         elif isinstance(error, SnapshotLostError):
             self._snapshots.keep(None)
         else:
-            warnings.warn(self._last_failure, stacklevel=1)
+            warn(self._last_failure)
             self._session.dismiss(error)
             self._residence.forget(error.address)
         saved = self._snapshots.saved

@@ -1,8 +1,13 @@
 """The errors that gimv raises on purpose."""
 
+from gimv.tasks.messages import worded
+
 
 class GimvError(Exception):
     """The base of every error that gimv raises on purpose."""
+
+    def __str__(self) -> str:
+        return worded(super().__str__())
 
 
 class InputError(GimvError, ValueError):
@@ -22,7 +27,7 @@ class WorkerError(RunError):
         self.reason = reason
 
     def __str__(self) -> str:
-        return f"the worker at {self.address} {self.reason}"
+        return worded(f"the worker at {self.address} {self.reason}")
 
 
 class WorkerLostError(WorkerError):

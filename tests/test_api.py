@@ -148,7 +148,7 @@ def test_written_files_read_back(tmp_path, suffix):
 
 def test_ids_that_a_spreadsheet_would_run(tmp_path):
     result = gimv.components(table(("=1+1", "@name"), ("-f(x)", "-5")))
-    with pytest.warns(UserWarning, match="--raw-ids"):
+    with pytest.warns(UserWarning, match="raw_ids=True"):
         result.write(tmp_path / "out.csv")
     assert (tmp_path / "out.csv").read_text() == (
         "vertex,component\n-5,-5\n'-f(x),-5\n'=1+1,'=1+1\n@name,'=1+1\n"

@@ -222,7 +222,7 @@ def test_stored_and_rebuilt(tmp_path):
 def test_other_formats_say_what_they_lose(tmp_path):
     graph = sided(payments())
     for name in "g.csv", "g.txt", "g.parquet":
-        with pytest.warns(UserWarning, match="sources are of account .* with --bipartite"):
+        with pytest.warns(UserWarning, match="sources are of account .* with bipartite=True"):
             gimv.convert(graph, tmp_path / name)
         assert not (as_matrix(gimv.read(tmp_path / name, bipartite=True)) != as_matrix(graph)).nnz
     with pytest.warns(UserWarning, match="does not keep the (ids|two sides)"):

@@ -43,7 +43,7 @@ def both(distributed):
 
 def least(graph, cluster, budget, algorithm=gimv.pagerank, **options):
     """A budget that is too small is refused with the bytes needed."""
-    message = f"--{budget.replace('_', '-')} is 1,000"
+    message = f"{budget} is 1,000"
     with (
         beside(cluster, **{budget: 1000}, **options),
         pytest.raises(gimv.InputError, match=message) as refusal,

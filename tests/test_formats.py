@@ -194,7 +194,7 @@ def test_other_public_files(public):
         assert (graph.vertices, graph.edges, graph.weighted) == (7, 11, path.stem != "tiny_01")
     for path in [*(formats / "cugraph").iterdir(), formats / "pegasus/catepillar_star.edge"]:
         if path.name == "karate_mod.mtx":  # it ends with three lone vertices
-            with pytest.raises(gimv.InputError, match=r"line 79: .*--format adjlist"):
+            with pytest.raises(gimv.InputError, match=r"line 79: .*format='adjlist'"):
                 gimv.read(path)
             assert gimv.read(path, format="adjlist").vertices == 37
             continue
@@ -257,7 +257,7 @@ def test_other_tools_read_what_is_written(tmp_path):
 def test_writing_says_what_is_lost_and_leaves_no_half_file(read, tmp_path):
     with pytest.warns(UserWarning, match=r"isolated vertices \(1\) are left out"):
         gimv.convert(read("1 2\n", vertices=[3]), tmp_path / "a.parquet")
-    with pytest.warns(UserWarning, match="--raw-ids"):
+    with pytest.warns(UserWarning, match="raw_ids=True"):
         gimv.convert(read("=1+1 b\n"), tmp_path / "a.csv")
     assert (tmp_path / "a.csv").read_text() == "source,target\n'=1+1,b\n"
     with pytest.raises(gimv.InputError, match=r"whole weights, and one is 0\.5"):

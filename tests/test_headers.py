@@ -146,6 +146,17 @@ def test_what_reads_two_ways_is_refused(read, content, message):
         read(content)
 
 
+def test_a_message_names_arguments_in_python_and_flags_in_the_command(python, tmp_path):
+    (path := tmp_path / "short.csv").write_text("source,target\n1,2,0.5\n")
+    with pytest.raises(gimv.InputError, match="pass skip_rows=1 src=2 dst=3, and"):
+        gimv.read(path)
+    assert "pass --skip-rows 1 --src 2 --dst 3, and" in python("-m", "gimv", "info", path).stderr
+    path.write_text("who,whom\n1,2\n")
+    with pytest.warns(UserWarning, match="pass header=False") as caught:
+        gimv.read(path)
+    assert caught[0].filename == __file__
+
+
 def test_a_labelled_matrix_is_no_edge_list(read):
     with (
         pytest.warns(UserWarning, match="no header"),

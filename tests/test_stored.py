@@ -84,7 +84,7 @@ def test_sides_that_make_no_sense_are_damage(read, change):
 
 
 def test_options_make_another_graph_of_it():
-    with pytest.warns(UserWarning, match="--duplicates cannot undo"):
+    with pytest.warns(UserWarning, match="duplicates cannot undo"):
         gimv.read(KEPT / "v1-text.gimv", duplicates="max")
     graph = gimv.read(KEPT / "v1-text.gimv", undirected=True, unweighted=True, vertices=["new"])
     assert graph.vertices == 6

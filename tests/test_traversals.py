@@ -128,7 +128,7 @@ def test_ids_and_gaps_come_back_whole(tmp_path):
     assert found.to_pandas()["predecessor"].tolist() == [2**62 + 1, pd.NA, pd.NA]
     assert found.top(1)["vertex"].tolist() == [2]
     named = gimv.sssp(table(("=a", "b", 0.5), ("c", "b", 1)), source="=a")
-    with pytest.warns(UserWarning, match="--raw-ids"):
+    with pytest.warns(UserWarning, match="raw_ids=True"):
         named.write(tmp_path / "a.csv")
     assert (
         tmp_path / "a.csv"

@@ -1,7 +1,5 @@
 """Breadth-first search and shortest paths. `gimv.tasks.traversal` explains the methods."""
 
-import shlex
-import warnings
 from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any, get_args
@@ -14,6 +12,7 @@ from gimv._graph import Graph
 from gimv._read import as_graph
 from gimv._result import Distances, Result
 from gimv.tasks.errors import InputError
+from gimv.tasks.messages import warn
 from gimv.tasks.plan import Stopping
 from gimv.tasks.store import MAX_VERTICES
 from gimv.tasks.traversal.bfs import BfsSpec
@@ -97,11 +96,10 @@ def sssp(
     graph = as_graph(graph, cluster, BfsSpec(np.empty(0)).needs)
     sources = graph._source_ranks(source)
     if not (unweighted or graph.weighted) and (spare := graph._reading.spare):
-        choices = " or ".join(f"--weight {shlex.quote(name)}" for name in spare[:3])
-        warnings.warn(
+        choices = " or ".join(f"--weight {name!r}" for name in spare[:3])
+        warn(
             f"the graph has no weights, so every edge has length 1; to use a column of numbers, "
-            f"read it with {choices}, and otherwise pass --unweighted",
-            stacklevel=2,
+            f"read it with {choices}, and otherwise pass --unweighted"
         )
     if unweighted or not graph.weighted:
         return _search(graph, BfsSpec(sources, name="sssp"), cluster)

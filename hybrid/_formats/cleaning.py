@@ -1,7 +1,6 @@
 """The options that change edges from any source, and the account of what was left out."""
 
 import threading
-import warnings
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -15,6 +14,7 @@ from gimv.tasks.arrow import as_numpy, pc
 from gimv.tasks.building.shards import Batch, Intake, Part, as_text
 from gimv.tasks.edges import Generated
 from gimv.tasks.errors import InputError
+from gimv.tasks.messages import warn
 
 _LOOPS = ""  # in place of a file's name
 
@@ -41,7 +41,7 @@ def cleaned(source: Source, request: Request) -> Source:
         if request.id_type == "text" and shape.ids is not None:
             raise InputError("--id-type text does not apply to a graph that numbers its vertices")
         if missing:
-            warnings.warn(notes[0], stacklevel=1)
+            warn(notes[0])
         return replace(shape, reading=replace(shape.reading, notes=(*shape.reading.notes, *notes)))
 
     parts = source.parts

@@ -2,13 +2,13 @@
 
 import csv
 import re
-import warnings
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 
 from gimv._formats.head import SAMPLE_ROWS, Head, Line
 from gimv._ids import PLAIN_INTEGER
+from gimv.tasks.messages import warn
 
 DELIMITERS = ("\t", ";", ",", "|")
 SPACED_WITH_COMMA = re.compile(r"[^\s,;]+ +[^\s,;]+ +(-?\d+(,\d+)?|\{.*\}) *")  # a b 0,5
@@ -102,8 +102,5 @@ def _bar_or_spaces(name: str, lines: list[str]) -> str | None:
     names = all(line.istitle() for line in lines)
     if names and all(len(row) > 2 and not is_number(row[2]) and "|" in row[1] for row in rows):
         return "|"
-    warnings.warn(
-        f"{name}: the rows were divided at spaces, though bars would do; --delimiter settles it",
-        stacklevel=1,
-    )
+    warn(f"{name}: the rows were divided at spaces, though bars would do; --delimiter settles it")
     return None

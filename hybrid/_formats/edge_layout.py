@@ -1,7 +1,6 @@
 """Works out from an edge list's first rows where its edges start, and what each field is."""
 
 import re
-import warnings
 from collections import Counter
 from dataclasses import dataclass, replace
 from itertools import islice
@@ -17,6 +16,7 @@ from gimv._formats.text import error_at
 from gimv._formats.tokens import miscounted
 from gimv._formats.values import MISSING
 from gimv._ids import PLAIN_INTEGER
+from gimv.tasks.messages import warn
 
 TAG = re.compile(r"[ \t]*[#%]+[^\s#%]")
 _REWRITTEN = re.compile(r"-?(\d+\.0+|[\d.]+[eE]\+\d+)")  # an integer that has been a float
@@ -66,7 +66,7 @@ def find_layout(head: Head, request: Request) -> EdgeLayout | None:
     if not names and chosen.weight is None and not request.unweighted:
         chosen = replace(chosen, weight=_implied_weight(head, rows, chosen))
     if doubt := chosen.doubt or _doubt_of_ends(head, rows, chosen, names, request):
-        warnings.warn(doubt, stacklevel=1)
+        warn(doubt)
     if not request.id_type:
         _warn_of_stray_text(head, rows, chosen)
     _warn_of_dense_matrix(head, rows)
@@ -224,20 +224,18 @@ def _warn_of_stray_text(head: Head, rows: list[Row], chosen: Roles) -> None:
     rewritten = all(_REWRITTEN.fullmatch(text) for _, text in odd)
     remedy = "integer makes them numbers" if rewritten else "text says so"
     if odd and (2 * len(odd) < len(ids) or rewritten):
-        warnings.warn(
+        warn(
             f"{head.name}, line {odd[0][0]}: the id {odd[0][1][:40]!r} is no plain integer, so "
-            f"every id is text; --id-type {remedy}",
-            stacklevel=1,
+            f"every id is text; --id-type {remedy}"
         )
 
 
 def _warn_of_dense_matrix(head: Head, rows: list[Row]) -> None:
     values = {field for row in rows for field in row.fields}
     if min(len(rows), len(rows[0].fields)) > 3 and values <= {"0", "1", "0.0", "1.0"}:
-        warnings.warn(
+        warn(
             f"{head.name} looks like a dense adjacency matrix, but each row is read as one edge; "
-            "pass gimv.read a SciPy sparse matrix instead",
-            stacklevel=1,
+            "pass gimv.read a SciPy sparse matrix instead"
         )
 
 
@@ -271,9 +269,7 @@ def _implied_weight(head: Head, rows: list[Row], chosen: Roles) -> int | None:
         return None
     numbers = [float(row.fields[2].replace(",", ".")) for row in rows if is_number(row.fields[2])]
     if not numbers:
-        warnings.warn(
-            f"{head.name}: column 3 holds no numbers, so it is not used as a weight", stacklevel=1
-        )
+        warn(f"{head.name}: column 3 holds no numbers, so it is not used as a weight")
         return None
     named = head.comments and head.comments[-1].text.strip().lower().endswith("weight")
     return 2 if named or not roles.are_times(min(numbers), max(numbers)) else None

@@ -1,7 +1,6 @@
 """Reads delimited edge lists, in one file or many. docs/input.md gives the rules."""
 
 import re
-import warnings
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -15,6 +14,7 @@ from gimv._formats.scanning import Body
 from gimv._formats.source import ASSUMED, Facts, Reading, Request, Shape, Source, side_names
 from gimv._formats.text import error_at
 from gimv.tasks.errors import InputError
+from gimv.tasks.messages import warn
 
 _DELIMITER_NAMES = {
     None: "spaces or tabs",
@@ -116,7 +116,7 @@ def _conclude(
     for head in heads:
         marks = facts[head.name].marks
         for mark in sorted(_WARNINGS.keys() & marks.keys() - total.marks.keys()):
-            warnings.warn(f"{head.name}, line {marks[mark]}: {_WARNINGS[mark]}", stacklevel=1)
+            warn(f"{head.name}, line {marks[mark]}: {_WARNINGS[mark]}")
         if "text" in marks.keys() - total.marks.keys():
             notes.append(
                 f"the ids are text, because one on line {marks['text']} is no plain integer"
@@ -145,22 +145,20 @@ def _check_promises(head: Head, layout: EdgeLayout, entries: int) -> None:
     """An edge list has no binding header, and people cut one down on purpose."""
     for line in head.comments:
         if (promise := _PROMISE.fullmatch(line.text)) and entries < int(promise[1]):
-            warnings.warn(
+            warn(
                 f"{head.name}, line {line.number}: the comment promises {int(promise[1]):,} edges, "
-                f"but the file has {entries:,}",
-                stacklevel=1,
+                f"but the file has {entries:,}"
             )
     first = layout.first
     counts_rest = not layout.header and first.fields[-1] == str(entries - 1)
     square = len(first.fields) <= 3 and first.fields[0] == first.fields[1] and entries > 2
     if counts_rest and (square or (len(first.fields) == 2 and entries > 10)):
         format = "metis" if len(first.fields) == 2 else "mtx"
-        warnings.warn(
+        warn(
             f"{head.name}, line {first.line.number}: read as an edge, though it could be the "
             f"numbers of vertices and edges; if so, pass --skip-rows {first.line.number}"
             + f" or --format {format}"
-            * square,
-            stacklevel=1,
+            * square
         )
 
 

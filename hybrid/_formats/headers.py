@@ -1,7 +1,6 @@
 """Tells an edge list's titles and header from its first edges."""
 
 import re
-import warnings
 
 from gimv._formats import column_names, roles
 from gimv._formats.dialect import Row, is_number, split
@@ -9,6 +8,7 @@ from gimv._formats.head import Head
 from gimv._formats.source import Request
 from gimv._formats.text import error_at
 from gimv._formats.values import MISSING
+from gimv.tasks.messages import warn
 
 MAX_TITLE_ROWS = 10
 _DIGITS = "0123456789"
@@ -40,10 +40,9 @@ def split_header(name: str, rows: list[Row], request: Request) -> tuple[Row | No
         if below and all(map(_is_numeric, below)) and not any(map(_is_numeric, above)):
             _announce_titles(name, above)
             return row, below
-        warnings.warn(
+        warn(
             f"{name}, line {row.line.number}: read as an edge, though it could be the header; if "
-            f"so, pass --skip-rows {row.line.number - 1}",
-            stacklevel=1,
+            f"so, pass --skip-rows {row.line.number - 1}"
         )
     if request.header or (named and request.header is None):
         return rows[0], rows[1:]
@@ -84,11 +83,10 @@ def commented_header(
                 return row
         elif not (is_likely_header(*_top(rows)) or _heads_some_numbers(*_top(rows))):
             taken, other = (row, first) if divided else (first, row)
-            warnings.warn(
+            warn(
                 f"{head.name}, line {taken.line.number}: taken for the header, though line "
                 f"{other.line.number} could be; --skip-rows {line.number} or --no-header "
-                "settles it",
-                stacklevel=1,
+                "settles it"
             )
             return row if divided else None
     return None
@@ -124,6 +122,7 @@ def could_be_header(row: Row, below: list[Row]) -> bool:
         and len(set(words) - others - set(MISSING)) == 2
         and all(re.fullmatch(r"[\W_]?[^\W\d][\w .()-]{0,60}", each) for each in words)
         and numbered.isdisjoint(map(_pattern, words))
+        and any(len(each) > 1 for each in (*words, *others))
     )
 
 
@@ -242,19 +241,16 @@ def _pattern(text: str) -> str:
 
 
 def _announce_header(name: str, row: Row) -> None:
-    warnings.warn(
+    warn(
         f"{name}, line {row.line.number}: taken for a header; pass --no-header if it is an "
-        f"edge, or --skip-rows {row.line.number} if it is a title",
-        stacklevel=1,
+        f"edge, or --skip-rows {row.line.number} if it is a title"
     )
 
 
 def _announce_titles(name: str, titles: list[Row]) -> None:
     first, last = titles[0].line.number, titles[-1].line.number
     lines = first if first == last else f"{first} to {last}"
-    warnings.warn(
-        f"{name}, line {lines}: taken for a title; --skip-rows {last} says so", stacklevel=1
-    )
+    warn(f"{name}, line {lines}: taken for a title; --skip-rows {last} says so")
 
 
 def _is_numeric(row: Row) -> bool:

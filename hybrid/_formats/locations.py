@@ -6,7 +6,6 @@ import math
 import os
 import re
 import sys
-import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -16,6 +15,7 @@ from urllib.parse import unquote
 
 from gimv._formats.urls import StorageOptions, Url, is_remote, is_web, split_query
 from gimv.tasks.errors import InputError
+from gimv.tasks.messages import warn
 
 COMPRESSED = re.compile(r"\.(gz|bz2|xz|zstd?)$", re.I)
 _HIDDEN = re.compile(r"(^|/)[._][^/=]*(/|$)")  # _SUCCESS, .part-0.crc, _temporary/
@@ -171,7 +171,7 @@ def _parts(folder: str, paths: list[str]) -> list[str]:
     """A folder's files, less those that describe the data."""
     parts = sorted(each for each in paths if not _HIDDEN.search(os.path.relpath(each, folder)))
     if prose := [each for each in parts if PROSE.fullmatch(Path(each).name)]:
-        warnings.warn(f"{', '.join(prose)}: left out, as holding no edges", stacklevel=1)
+        warn(f"{', '.join(prose)}: left out, as holding no edges")
     stems = {each: COMPRESSED.sub("", each) for each in parts if each not in prose}
     edges = [each for each, stem in stems.items() if stem.endswith(".e")]
     if len(edges) == 1:  # Graphalytics keeps vertices, properties and results beside its edges

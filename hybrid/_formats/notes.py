@@ -1,12 +1,12 @@
 """Says how some files were packed and encoded."""
 
-import warnings
 from collections.abc import Sequence
 
 from gimv._formats import text
 from gimv._formats.head import Head
 from gimv._formats.source import Facts
 from gimv._formats.text import error_at
+from gimv.tasks.messages import warn
 
 
 def file_notes(heads: Sequence[Head], facts: dict[str, Facts]) -> list[str]:
@@ -29,9 +29,8 @@ def file_notes(heads: Sequence[Head], facts: dict[str, Facts]) -> list[str]:
             )
         if (encoding := guesses[-1].removeprefix(text.NOT_UNICODE).title()) not in encodings:
             encodings[encoding] = None
-            warnings.warn(
+            warn(
                 f"{name}, line {line}: the text is not all UTF-8, so it is read as {encoding}; "
-                "--encoding names the right one",
-                stacklevel=1,
+                "--encoding names the right one"
             )
     return notes + [f"the text is read as {encoding}" for encoding in encodings]

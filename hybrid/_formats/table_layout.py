@@ -1,6 +1,5 @@
 """Which columns of a typed table are read, and how their rows become edges."""
 
-import warnings
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -26,6 +25,7 @@ from gimv._formats.values import BadValueError, as_integers, is_text
 from gimv.tasks.arrays import HostArray
 from gimv.tasks.building.shards import Batch, Intake
 from gimv.tasks.errors import InputError
+from gimv.tasks.messages import warn
 
 TEXT_BATCH_EDGES = 1 << 17  # hashing is slow enough that a table of a few million needs every core
 TEXT_BYTES_PER_EDGE = 256  # where the length of the ids is not known
@@ -88,7 +88,7 @@ class Layout:
         if not entries and request.vertices is None:
             raise InputError(f"{self.where} has no edges")
         if self.doubt:
-            warnings.warn(self.doubt, stacklevel=1)
+            warn(self.doubt)
         weights = f"column {self.names[2]!r}" if self.used > 2 else None
         why = ASSUMED if self.directed is None else "the schema says so"
         note = f"edges go from column {self.names[0]!r} to column {self.names[1]!r}"

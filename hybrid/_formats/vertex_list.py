@@ -1,7 +1,6 @@
 """Reads files that list vertices, alone or with a number each."""
 
 import re
-import warnings
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
@@ -19,6 +18,7 @@ from gimv._formats.values import BadValueError, is_text, parse_ids, parse_number
 from gimv.tasks.building.shards import Batch, on_side
 from gimv.tasks.edges import Generated
 from gimv.tasks.errors import InputError
+from gimv.tasks.messages import warn
 
 _HEADERS = ("vertex", "node", "id")
 _LIKELY_HEADER = re.compile(r"name|label|key|user(name)?|account|person|address|.*[ _]id", re.I)
@@ -73,10 +73,7 @@ def vertex_body(head: Head, *, numbers: bool = False, header: bool = False) -> B
     named = [index for index, name in enumerate(names[:fields]) if column_names.is_id(name)]
     if named and not (numbers or has_header or is_number(names[0])):
         wanted, has_header = named[:1], True
-        warnings.warn(
-            f"{head.name}: the vertices are taken from column {first.fields[named[0]]!r}",
-            stacklevel=1,
-        )
+        warn(f"{head.name}: the vertices are taken from column {first.fields[named[0]]!r}")
     if not has_header and fields > 1 and column_names.is_index(names[0]):
         wanted, has_header = [1], True
     if header and not (has_header or is_number(names[0])) and len(rows) > 1:
@@ -115,7 +112,7 @@ def with_vertices(
 
     def conclude(facts: dict[str, Facts]) -> Shape:
         if not bodies:
-            warnings.warn(f"{heads[0].name} lists no vertices", stacklevel=1)
+            warn(f"{heads[0].name} lists no vertices")
         for body in bodies:
             _check_vertex_list(body, facts[body.head.name])
         shape = source.conclude(facts)
@@ -157,16 +154,10 @@ def _suspects(body: Body) -> list[Suspect]:
 def _check_vertex_list(body: Body, facts: Facts) -> None:
     head, ids = body.head, _first_ids(body)
     if line := facts.marks.get("doubtful"):
-        warnings.warn(
-            f"{head.name}, line {line}: skipped as a comment, though it could be a vertex",
-            stacklevel=1,
-        )
+        warn(f"{head.name}, line {line}: skipped as a comment, though it could be a vertex")
     numbers = sum(bool(re.match(r"\d+(\.0+)?(\s|$)", each)) for each in ids)
     if "text" in facts.marks and 2 * numbers > len(ids):
-        warnings.warn(
-            f"{head.name}: some line is no plain integer, though most are, so every id is text",
-            stacklevel=1,
-        )
+        warn(f"{head.name}: some line is no plain integer, though most are, so every id is text")
 
 
 def read_vertex_numbers(name: str) -> list[tuple[object, float]]:

@@ -1,6 +1,5 @@
 """Reads the vertices that a list or a table in memory names."""
 
-import warnings
 from collections.abc import Iterable
 from typing import Any
 
@@ -12,6 +11,7 @@ from gimv._formats import column_names
 from gimv._formats.columns import to_ids
 from gimv._formats.values import BadValueError
 from gimv.tasks.errors import InputError
+from gimv.tasks.messages import warn
 
 
 def listed_ids(given: Any) -> pa.Array:
@@ -56,8 +56,5 @@ def _id_column(names: list[Any]) -> int:
     if not (free := [index for index, name in enumerate(names) if not column_names.is_index(name)]):
         raise InputError("the table of vertices has no column")
     if len(free) > 1:
-        warnings.warn(
-            f"the vertices are taken from column {names[free[0]]!r}; give one column to choose",
-            stacklevel=1,
-        )
+        warn(f"the vertices are taken from column {names[free[0]]!r}; give one column to choose")
     return free[0]

@@ -1,6 +1,5 @@
 """Writes a graph for other tools: as an edge list, Parquet, Matrix Market or Rodinia's text."""
 
-import warnings
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import IO, Any
@@ -19,6 +18,7 @@ from gimv._writers.target import Target
 from gimv.tasks.arrow import pc
 from gimv.tasks.building.shards import Batch
 from gimv.tasks.errors import InputError
+from gimv.tasks.messages import warn
 from gimv.tasks.store import StoredGraph
 
 ROW_GROUP = 1 << 20
@@ -66,7 +66,7 @@ def _lost_sides(graph: Graph, target: Target, *, numbered: bool) -> str:
 
 
 def _warn(message: str) -> None:
-    warnings.warn(message, stacklevel=4)
+    warn(message)
 
 
 def _text(columns: list[Any], delimiter: str, *, quoted: bool = False) -> pa.Buffer:

@@ -1,6 +1,5 @@
 """Writes GraphML, GEXF, GML and Pajek through NetworkX, and refuses what it would not read back."""
 
-import warnings
 from typing import IO, Any
 
 import numpy as np
@@ -11,6 +10,7 @@ from gimv._graph import Graph
 from gimv._writers.target import Target
 from gimv.tasks.arrow import pc
 from gimv.tasks.errors import InputError
+from gimv.tasks.messages import warn
 
 MOST = 2_000_000  # edges, or vertices: NetworkX takes about a kilobyte for each
 EXACT_INTEGERS = 2**53  # as floats
@@ -51,9 +51,7 @@ def write(graph: Graph, target: Target, file: IO[bytes]) -> None:
     if target.format == "pajek":
         _fit_pajek(made, weighted=graph.weighted)
     if graph._sides:
-        warnings.warn(
-            f"{target.path} names each vertex SIDE:ID, to keep the sides apart", stacklevel=4
-        )
+        warn(f"{target.path} names each vertex SIDE:ID, to keep the sides apart")
     getattr(nx, writer)(made, file)
 
 
