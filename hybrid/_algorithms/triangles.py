@@ -2,16 +2,21 @@
 
 from dataclasses import replace
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from gimv import _derived, _engine
 from gimv._algorithms.degrees import ends_of
 from gimv._cluster import Cluster
+from gimv._graph import Graph
 from gimv._read import as_graph
 from gimv._result import Columns, Result
+from gimv.tasks.arrays import HostArray
 from gimv.tasks.plan import Stopping
 from gimv.tasks.traversal.triangles import TriangleSpec
+
+_pairs: WeakKeyDictionary[Graph, HostArray] = WeakKeyDictionary()
 
 
 def triangles(graph: Any, *, cluster: Cluster | None = None) -> Result:
@@ -33,14 +38,20 @@ def triangles(graph: Any, *, cluster: Cluster | None = None) -> Result:
     spec = TriangleSpec(weighted=graph.directed)
     words, report = _engine.run(plain, spec, Stopping(1), cluster, {"directed": graph.directed})
     counts, arcs = words.view(np.int64).T
-    _, ends, loops = ends_of(plain)
-    neighbours = ends - loops
-    clustering = (arcs if graph.directed else 2 * counts) / np.maximum(
-        neighbours * (neighbours - 1), 1
-    )
+    clustering = (arcs if graph.directed else counts) / _pairs_of_neighbours(plain)
+    clustering *= 0.5 if graph.directed else 1
     total = int(counts.sum()) // 3
     summary = (
         f"{total:,} triangle{'s' * (total != 1)}, with a mean clustering of {clustering.mean():.4f}"
     )
     columns = {"triangles": counts, "clustering": clustering}
     return Columns(graph._ids, columns, "triangles", replace(report, dtype="int64"), summary)
+
+
+def _pairs_of_neighbours(graph: Graph) -> HostArray:
+    """At least 1. They are kept, as finding them takes longer than a GPU's count of triangles."""
+    if graph not in _pairs:
+        _, ends, loops = ends_of(graph)
+        neighbours = ends - loops
+        _pairs[graph] = np.maximum(neighbours * (neighbours - 1) / 2, 1)
+    return _pairs[graph]
