@@ -23,7 +23,7 @@ from gimv._formats.values import parse_ids
 from gimv.tasks.edges import Generated
 from gimv.tasks.errors import InputError
 
-MAX_BYTES = 64 << 20  # NetworkX takes some 30 bytes of memory and a microsecond or two for each
+MAX_BYTES = 64 << 20  # NetworkX holds it all as Python objects, and takes a second or two a MiB
 PIECE_BYTES = 1 << 20
 TITLES = {"xml": "GraphML or GEXF", "gml": "GML", "pajek": "Pajek"}
 
