@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from gimv._formats import arcs
-from gimv._formats.tables import DIRECTION_KEY
+from gimv._formats.table_layout import DIRECTION_KEY
 from gimv._ids import Ids
 from gimv.tasks.arrays import HostArray, Span
 from gimv.tasks.arrow import as_table

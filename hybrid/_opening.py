@@ -72,6 +72,10 @@ def _open_object(given: Any, request: Request) -> Source:
         return objects.read_matrix(given, request)
     if is_a("networkx", "Graph"):
         return objects.read_networkx(given, request)
+    if is_a("numpy", "ndarray"):
+        from gimv._formats.arrays import read_array
+
+        return read_array(given, request)
     request.refuse("a table", but=(*OF_TABLES, "header"))
     if is_a("pandas", "DataFrame"):
         return tables.read_pandas(given, request)
@@ -83,7 +87,8 @@ def _open_object(given: Any, request: Request) -> Source:
         return tables.read_arrow(given, request)
     raise InputError(
         f"cannot read a {type(given).__name__}: give a path, a URL, the name of a generator, a "
-        "pandas, Arrow, Polars or Dask table, a SciPy sparse matrix or a NetworkX graph"
+        "pandas, Arrow, Polars or Dask table, a NumPy array of edges, a SciPy sparse matrix or a "
+        "NetworkX graph"
     )
 
 

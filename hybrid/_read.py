@@ -69,11 +69,12 @@ def read(
     ----------
     source
         A path, a glob, a folder of parts, an fsspec URL, or ``-`` for standard input; a pandas,
-        Arrow, Polars or Dask table; a SciPy sparse matrix; a NetworkX graph; or
-        ``rmat:SCALE[:EDGE_FACTOR]``, ``uniform:SCALE[:EDGE_FACTOR]`` or ``grid:SIDE``.
+        Arrow, Polars or Dask table; a NumPy array of edges; a SciPy sparse matrix; a NetworkX
+        graph; or ``rmat:SCALE[:EDGE_FACTOR]``, ``uniform:SCALE[:EDGE_FACTOR]`` or ``grid:SIDE``.
     format
-        ``"edgelist"``, ``"adjlist"``, ``"parquet"``, ``"mtx"``, ``"metis"``, ``"dimacs"``,
-        ``"rodinia"``, ``"graphalytics"`` or ``"gimv"``. By default it is found from the content.
+        ``"edgelist"``, ``"adjlist"``, ``"parquet"``, ``"feather"``, ``"npy"``, ``"mtx"``,
+        ``"metis"``, ``"dimacs"``, ``"rodinia"``, ``"graphalytics"``, ``"graphml"``, ``"gexf"``,
+        ``"gml"``, ``"pajek"`` or ``"gimv"``. By default it is found from the content.
     directed, undirected
         Override the source. A file or table is directed unless it says otherwise, and a generated
         graph is undirected.

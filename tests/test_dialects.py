@@ -125,7 +125,9 @@ def outcome(read, seed):
 
 
 @pytest.mark.usefixtures("cpu")
-@pytest.mark.parametrize("seeds", [range(300)], ids=str)
+@pytest.mark.parametrize(
+    "seeds", [range(400), pytest.param(range(400, 3000), marks=pytest.mark.extended)], ids=str
+)
 def test_the_same_graph_or_a_message(read, seeds):
     outcomes = {seed: outcome(read, seed) for seed in seeds}
     wrong = [(seed, content) for seed, (kind, content) in outcomes.items() if kind == "wrong"]

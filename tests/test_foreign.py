@@ -91,6 +91,20 @@ def test_what_networkx_writes(read, format, kind, names):
     assert not read(content, format=format, unweighted=True).weighted
 
 
+@pytest.mark.parametrize("format", ["graphml", "gexf", "gml", "networkx"])
+def test_a_length_by_another_name(read, format):
+    roads = nx.DiGraph()
+    roads.add_weighted_edges_from([("A", "B", 10), ("B", "C", 10), ("A", "C", 50)], "length")
+    nx.set_edge_attributes(roads, "High Street", "name")
+    if format == "networkx":
+        read, given = gimv.read, roads
+    else:
+        given = written(WRITERS[format], roads, ...)
+    with pytest.warns(UserWarning, match="read it with weight='length', and"):
+        gimv.sssp(read(given), source="A")
+    assert gimv.sssp(read(given, weight="length"), source="A").to_numpy("distance")[-1] == 20
+
+
 @pytest.mark.parametrize("format", ["graphml", "gml", "pajek"])
 def test_what_igraph_writes(tmp_path, format):
     igraph = pytest.importorskip("igraph")
@@ -323,7 +337,7 @@ def test_feather(read, tmp_path):
     ],
 )
 def test_arrays(read, array, expected):
-    assert edges_of(read(as_npy(array))) == expected
+    assert edges_of(read(as_npy(array))) == edges_of(gimv.read(array)) == expected
 
 
 @pytest.mark.parametrize("format", [*WRITERS, "feather", "npy"])

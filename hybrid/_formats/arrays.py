@@ -2,7 +2,6 @@
 
 import shutil
 import tempfile
-import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
@@ -17,6 +16,7 @@ from gimv._formats.head import Head
 from gimv._formats.source import OF_TABLES, Facts, Request, Shape, Source
 from gimv._formats.streams import DamageError, damaged, open_stream
 from gimv.tasks.errors import InputError
+from gimv.tasks.messages import warn
 
 COPIED_BYTES = 1 << 20
 _END_OF_STREAM = b"\xff\xff\xff\xff\0\0\0\0"
@@ -49,10 +49,7 @@ def _feather_table(head: Head) -> pa.Table:
             else:
                 table = pa.ipc.open_stream(data).read_all()
                 if data[-len(_END_OF_STREAM) :].to_pybytes() != _END_OF_STREAM:
-                    warnings.warn(
-                        f"{head.name} has no end-of-stream mark, so it may be cut short",
-                        stacklevel=1,
-                    )
+                    warn(f"{head.name} has no end-of-stream mark, so it may be cut short")
             table.validate(full=True)  # Arrow trusts a file's offsets
             table.schema.names  # noqa: B018  (they are decoded only now)
         except (pa.ArrowException, OSError, UnicodeError) as error:
@@ -127,10 +124,9 @@ def _check_shape(array: Any, request: Request, where: str) -> None:
             f"--src and --dst{advice}"
         )
     if rows in (2, columns):
-        warnings.warn(
+        warn(
             f"{where} is {rows} by {columns}, and each row is read as an edge, which --src 1 "
-            f"confirms; transpose it if each column is one, or {matrix}",
-            stacklevel=1,
+            f"confirms; transpose it if each column is one, or {matrix}"
         )
 
 

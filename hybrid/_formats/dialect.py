@@ -36,10 +36,15 @@ def with_doubled_quotes(line: str, delimiter: str) -> str:
     """R and MySQL put a backslash before a quote. A line that is sound as it is stays so."""
     if '\\"' not in line:
         return line
-    mark, doubled = re.escape(delimiter), line.replace('\\"', '""')
+    doubled = line.replace('\\"', '""')
+    return doubled if not _is_sound(line, delimiter) and _is_sound(doubled, delimiter) else line
+
+
+def _is_sound(line: str, delimiter: str) -> bool:
+    """Whether its quotes enclose whole fields."""
+    mark = re.escape(delimiter)
     field = f'(?: *+"(?:[^"]|"")*+"{" *+" * (delimiter != " ")}|[^"{mark}]*+)'
-    is_sound = re.compile(f"(?>{field})(?:{mark}(?>{field}))*+").fullmatch
-    return doubled if not is_sound(line) and is_sound(doubled) else line
+    return bool(re.fullmatch(f"(?>{field})(?:{mark}(?>{field}))*+", line))
 
 
 def rows_of(head: Head, delimiter: str | None) -> list[Row]:
@@ -79,10 +84,17 @@ def find_delimiter(head: Head, given: str | None) -> str | None:
         fields = split(line, None)[:2]
         return len(fields) == 2 and all(map(PLAIN_INTEGER.fullmatch, fields))
 
+    def suits_quotes(mark: str) -> bool:
+        return all(_is_sound(with_doubled_quotes(line, mark), mark) for line in lines)
+
     quoted = any(re.search(r'(^| )"', line) for line in lines)
     if given:
         return None if given == " " and not quoted else given
     best = max(DELIMITERS, key=agreement)
+    if any('"' in line for line in lines) and not suits_quotes(best):
+        for mark in (*DELIMITERS, " "):
+            if agreement(mark) == len(lines) and suits_quotes(mark):
+                return mark
     if mostly(two_integers) and not quoted:  # as in "1 2 0,5", or tabs and spaces mixed
         return "\t" if agreement("\t") > agreement(None) else None
     if mostly(SPACED_WITH_COMMA.fullmatch):

@@ -4,7 +4,6 @@ NetworkX's parsers refuse or misread some files that other tools write, so each 
 first puts a file in the form that they read rightly.
 """
 
-import warnings
 from collections.abc import Iterable
 from contextlib import ExitStack
 from dataclasses import replace
@@ -22,6 +21,7 @@ from gimv._formats.text import LineError, error_at
 from gimv._formats.values import parse_ids
 from gimv.tasks.edges import Generated
 from gimv.tasks.errors import InputError
+from gimv.tasks.messages import warn
 
 MAX_BYTES = 64 << 20  # NetworkX holds it all as Python objects, and takes a second or two a MiB
 PIECE_BYTES = 1 << 20
@@ -51,7 +51,7 @@ def read(head: Head, format: str, request: Request) -> Source:
 
             parsed = markup.parse(data, request)
         ids, notes = _ids(head.name, parsed)
-        reading = Reading(parsed.format, "the file says so", notes=notes)
+        reading = Reading(parsed.format, "the file says so", notes=notes, spare=parsed.spare)
         source = networkx_source(parsed.graph, ids, parsed.weight, reading, request)
     except LineError as error:
         raise error_at(head.name, error.line, error.cause) from None
@@ -63,7 +63,7 @@ def read(head: Head, format: str, request: Request) -> Source:
         cause = f"{type(error).__name__}: {str(error)[:200]}"
         raise InputError(f"{head.name}: NetworkX cannot read this as {title} ({cause})") from None
     for remark in parsed.remarks:
-        warnings.warn(f"{head.name}: {remark}", stacklevel=1)
+        warn(f"{head.name}: {remark}")
     assert not isinstance(source.parts, Generated)
     return replace(source, parts=[*source.parts, lambda _: [Scanned(head.name, facts)]])
 
@@ -108,10 +108,9 @@ def _ids(name: str, parsed: Parsed) -> tuple[pa.Array, tuple[str, ...]]:
     for node, id in zip(parsed.graph, ids, strict=True):
         label = parsed.labels.get(node) or id
         if labelled.setdefault(label, id) != id:
-            warnings.warn(
+            warn(
                 f"{name}: the vertices {labelled[label]} and {id} are both called {label!r}, "
-                "so every vertex goes by its id",
-                stacklevel=1,
+                "so every vertex goes by its id"
             )
             break
     else:

@@ -190,6 +190,7 @@ def _has_row_names(row: Row, below: list[Row]) -> bool:
         _is_labelled(below)
         and all(re.match(r'"\d+"', each.line.text) for each in below)
         and all(len(each.fields) == len(row.fields) + 1 for each in below)
+        and any(each.fields[-1] for each in below)  # or a delimiter ends each row
         and re.fullmatch(r'".*"', row.line.text.strip()) is not None
         and len(row.fields) > 1
         and not any(map(is_number, row.fields))

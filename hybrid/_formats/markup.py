@@ -14,6 +14,7 @@ from networkx.readwrite.gexf import GEXFReader
 from networkx.readwrite.graphml import GraphMLReader
 
 from gimv._formats import roles
+from gimv._formats.dialect import is_number
 from gimv._formats.parsed import MIXED, Parsed, choose_weight, is_directed
 from gimv._formats.source import Request
 from gimv._formats.text import LineError
@@ -126,7 +127,9 @@ def _read_graphml(
             if value and value.strip():
                 SubElement(arc, f"{within}data", key="weight").text = value.strip()
     graph = reader.make_graph(flat, {"weight": {"name": weight, "type": str}}, {})
-    return Parsed("graphml", graph, labels, weight, [MIXED] * (directed and False in listed))
+    named = {key.get("id"): name for name, key in keys("edge")}
+    spare = _numeric((named.get(data.get("key")), data.text) for edge in edges[:1] for data in edge)
+    return Parsed("graphml", graph, labels, weight, [MIXED] * (directed and False in listed), spare)
 
 
 def _read_gexf(
@@ -179,7 +182,14 @@ def _read_gexf(
                 SubElement(SubElement(arc, f"{within}attvalues"), f"{within}attvalue", said)
     reader.simple_graph = False  # spares a copy
     remarks = [MIXED] * (directed and False in listed)
-    return Parsed("gexf", reader.make_graph(flat), labels, weight, remarks)
+    first = (each for edge in edges[:1] for each in edge.iter(f"{space}attvalue"))
+    spare = _numeric((titles.get(each.get("for", "")), each.get("value")) for each in first)
+    return Parsed("gexf", reader.make_graph(flat), labels, weight, remarks, spare)
+
+
+def _numeric(attributes: Iterable[tuple[str | None, str | None]]) -> tuple[str, ...]:
+    """By their values, since OSMnx declares its lengths as text."""
+    return tuple(name for name, value in attributes if name and is_number(value or ""))
 
 
 def _direction(said: str | None, default: bool) -> bool:

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from functools import partial
-from numbers import Integral
+from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
@@ -52,6 +52,7 @@ def networkx_source(
         ids.take(np.array([place[edge[end]] for edge in edges], np.int64)) for end in (0, 1)
     )
     weights, values = None, [edge[2].get(key) for edge in edges]
+    spare: tuple[str, ...] = ()
     if not request.unweighted and any(value is not None for value in values):
         import pandas as pd
 
@@ -63,8 +64,19 @@ def networkx_source(
         reading = replace(reading, weights=f"the attribute {key!r}")
     elif request.weight is not None:
         raise InputError(f"no edge has the attribute {key!r}")
-    shape, batches = Shape(reading, graph.is_directed()), [Batch(ids), Batch(src, dst, weights)]
+    elif edges and not request.unweighted:
+        spare = reading.spare or _numeric_attributes(edges[0][2])
+    shape = Shape(replace(reading, spare=spare), graph.is_directed())
+    batches = [Batch(ids), Batch(src, dst, weights)]
     return Source([partial(add_batches, batches)], lambda _: shape, len(edges))
+
+
+def _numeric_attributes(data: dict[Any, Any]) -> tuple[str, ...]:
+    return tuple(
+        name
+        for name, value in data.items()
+        if isinstance(name, str) and isinstance(value, Real) and not isinstance(value, bool)
+    )
 
 
 def _ids(nodes: list[Any]) -> pa.Array:

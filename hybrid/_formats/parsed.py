@@ -18,6 +18,7 @@ class Parsed:
     labels: dict[Any, str]  # of the nodes that have a better name than that
     weight: str | None  # the attribute
     remarks: list[str] = field(default_factory=list)  # to warn of
+    spare: tuple[str, ...] = ()  # attributes that hold numbers, and that ``graph`` lacks
 
 
 def choose_weight(attributes: Iterable[str], request: Request) -> str | None:

@@ -10,7 +10,6 @@ import pyarrow as pa
 
 from gimv._formats import roles
 from gimv._formats.source import Facts, Request, Scanned, Shape, Source
-from gimv._formats.table_layout import DIRECTION_KEY as DIRECTION_KEY
 from gimv._formats.table_layout import Layout
 from gimv.tasks.building.shards import Intake
 from gimv.tasks.errors import InputError
