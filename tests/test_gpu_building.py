@@ -244,6 +244,7 @@ def test_a_budget_bounds_building_and_it_reads_the_edges_twice(cpu, given, monke
 
     monkeypatch.setattr(order, "load_chunks", spy)
     monkeypatch.setattr("gimv.tasks.building.sort.load_chunks", spy)
+    gc.collect()  # the budget covers all that this process has on the GPU
     with gimv.Cluster(devices="gpu", gpu_memory="22MB") as small:
         assert outcome(given, small) == expected
     assert passes == ["gpu"] * (2 + expected[0].directed)
