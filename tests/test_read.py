@@ -327,3 +327,11 @@ def test_the_type_column_is_read_in_every_piece(read, monkeypatch, delimiter, sp
     assert edges_of(typed("road", "Undirected")) == both_ways
     with pytest.raises(gimv.InputError, match="both directed and undirected edges"):
         typed("Undirected", "Directed")
+
+
+@pytest.mark.filterwarnings("ignore:.*1252")
+def test_no_later_line_has_a_byte_order_mark(read, monkeypatch, capfd):
+    monkeypatch.setattr(scanning, "PIECE_BYTES", 1)
+    graph = read("ann,bob\nbob,cy\nÿþa,bob\n".encode("cp1252"), header=False)
+    assert gimv.degrees(graph).to_pandas()["vertex"].tolist() == ["ann", "bob", "cy", "ÿþa"]
+    assert capfd.readouterr().err == ""

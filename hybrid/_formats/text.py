@@ -39,14 +39,6 @@ def cut_short(error: DamageError) -> LineError:
     return LineError(1, f"the file is damaged or cut short at or after this line ({error})")
 
 
-def as_unicode(data: bytes) -> tuple[str, str]:
-    """The text, and the encoding that it was in."""
-    from bs4 import UnicodeDammit
-
-    found = UnicodeDammit(data, user_encodings=_ENCODINGS)
-    return found.unicode_markup or "", found.original_encoding or ""
-
-
 def marked_encoding(head: bytes) -> str | None:
     """UTF-16 or UTF-32, in which lines cannot be found until the text is converted."""
     if head[:4].isascii() and b"\0" not in head[:4]:  # spares most files the import
@@ -143,8 +135,12 @@ def decode(data: bytes) -> tuple[bytes, dict[str, int]]:
         return data, {}
     first = re.search(rb"[\x80-\xff]", data)
     line = line_at(data, first.start() if first else 0)
-    decoded, encoding = as_unicode(data)
-    data = decoded.encode().replace(b"\n" + codecs.BOM_UTF8, b"\n")  # from cat
+    from bs4 import UnicodeDammit
+
+    # The line feed keeps a piece's first bytes from being taken for a byte-order mark.
+    found = UnicodeDammit(b"\n" + data, user_encodings=_ENCODINGS)
+    decoded, encoding = found.unicode_markup or "", found.original_encoding or ""
+    data = decoded.encode().replace(b"\n" + codecs.BOM_UTF8, b"\n")[1:]  # from cat
     return data, {encoding if encoding == "utf-8" else NOT_UNICODE + encoding: line}
 
 
