@@ -8,7 +8,7 @@ import sys
 import time
 
 import gimv
-from gimv._checkpoint import Checkpoint
+from gimv._running.checkpoint import Checkpoint
 
 
 def main(name, iterations, folder, devices="cpu"):

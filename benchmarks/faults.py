@@ -29,7 +29,8 @@ from distributed import Client, LocalCluster
 from relay import Relay, free_port
 
 import gimv
-from gimv.scheduler import balancer, run, snapshots
+from gimv.scheduler.planning import balancer
+from gimv.scheduler.running import run, snapshots
 
 HANG_SECONDS = 240
 WORKERS = 3

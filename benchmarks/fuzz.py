@@ -39,9 +39,11 @@ import pandas as pd
 import pyarrow as pa
 
 import gimv
-from gimv._formats import FORMATS, numbered, scanning
-from gimv._formats import stored_layout as layout
-from gimv.tasks.store import MAX_VERTICES, check_vertex_count
+from gimv._files import stored_layout as layout
+from gimv._readers import FORMATS
+from gimv._readers.delimited import scanning
+from gimv._readers.formats import numbered
+from gimv.tasks.graph.store import MAX_VERTICES, check_vertex_count
 
 Files = dict[str, bytes]  # the first is the graph
 

@@ -27,8 +27,8 @@ import pyarrow as pa
 from pyarrow import csv, parquet
 
 import gimv
-from gimv.scheduler.gpus import has_gpu
-from gimv.tasks.cores import CPU_COUNT
+from gimv.scheduler.cluster.gpus import has_gpu
+from gimv.tasks.system.cores import CPU_COUNT
 
 PAGE = Path(__file__).parent.parent / "docs" / "benchmarks.md"
 GIMV = [sys.executable, "-m", "gimv"]

@@ -25,7 +25,7 @@ import psutil
 from distributed import Client
 
 import gimv
-from gimv.tasks import dask_internals
+from gimv.tasks.worker import dask_internals
 
 Figures = dict[str, int]
 ALGORITHMS: list[Callable[[gimv.Graph], object]] = [
@@ -87,7 +87,7 @@ def of_scheduler(dask_scheduler: Any) -> Figures:
 
 
 def of_worker(dask_worker: Any) -> Figures:
-    device = dask_internals.installed(dask_worker).node.device
+    device = dask_internals.installed(dask_worker).worker_state.device
     figures = {**of_process(), "Dask tasks": len(dask_worker.state.tasks)}
     if device.kind == "gpu":
         import cupy
@@ -116,7 +116,7 @@ def gpu_bytes() -> int:
 
 def count_pins(dask_worker: Any) -> None:
     """The kernel's own counts of pinned memory miss CUDA's."""
-    device = dask_internals.installed(dask_worker).node.device
+    device = dask_internals.installed(dask_worker).worker_state.device
     pin, device.pinned, device.ever_pinned = device.pin, {}, []
 
     def counted(array: Any) -> Callable[[], None]:

@@ -18,9 +18,9 @@ from pyarrow import csv
 
 import gimv
 from gimv.tasks.arrays import chunks
-from gimv.tasks.cpu.generate import generate
-from gimv.tasks.edges import NO_VERTEX, Generated
-from gimv.tasks.threads import Pool
+from gimv.tasks.devices.cpu.generate import generate
+from gimv.tasks.graph.edges import NO_VERTEX, Generated
+from gimv.tasks.system.threads import Pool
 
 # Each peer merges repeats, as gimv does, and writes the same two columns with pyarrow.
 WRITE = """
@@ -174,7 +174,7 @@ def residual_from_the_rule(rule, scores, shares=32):
     """One float64 iteration in plain CuPy. Of gimv it uses only the generator."""
     import cupy
 
-    from gimv.tasks.cuda.build import CudaBuild
+    from gimv.tasks.devices.gpu.build import CudaBuild
 
     def distinct(share):
         keys = []

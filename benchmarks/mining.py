@@ -14,7 +14,7 @@ import numpy as np
 from traversal import as_scipy, roots_of, spread
 
 import gimv
-from gimv.scheduler.gpus import has_gpu
+from gimv.scheduler.cluster.gpus import has_gpu
 
 ALGORITHMS = {"hits": gimv.hits, "triangles": gimv.triangles, "communities": gimv.communities}
 

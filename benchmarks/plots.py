@@ -9,7 +9,7 @@ import numpy as np
 import gimv
 from gimv._algorithms.degrees import Degrees
 from gimv._ids import Ids
-from gimv._result import Columns, Distances, Labels
+from gimv._results.result import Columns, Distances, Labels
 
 
 def cases(count):

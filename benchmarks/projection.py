@@ -2,12 +2,12 @@
 
 from dataclasses import replace
 
-from gimv.scheduler.costs import Rates, Worker
-from gimv.scheduler.simulation import Fabric, Simulation
-from gimv.scheduler.workload import Workload
+from gimv.scheduler.planning.costs import Rates, Worker
+from gimv.scheduler.planning.simulation import Fabric, Simulation
+from gimv.scheduler.planning.workload import Workload
 from gimv.tasks.arrays import Span, chunks
-from gimv.tasks.job import Needs
-from gimv.tasks.layout import Block
+from gimv.tasks.graph.layout import Block
+from gimv.tasks.worker.job import Needs
 
 GB = 10**9
 # 1 TB of text at 20 bytes a line, directed, with rmat's ratio of connected vertices.

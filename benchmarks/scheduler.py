@@ -21,9 +21,9 @@ import numpy as np
 from dask.utils import parse_bytes
 
 import gimv
-from gimv.scheduler.costs import Worker
-from gimv.scheduler.simulation import Simulation
-from gimv.tasks.cache import cache_folder
+from gimv.scheduler.planning.costs import Worker
+from gimv.scheduler.planning.simulation import Simulation
+from gimv.tasks.system.cache import cache_folder
 
 GIGABYTE = 10**9
 
@@ -84,8 +84,8 @@ def each_iteration(report):
 
 
 def balancer_of(graph):
-    [residence] = graph._residences.values()
-    [balancer] = residence._balancers.values()
+    [placed] = graph._residences.values()
+    [balancer] = placed._balancers.values()
     return balancer
 
 

@@ -17,14 +17,15 @@ from scipy import sparse
 from scipy.sparse import csgraph
 
 import gimv
-from gimv import _engine
-from gimv.scheduler.gpus import has_gpu
+from gimv._running import engine
+from gimv.scheduler.cluster.gpus import has_gpu
+from gimv.tasks.algorithms.bfs import BfsSpec
+from gimv.tasks.algorithms.strong_components import SccSpec
 from gimv.tasks.arrays import Span, cut_rows
-from gimv.tasks.plan import Homes, Stopping
-from gimv.tasks.site import Site
-from gimv.tasks.traversal.bfs import BfsSpec
-from gimv.tasks.traversal.scc import SccSpec
-from gimv.tasks.traversal.team import Team
+from gimv.tasks.exchange.collectives import Collectives
+from gimv.tasks.worker.job import Homes
+from gimv.tasks.worker.plan import Stopping
+from gimv.tasks.worker.worker_graph import WorkerGraph
 
 VARIANTS = {"frontier": {}, "legacy": {"method": "legacy"}}
 VARIANTS |= {each: {"balance": each} for each in ("local", "even", "strided")}
@@ -123,7 +124,7 @@ def scc(graph, options):
         for overlap in (True, False) * (options.repeats + 1):
             if not placed:
                 graph.release()
-            labels, report = _engine.run(graph, SccSpec(overlap), Stopping(1), None)
+            labels, report = engine.run(graph, SccSpec(overlap), Stopping(1), None)
             assert np.array_equal(labels[:, 0], expected)
             reports[overlap].append(report)
         for overlap, (_, *timed) in reports.items():
@@ -161,17 +162,17 @@ def sssp(graph, options):
 
 def launches(graph, options):
     """One search by each method in this process, for a profiler to watch."""
-    from gimv.tasks.cuda.device import CudaDevice
+    from gimv.tasks.devices.gpu.device import CudaDevice
 
     device, stored = CudaDevice(), graph._stored
     sources = graph._ids.ranks(roots_of(graph, 1), "root")
-    site = Site(stored, device, "")
+    worker_graph = WorkerGraph(stored, device, "")
     for legacy in (False, True):
         spec = BfsSpec(sources, legacy=legacy)
         blocks = spec.cut(stored, device.pool)
-        job = spec.open(site, blocks)
+        job = spec.open(worker_graph, blocks)
         job.arrange(Homes(0, 0, 0, len(blocks)), 0, 0, lambda: None)
-        job.run(Team(device, None, [], True, 0), lambda: None)
+        job.run(Collectives(device, None, [], True, 0), lambda: None)
 
 
 def occupancy(name):

@@ -26,12 +26,12 @@ if TYPE_CHECKING:
     from gimv._algorithms.rwr import rwr
     from gimv._algorithms.triangles import triangles
     from gimv._cluster import Cluster
-    from gimv._convert import convert
-    from gimv._graph import Graph
-    from gimv._info import info
-    from gimv._read import read
-    from gimv._report import Report
-    from gimv._result import ConvergenceError, Result
+    from gimv._graphs.convert import convert
+    from gimv._graphs.graph import Graph
+    from gimv._graphs.info import info
+    from gimv._graphs.read import read
+    from gimv._results.report import Report
+    from gimv._results.result import ConvergenceError, Result
 
 __version__ = VERSION
 __all__ = [
@@ -62,16 +62,16 @@ __all__ = [
 # Imported on first use: Dask and Numba take a second to load, and `gimv --help` needs neither.
 _MODULES = {
     "Cluster": "_cluster",
-    "ConvergenceError": "_result",
-    "Graph": "_graph",
-    "Report": "_report",
-    "Result": "_result",
+    "ConvergenceError": "_results.result",
+    "Graph": "_graphs.graph",
+    "Report": "_results.report",
+    "Result": "_results.result",
     "bfs": "_algorithms.paths",
     "components": "_algorithms.components",
-    "convert": "_convert",
-    "info": "_info",
+    "convert": "_graphs.convert",
+    "info": "_graphs.info",
     "pagerank": "_algorithms.pagerank",
-    "read": "_read",
+    "read": "_graphs.read",
     "communities": "_algorithms.communities",
     "degrees": "_algorithms.degrees",
     "hits": "_algorithms.hits",

@@ -1,4 +1,4 @@
-from gimv._cli import main
+from gimv._cli.commands import main
 
 if __name__ == "__main__":
     main()

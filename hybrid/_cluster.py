@@ -13,18 +13,19 @@ from typing import TYPE_CHECKING, Any, Self, get_args
 import dask
 from dask.utils import parse_bytes
 
-from gimv import _checks, _uploads
-from gimv._formats.urls import StorageOptions, Url, is_url
-from gimv.scheduler.gpus import count_gpus
-from gimv.scheduler.local_session import LocalSession
+from gimv import _checks
+from gimv._files import uploads
+from gimv._files.urls import StorageOptions, Url, is_url
+from gimv.scheduler.cluster.gpus import count_gpus
+from gimv.scheduler.cluster.local_session import LocalSession
+from gimv.scheduler.cluster.session import Session
 from gimv.scheduler.options import Devices, Options
-from gimv.scheduler.session import Session
 from gimv.tasks.errors import InputError
 
 if TYPE_CHECKING:  # `distributed` takes half a second to import, and most calls do without it
     from distributed import Client
 
-    from gimv.scheduler.distributed_session import DistributedSession
+    from gimv.scheduler.cluster.distributed_session import DistributedSession
 
 _lock = threading.RLock()
 _opened: list["Cluster"] = []  # by the user, oldest first
@@ -97,11 +98,11 @@ class Cluster:
         self._session: Session
         self._outgrown: Session | None = None
         if scheduler is not None:
-            from gimv.scheduler.connecting import connect
+            from gimv.scheduler.cluster.connecting import connect
 
             self._session = connect(scheduler, options, dashboard=dashboard)
         elif ("gpu" in options.required and count_gpus() > 1) or (cpu_workers or 1) > 1:
-            from gimv.scheduler.connecting import embed
+            from gimv.scheduler.cluster.connecting import embed
 
             self._session = embed(options, cpu_workers or 1, dashboard=dashboard)
         else:
@@ -146,14 +147,14 @@ class Cluster:
         return f"<gimv.Cluster: {session.address}, devices={session.options.devices}>"
 
     def _repr_html_(self) -> str:
-        from gimv._html import of_cluster
+        from gimv._display.html import of_cluster
 
         return of_cluster(self)
 
     def _distributed(self) -> "DistributedSession":
         """A session on a distributed cluster replaces a local one. Runs under way go on."""
-        from gimv.scheduler.connecting import embed
-        from gimv.scheduler.distributed_session import DistributedSession
+        from gimv.scheduler.cluster.connecting import embed
+        from gimv.scheduler.cluster.distributed_session import DistributedSession
 
         with _lock:
             if isinstance(local := self._session, LocalSession):
@@ -242,7 +243,7 @@ def _usable_folder(given: Any, storage_options: StorageOptions) -> Path | Url:
     if is_url(name := os.fspath(given)):
         url = Url.of(name, storage_options)
         try:
-            _uploads.probe(url / "checkpoint.npz")
+            uploads.probe(url / "checkpoint.npz")
         except OSError as error:
             raise InputError(f"cannot keep checkpoints in {url}: {error.strerror}") from None
         return url

@@ -8,11 +8,11 @@ import pyarrow as pa
 
 from gimv import _checks
 from gimv._ids import Ids
-from gimv.tasks import id_table
 from gimv.tasks.arrays import DType, HostArray
 from gimv.tasks.arrow import as_arrow, as_texts, pc
 from gimv.tasks.errors import InputError
-from gimv.tasks.store import Manifest
+from gimv.tasks.graph import id_table
+from gimv.tasks.graph.store import Manifest
 
 
 class SidedIds(Ids):

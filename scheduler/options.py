@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from gimv.tasks.device import Kind
+from gimv.tasks.devices.protocol import Kind
 
 Devices = Literal["auto", "cpu", "gpu", "hybrid"]
 

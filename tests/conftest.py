@@ -12,8 +12,9 @@ from hypothesis import HealthCheck, settings
 from support import HAS_GPU, dask_worker, start_team
 
 import gimv
-from gimv.scheduler import balancer, run, snapshots, tiling
-from gimv.tasks.cpu.device import CpuDevice
+from gimv.scheduler.planning import balancer, tiling
+from gimv.scheduler.running import run, snapshots
+from gimv.tasks.devices.cpu.device import CpuDevice
 
 settings.register_profile(
     "gimv", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
@@ -135,7 +136,7 @@ def device(request):
         return CpuDevice()
     import cupy
 
-    from gimv.tasks.cuda.device import CudaDevice
+    from gimv.tasks.devices.gpu.device import CudaDevice
 
     cupy.cuda.set_allocator(None)
     return CudaDevice()

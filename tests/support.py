@@ -6,20 +6,23 @@ import sys
 import threading
 import time
 from contextlib import contextmanager
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pytest
 from scipy import sparse
 from scipy.sparse import csgraph
 
 import gimv
-from gimv.scheduler import epochs
-from gimv.scheduler.gpus import has_gpu
-from gimv.tasks.plan import Homes
-from gimv.tasks.site import Site
-from gimv.tasks.store import StoredGraph
-from gimv.tasks.traversal.team import Team
+from gimv.scheduler.cluster.gpus import has_gpu
+from gimv.scheduler.running import epochs
+from gimv.tasks.exchange.collectives import Collectives
+from gimv.tasks.graph.store import StoredGraph
+from gimv.tasks.worker.job import Homes
+from gimv.tasks.worker.worker_graph import WorkerGraph
 
+ROOT = Path(__file__).parent.parent
 HAS_GPU = has_gpu()
 REAL = [
     *("wiki-Vote.txt.gz", "ca-GrQc.txt", "email-Eu-core.txt.gz", "facebook_combined.txt.gz"),
@@ -141,16 +144,16 @@ def distance(result, expected):
 def run_alone(spec, graph, device, streamed=0.0):
     """Without a cluster. On a GPU, the fraction ``streamed`` of the blocks is not resident."""
     stored = graph._stored
-    blocks, site = (
+    blocks, worker_graph = (
         spec.cut(stored, device.pool),
-        Site(StoredGraph.find(stored.folder.name), device, ""),
+        WorkerGraph(StoredGraph.find(stored.folder.name), device, ""),
     )
-    job, cut = spec.open(site, blocks), int(streamed * len(blocks)) * (device.kind == "gpu")
+    job, cut = spec.open(worker_graph, blocks), int(streamed * len(blocks)) * (device.kind == "gpu")
     job.arrange(Homes(0, 0, cut, len(blocks)), 0, 0, lambda: None)
-    done = job.run(Team(device, None, [], True, 0), lambda: None), job.conclude()
+    done = job.run(Collectives(device, None, [], True, 0), lambda: None), job.conclude()
     values = np.empty(job.values.shape, np.uint32)
     device.gather(job.values, stored.position, values)
-    site.close()
+    worker_graph.close()
     return values, done, job
 
 
@@ -259,3 +262,26 @@ def dask_worker(address, name, *, cuda=False, prefix=(), flags=(), host="127.0.0
         if process.poll() is None:
             os.killpg(process.pid, 9)
         process.wait()
+
+
+def in_mounts(folder, mounts, script, **environment):
+    """Runs Python after these shell commands, in a mount namespace of its own."""
+    if os.geteuid() or subprocess.run(["unshare", "-m", "true"]).returncode:
+        pytest.skip("mounting needs root")
+    (folder / "tmp").mkdir(exist_ok=True)
+    environment = {
+        **{name: value for name, value in os.environ.items() if name != "GIMV_SCRATCH"},
+        "TMPDIR": str(folder / "tmp"),
+        "PYTHONPATH": os.pathsep.join([str(ROOT / "tests"), os.environ.get("PYTHONPATH", "")]),
+        **environment,
+    }
+    command = ["unshare", "-m", "sh", "-ec", f'{mounts}\nexec "$@"', "sh", sys.executable, "-c"]
+    done = subprocess.run(
+        [*command, script], cwd=folder, env=environment, capture_output=True, text=True, timeout=280
+    )
+    assert done.returncode == 0, done.stderr
+    return done.stdout.split()
+
+
+def read_only(*folders):
+    return "\n".join(f"mount --bind '{f}' '{f}'; mount -o remount,ro,bind '{f}'" for f in folders)

@@ -19,12 +19,12 @@ import pandas as pd
 import pytest
 import yaml
 from scipy.io import mmwrite
-from support import random_matrix, scipy_pagerank, until
+from support import ROOT, random_matrix, scipy_pagerank, until
 
-from gimv._certificates import write_certificates
+from gimv._cli.certificates import write_certificates
 
 pytestmark = pytest.mark.extended
-DOCKER = Path(__file__).parent.parent / "docker"
+DOCKER = ROOT / "docker"
 PATH = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
 HEALTH = ["python", DOCKER / "health.py"]
 CONTAINER = """

@@ -4,7 +4,6 @@ import json
 import re
 import sys
 from itertools import pairwise
-from pathlib import Path
 
 import nbformat
 import networkx as nx
@@ -13,11 +12,11 @@ import pytest
 from jupyter_client.kernelspec import KernelSpec, KernelSpecManager
 from jupyter_client.manager import AsyncKernelManager
 from nbclient import NotebookClient
-from support import HAS_GPU
+from support import HAS_GPU, ROOT
 
 import gimv
 
-FOLDER = Path(__file__).parent.parent / "notebooks"
+FOLDER = ROOT / "notebooks"
 
 
 class ThisPython(KernelSpecManager):
@@ -122,7 +121,8 @@ def test_a_plot_shows_once_and_progress_leaves_nothing(tmp_path):
     _, before, saved, axes, after, slow, failed = execute(
         nbformat.v4.new_notebook(),
         tmp_path,
-        "import time, gimv\nfrom gimv._progress import Progress\nr = gimv.degrees('grid:5')",
+        "import time, gimv\nfrom gimv._display.progress import Progress\n"
+        "r = gimv.degrees('grid:5')",
         "r.plot()",
         "r.plot('degrees.svg')",
         "import matplotlib.pyplot as plt\nr.plot(ax=plt.gca())",

@@ -6,11 +6,10 @@ import shutil
 import subprocess
 import sys
 import zipfile
-from pathlib import Path
 
 import pytest
+from support import ROOT
 
-ROOT = Path(__file__).parent.parent
 FOLDERS = {"hybrid": "gimv", "scheduler": "gimv/scheduler", "tasks": "gimv/tasks"}
 
 

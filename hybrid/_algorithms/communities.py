@@ -1,14 +1,15 @@
-"""Communities. `gimv.tasks.traversal.communities` explains the method."""
+"""Communities. `gimv.tasks.algorithms.communities` explains the method."""
 
 from dataclasses import replace
 from typing import Any
 
-from gimv import _checks, _engine
+from gimv import _checks
 from gimv._cluster import Cluster
-from gimv._read import as_graph
-from gimv._result import Labels
-from gimv.tasks.plan import Stopping
-from gimv.tasks.traversal.communities import CommunitySpec
+from gimv._graphs.read import as_graph
+from gimv._results.result import Labels
+from gimv._running import engine
+from gimv.tasks.algorithms.communities import CommunitySpec
+from gimv.tasks.worker.plan import Stopping
 
 
 def communities(graph: Any, *, iterations: int = 10, cluster: Cluster | None = None) -> Labels:
@@ -29,7 +30,7 @@ def communities(graph: Any, *, iterations: int = 10, cluster: Cluster | None = N
     _checks.count("iterations", iterations, 0)
     graph = as_graph(graph, cluster, CommunitySpec(iterations).needs)
     spec = CommunitySpec(int(iterations))
-    ranks, report = _engine.run(graph, spec, Stopping(1), cluster, {"iterations": iterations})
+    ranks, report = engine.run(graph, spec, Stopping(1), cluster, {"iterations": iterations})
     return Labels(
         graph._ids, "community", ranks[:, 0], replace(report, converged=bool(report._findings[0]))
     )

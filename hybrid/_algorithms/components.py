@@ -1,16 +1,16 @@
-"""Components. `gimv.tasks.forest_job` and `gimv.tasks.traversal.scc` explain the methods."""
+"""Components, by `operators.union_find` or `algorithms.strong_components` of `gimv.tasks`."""
 
 from dataclasses import replace
 from typing import Any
 
-from gimv import _engine
 from gimv._cluster import Cluster
-from gimv._read import as_graph
-from gimv._result import Labels
-from gimv.tasks.forest_job import ITERATIONS, ForestSpec
-from gimv.tasks.job import Spec
-from gimv.tasks.plan import Stopping
-from gimv.tasks.traversal.scc import SccSpec
+from gimv._graphs.read import as_graph
+from gimv._results.result import Labels
+from gimv._running import engine
+from gimv.tasks.algorithms.strong_components import SccSpec
+from gimv.tasks.operators.union_find import ITERATIONS, ForestSpec
+from gimv.tasks.worker.plan import Stopping
+from gimv.tasks.worker.spec import Spec
 
 
 def components(graph: Any, *, strong: bool = False, cluster: Cluster | None = None) -> Labels:
@@ -30,5 +30,5 @@ def components(graph: Any, *, strong: bool = False, cluster: Cluster | None = No
     """
     graph = as_graph(graph, cluster, ForestSpec().needs)
     spec: Spec = SccSpec() if strong and graph.directed else ForestSpec()
-    ranks, report = _engine.run(graph, spec, Stopping(ITERATIONS), cluster)
+    ranks, report = engine.run(graph, spec, Stopping(ITERATIONS), cluster)
     return Labels(graph._ids, "component", ranks[:, 0], replace(report, residual=None))

@@ -7,21 +7,21 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from gimv import _pictures, _plots
 from gimv._cluster import Cluster
-from gimv._graph import Graph
-from gimv._read import as_graph
-from gimv._report import Report
-from gimv._result import Columns, Listing, Result
-from gimv.scheduler.report import Seconds
+from gimv._display import pictures, plots
+from gimv._graphs.graph import Graph
+from gimv._graphs.read import as_graph
+from gimv._results.report import Report
+from gimv._results.result import Columns, Listing, Result
+from gimv.scheduler.running.report import Seconds
 from gimv.tasks.arrays import HostArray
-from gimv.tasks.degrees import count_ends
+from gimv.tasks.graph.degrees import count_ends
 
 
 class Degrees(Columns):
-    def _pictures(self) -> dict[str, _plots.Picture]:
+    def _pictures(self) -> dict[str, plots.Picture]:
         return {
-            name: partial(_pictures.frequencies, self._columns[name], name, "vertices")
+            name: partial(pictures.frequencies, self._columns[name], name, "vertices")
             for name in ("degree", "in_degree", "out_degree")
         }
 
@@ -59,7 +59,7 @@ def degrees(graph: Any, *, distribution: bool = False, cluster: Cluster | None =
     table = pa.table(
         [found, *counts[:, found]], ["degree", "in_vertices", "out_vertices", "vertices"]
     )
-    return Listing(table, "vertices", report, summary, _pictures.degree_table, graph._ids)
+    return Listing(table, "vertices", report, summary, pictures.degree_table, graph._ids)
 
 
 def ends_of(graph: Graph) -> tuple[HostArray, HostArray, HostArray]:

@@ -8,14 +8,16 @@ from typing import Any
 
 import numpy as np
 
-from gimv import _checks, _derived, _engine
+from gimv import _checks
 from gimv._cluster import Cluster
-from gimv._read import as_graph
-from gimv._result import Columns, ConvergenceError, Result
+from gimv._graphs import derived
+from gimv._graphs.read import as_graph
+from gimv._results.result import Columns, ConvergenceError, Result
+from gimv._running import engine
+from gimv.tasks.compiler.program import GraphArray, SweepProgram
 from gimv.tasks.errors import InputError
-from gimv.tasks.program import GraphArray, SweepProgram
-from gimv.tasks.sweep_job import least_sweep_needs
-from gimv.tasks.threads import Pool
+from gimv.tasks.operators.sweep import least_sweep_needs
+from gimv.tasks.system.threads import Pool
 
 
 def hits(
@@ -44,8 +46,8 @@ def hits(
         _, least, greatest = graph._weight_extremes
         if least < 1e-100 or greatest > 1e100:
             raise InputError("HITS needs weights that are 0 or from 1e-100 to 1e100; rescale them")
-    both, program = _derived.two_sided(graph, weighted, cluster), _program(graph.vertices, weighted)
-    scores, report = _engine.iterate(
+    both, program = derived.two_sided(graph, weighted, cluster), _program(graph.vertices, weighted)
+    scores, report = engine.iterate(
         both, program, {"weighted": weighted}, tol=tol, max_iter=max_iter, cluster=cluster
     )
     hub, authority = sides = scores.reshape(2, -1)

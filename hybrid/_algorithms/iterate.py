@@ -8,16 +8,17 @@ from typing import Any, get_args
 
 import numpy as np
 
-from gimv import _checks, _engine
+from gimv import _checks
 from gimv._cluster import Cluster
-from gimv._graph import Graph
-from gimv._read import as_graph
-from gimv._result import Columns, ConvergenceError, Result
-from gimv._vertex_arrays import OWN_ARRAYS, id_array, vertex_array
+from gimv._graphs.graph import Graph
+from gimv._graphs.read import as_graph
+from gimv._results.result import Columns, ConvergenceError, Result
+from gimv._running import engine
+from gimv._running.vertex_arrays import OWN_ARRAYS, id_array, vertex_array
+from gimv.tasks.compiler.expression import Symbol, cast, select
+from gimv.tasks.compiler.program import Function, GraphArray, Reduction, SparseArray, SweepProgram
 from gimv.tasks.errors import InputError
-from gimv.tasks.expression import Symbol, cast, select
-from gimv.tasks.program import Function, GraphArray, Reduction, SparseArray, SweepProgram
-from gimv.tasks.sweep_job import least_sweep_needs
+from gimv.tasks.operators.sweep import least_sweep_needs
 
 DTYPES = ("float64", "float32", "int64", "int32", "uint64", "uint32")
 MAX_WIDTH = 32
@@ -129,7 +130,7 @@ def iterate(
         parameters={"vertices": graph.vertices, **parameters},
     )
     program = _pruned(program, graph)
-    values, report = _engine.iterate(
+    values, report = engine.iterate(
         graph,
         program,
         {"program": program.trace(), "arrays": program.arrays, "parameters": program.parameters},

@@ -8,20 +8,22 @@ from typing import Any
 
 import numpy as np
 
-from gimv import _checks, _engine, _pictures, _plots
+from gimv import _checks
 from gimv._cluster import Cluster
-from gimv._graph import Graph
-from gimv._in_degrees import InDegrees
-from gimv._personalization import restart_distribution
-from gimv._read import as_graph
-from gimv._report import Report
-from gimv._result import ConvergenceError, Result
+from gimv._display import pictures, plots
+from gimv._graphs.graph import Graph
+from gimv._graphs.read import as_graph
+from gimv._results.in_degrees import InDegrees
+from gimv._results.report import Report
+from gimv._results.result import ConvergenceError, Result
+from gimv._running import engine
+from gimv._running.personalization import restart_distribution
+from gimv.tasks.algorithms.push_pagerank import PushSpec
 from gimv.tasks.arrays import HostArray
+from gimv.tasks.compiler.program import GraphArray, SparseArray, SweepProgram
 from gimv.tasks.errors import InputError
-from gimv.tasks.plan import Stopping
-from gimv.tasks.program import GraphArray, SparseArray, SweepProgram
-from gimv.tasks.sweep_job import least_sweep_needs
-from gimv.tasks.traversal.push import PushSpec
+from gimv.tasks.operators.sweep import least_sweep_needs
+from gimv.tasks.worker.plan import Stopping
 
 FLOAT32_TOL = 1e-6  # the least tolerance that float32's rounding usually lets a run reach
 # Beyond these and their inverses, a score over a total weight can leave the range of the type.
@@ -33,8 +35,8 @@ class Ranks(Result):
         super().__init__(graph._ids, "pagerank", scores, report)
         self._degrees = InDegrees(graph)
 
-    def _pictures(self) -> dict[str, _plots.Picture]:
-        against = partial(_pictures.against_degree, self._values, self._degrees)
+    def _pictures(self) -> dict[str, plots.Picture]:
+        against = partial(pictures.against_degree, self._values, self._degrees)
         return {**super()._pictures(), "degree": against}
 
 
@@ -113,7 +115,7 @@ def pagerank(
     if method == "push":
         options["tol"] = tol
         spec = PushSpec(alpha, tol, max_iter, restart, weighted=weighted)
-        words, report = _engine.run(graph, spec, Stopping(1), cluster, options)
+        words, report = engine.run(graph, spec, Stopping(1), cluster, options)
         scores, [bound] = (
             words.view(np.float64).astype(chosen or "float64", copy=False),
             report._findings,
@@ -121,7 +123,7 @@ def pagerank(
         report = replace(report, dtype=scores.dtype.name, converged=bound < tol, residual=bound)
     else:
         dtype = chosen or ("float64" if precise else "float32")
-        scores, report = _engine.iterate(
+        scores, report = engine.iterate(
             graph,
             _program(graph.vertices, alpha, restart, dtype, weighted),
             options,

@@ -1,4 +1,4 @@
-"""Breadth-first search and shortest paths. `gimv.tasks.traversal` explains the methods."""
+"""Breadth-first search and shortest paths. `gimv.tasks.algorithms` explains the methods."""
 
 from collections.abc import Iterable
 from dataclasses import replace
@@ -6,18 +6,19 @@ from typing import Any, get_args
 
 import numpy as np
 
-from gimv import _checks, _engine
+from gimv import _checks
 from gimv._cluster import Cluster
-from gimv._graph import Graph
-from gimv._read import as_graph
-from gimv._result import Distances, Result
+from gimv._graphs.graph import Graph
+from gimv._graphs.read import as_graph
+from gimv._results.result import Distances, Result
+from gimv._running import engine
+from gimv.tasks.algorithms.bfs import BfsSpec
+from gimv.tasks.algorithms.sssp import SsspSpec
+from gimv.tasks.devices.kernels import TOO_FAR, Balance
 from gimv.tasks.errors import InputError
+from gimv.tasks.graph.store import MAX_VERTICES
 from gimv.tasks.messages import warn
-from gimv.tasks.plan import Stopping
-from gimv.tasks.store import MAX_VERTICES
-from gimv.tasks.traversal.bfs import BfsSpec
-from gimv.tasks.traversal.kernels import TOO_FAR, Balance
-from gimv.tasks.traversal.sssp import SsspSpec
+from gimv.tasks.worker.plan import Stopping
 
 
 def bfs(
@@ -104,7 +105,7 @@ def sssp(
     if unweighted or not graph.weighted:
         return _search(graph, BfsSpec(sources, name="sssp"), cluster)
     graph._require_nonnegative_weights("SSSP")
-    values, report = _engine.run(graph, SsspSpec(sources), Stopping(1), cluster)
+    values, report = engine.run(graph, SsspSpec(sources), Stopping(1), cluster)
     distances = np.ascontiguousarray(values[:, :2]).view(np.int64)[:, 0]
     if graph._manifest.weight_dtype != "int64":
         distances = distances.view(np.float64)
@@ -119,7 +120,7 @@ def sssp(
 
 
 def _search(graph: Graph, spec: BfsSpec, cluster: Cluster | None) -> Result:
-    values, report = _engine.run(graph, spec, Stopping(1), cluster)
+    values, report = engine.run(graph, spec, Stopping(1), cluster)
     parents, depths = values.T
     report = replace(report, dtype="int64", levels=report.iterations)
     return Distances(graph._ids, depths, parents, report)

@@ -1,4 +1,4 @@
-"""Radii and diameters. `gimv.tasks.traversal.radius` explains the method."""
+"""Radii and diameters. `gimv.tasks.algorithms.radius` explains the method."""
 
 from dataclasses import replace
 from functools import partial
@@ -6,15 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from gimv import _engine, _pictures, _plots
 from gimv._cluster import Cluster
+from gimv._display import pictures, plots
+from gimv._graphs.read import as_graph
 from gimv._ids import Ids
-from gimv._read import as_graph
-from gimv._report import Report
-from gimv._result import Columns
+from gimv._results.report import Report
+from gimv._results.result import Columns
+from gimv._running import engine
+from gimv.tasks.algorithms.radius import EFFECTIVE, STANDARD_ERROR, RadiusSpec
 from gimv.tasks.arrays import HostArray
-from gimv.tasks.plan import Stopping
-from gimv.tasks.traversal.radius import EFFECTIVE, STANDARD_ERROR, RadiusSpec
+from gimv.tasks.worker.plan import Stopping
 
 
 class Radii(Columns):
@@ -40,8 +41,8 @@ class Radii(Columns):
         }
         super().__init__(ids, columns, "radius", replace(report, dtype="int64"), summary)
 
-    def _pictures(self) -> dict[str, _plots.Picture]:
-        hops = partial(_pictures.neighbourhood, self.neighbourhood, self.effective_diameter)
+    def _pictures(self) -> dict[str, plots.Picture]:
+        hops = partial(pictures.neighbourhood, self.neighbourhood, self.effective_diameter)
         return {**super()._pictures(), "neighbourhood": hops}
 
 
@@ -65,5 +66,5 @@ def radius(graph: Any, *, exact: bool = False, cluster: Cluster | None = None) -
     """
     graph = as_graph(graph, cluster, RadiusSpec(exact).needs)
     spec = RadiusSpec(bool(exact))
-    values, report = _engine.run(graph, spec, Stopping(1), cluster, {"exact": spec.exact})
+    values, report = engine.run(graph, spec, Stopping(1), cluster, {"exact": spec.exact})
     return Radii(graph._ids, values, exact, report)

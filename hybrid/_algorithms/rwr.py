@@ -8,17 +8,19 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from gimv import _checks, _engine, _pictures
+from gimv import _checks
 from gimv._algorithms.pagerank import FLOAT32_TOL, needs_float64
 from gimv._cluster import Cluster
-from gimv._read import as_graph
-from gimv._report import Report
-from gimv._result import ConvergenceError, Listing, Result, largest
-from gimv.scheduler.report import joined
+from gimv._display import pictures
+from gimv._graphs.read import as_graph
+from gimv._results.report import Report
+from gimv._results.result import ConvergenceError, Listing, Result, largest
+from gimv._running import engine
+from gimv.scheduler.running.report import joined
 from gimv.tasks.arrays import HostArray
-from gimv.tasks.expression import select
-from gimv.tasks.program import Function, GraphArray, SparseArray, SweepProgram
-from gimv.tasks.sweep_job import least_sweep_needs
+from gimv.tasks.compiler.expression import select
+from gimv.tasks.compiler.program import Function, GraphArray, SparseArray, SweepProgram
+from gimv.tasks.operators.sweep import least_sweep_needs
 
 COLUMNS, ROW_BYTES = ("source", "vertex", "score"), 24
 GROUP_ROWS = 128
@@ -56,7 +58,7 @@ def rwr(
     dtype, reports = "float64" if precise else "float32", list[Report]()
     options = {"alpha": alpha, "weighted": weighted, "source": sources.astype(np.int64)}
     whole = {**options, "top": top, "tol": tol}
-    with _engine.checkpoint(graph, "rwr", whole, cluster) as kept:
+    with engine.checkpoint(graph, "rwr", whole, cluster) as kept:
         stored = kept.load()
         rows = [tuple(stored[name] for name in COLUMNS)] if stored else []
         for first in range(int(stored["walks"]) if stored else 0, len(sources), WIDTHS[-1]):
@@ -65,7 +67,7 @@ def rwr(
                     ROW_BYTES * first * (top or graph.vertices), partial(_state, first, rows)
                 )
             batch = sources[first : first + WIDTHS[-1]]
-            scores, report = _engine.iterate(
+            scores, report = engine.iterate(
                 graph,
                 _program(batch, alpha, dtype, weighted),
                 options,
@@ -87,7 +89,7 @@ def rwr(
     )
     summary = f"walks from {len(sources):,} source{'s' * (len(sources) > 1)}"
     report = Report._of(replace(joined(reports), dtype=values.dtype.name))
-    result = Listing(table, "score", report, summary, _pictures.walks, graph._ids)
+    result = Listing(table, "score", report, summary, pictures.walks, graph._ids)
     if not result.report.converged:
         raise ConvergenceError(result, tol)
     return result

@@ -1,4 +1,4 @@
-"""Triangles and clustering. `gimv.tasks.traversal.triangles` explains the method."""
+"""Triangles and clustering. `gimv.tasks.algorithms.triangles` explains the method."""
 
 from dataclasses import replace
 from typing import Any
@@ -6,15 +6,16 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from gimv import _derived, _engine
 from gimv._algorithms.degrees import ends_of
 from gimv._cluster import Cluster
-from gimv._graph import Graph
-from gimv._read import as_graph
-from gimv._result import Columns, Result
+from gimv._graphs import derived
+from gimv._graphs.graph import Graph
+from gimv._graphs.read import as_graph
+from gimv._results.result import Columns, Result
+from gimv._running import engine
+from gimv.tasks.algorithms.triangles import TriangleSpec
 from gimv.tasks.arrays import HostArray
-from gimv.tasks.plan import Stopping
-from gimv.tasks.traversal.triangles import TriangleSpec
+from gimv.tasks.worker.plan import Stopping
 
 _pairs: WeakKeyDictionary[Graph, HostArray] = WeakKeyDictionary()
 
@@ -34,9 +35,9 @@ def triangles(graph: Any, *, cluster: Cluster | None = None) -> Result:
     [1.0, 1.0, 0.5]
     """
     graph = as_graph(graph, cluster, TriangleSpec().needs)
-    plain = _derived.without_direction(graph, cluster) if graph.directed else graph
+    plain = derived.without_direction(graph, cluster) if graph.directed else graph
     spec = TriangleSpec(weighted=graph.directed)
-    words, report = _engine.run(plain, spec, Stopping(1), cluster, {"directed": graph.directed})
+    words, report = engine.run(plain, spec, Stopping(1), cluster, {"directed": graph.directed})
     counts, arcs = words.view(np.int64).T
     clustering = (arcs if graph.directed else counts) / _pairs_of_neighbours(plain)
     clustering *= 0.5 if graph.directed else 1

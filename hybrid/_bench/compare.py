@@ -14,7 +14,7 @@ from gimv._bench.race import race
 from gimv._bench.resident import resident
 from gimv._bench.rows import Row, machine, repayments
 from gimv._bench.stage import Stage
-from gimv.tasks.cores import CPU_COUNT
+from gimv.tasks.system.cores import CPU_COUNT
 
 
 def compare(

@@ -12,7 +12,7 @@ from typing import Any
 from gimv._bench import plots, tables
 from gimv._bench.catalog import TIMED
 from gimv._bench.tables import TITLES, Table, number, printable
-from gimv._output import replacing
+from gimv._files.output import replacing
 from gimv.tasks.errors import InputError
 
 Results = dict[str, Any]

@@ -11,8 +11,8 @@ from gimv._bench.catalog import TOOLS, Settings, family
 from gimv._bench.contest import Facts
 from gimv._bench.process import GRACE_SECONDS, ContenderError, Server
 from gimv._bench.rows import Row
-from gimv.tasks.cores import CPU_COUNT
 from gimv.tasks.errors import InputError, RunError
+from gimv.tasks.system.cores import CPU_COUNT
 
 SETUP_SECONDS = 900  # for what is not a contender's work: starting, and making its input
 Repeat = Callable[[], dict[str, Any]]

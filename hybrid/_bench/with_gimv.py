@@ -16,7 +16,7 @@ from gimv._bench.arrays import Shared, by_rank, rows_of, steps
 from gimv._bench.catalog import ALPHA, TOL, Settings, is_generated, variants
 from gimv._bench.checks import disagreement
 from gimv._bench.contest import Facts
-from gimv.scheduler.gpus import has_gpu
+from gimv.scheduler.cluster.gpus import has_gpu
 
 HEAVIEST = 255  # of the weights that are made up, as in the GAP benchmark
 LINES = 1 << 20
@@ -67,7 +67,7 @@ class Gimv:
                 graph = gimv.read(table, directed=graph.directed, vertices=ids, cluster=self._first)
                 seconds = time.perf_counter() - started
         self._graph, stored, known = graph, graph._stored, graph._manifest
-        graph._origin.tiles_at_once = True  # preparing is timed apart from iterating
+        graph._graph_source.tiles_at_once = True  # preparing is timed apart from iterating
         source = int(stored.rank[np.diff(stored.outgoing.offsets).argmax()])
         self._facts = Facts(
             known.vertices, known.connected, known.edges, known.arcs, known.directed,

@@ -8,18 +8,19 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import csv
 
-from gimv import _output
-from gimv._exports import edge_schema, named_edges
-from gimv._formats import NETWORKX_FORMATS, arcs
-from gimv._formats.values import first_true
-from gimv._graph import Graph
+from gimv._files import output
+from gimv._graphs.exports import edge_schema, named_edges
+from gimv._graphs.graph import Graph
+from gimv._readers import NETWORKX_FORMATS
+from gimv._readers.common import arcs
+from gimv._readers.common.values import first_true
 from gimv._writers import foreign
 from gimv._writers.target import Target
 from gimv.tasks.arrow import pc
-from gimv.tasks.building.shards import Batch
+from gimv.tasks.building.batches import Batch
 from gimv.tasks.errors import InputError
+from gimv.tasks.graph.store import StoredGraph
 from gimv.tasks.messages import warn
-from gimv.tasks.store import StoredGraph
 
 ROW_GROUP = 1 << 20
 RODINIA_MOST = 2**31 - 1  # it reads every number into an int
@@ -74,7 +75,7 @@ def _text(columns: list[Any], delimiter: str, *, quoted: bool = False) -> pa.Buf
     if quoted:
         csv.write_csv(table, sink, csv.WriteOptions(include_header=False, delimiter=delimiter))
     else:
-        _output.write_rows(table, sink, delimiter)
+        output.write_rows(table, sink, delimiter)
     return sink.getvalue()
 
 
@@ -96,8 +97,8 @@ def _edge_list(
     graph: Graph, stored: StoredGraph, suffix: str, file: IO[bytes], raw_ids: bool
 ) -> None:
     """CSV and TSV get Gephi's header. Others get SNAP's comments, unless text ids need a header."""
-    ids, for_sheets = graph._end_ids, suffix in _output.DELIMITERS
-    delimiter = _output.DELIMITERS.get(suffix, "\t")
+    ids, for_sheets = graph._end_ids, suffix in output.DELIMITERS
+    delimiter = output.DELIMITERS.get(suffix, "\t")
     take: Callable[[Any], pa.Array] = ids.take
     quoted = False
     if ids.are_text:
@@ -113,7 +114,7 @@ def _edge_list(
                 ".gimv"
             )
         if for_sheets and not raw_ids:
-            take = _output.defuse(pa.table([ids.all()], ["id"]))["id"].take
+            take = output.defuse(pa.table([ids.all()], ["id"]))["id"].take
     typed = for_sheets and not graph.directed
     header = delimiter.join(["source", "target", *["weight"] * graph.weighted, *["type"] * typed])
     if not for_sheets:

@@ -4,9 +4,9 @@ from typing import IO, Any
 
 import numpy as np
 
-from gimv._exports import require, to_networkx
-from gimv._formats.values import first_true
-from gimv._graph import Graph
+from gimv._graphs.exports import require, to_networkx
+from gimv._graphs.graph import Graph
+from gimv._readers.common.values import first_true
 from gimv._writers.target import Target
 from gimv.tasks.arrow import pc
 from gimv.tasks.errors import InputError

@@ -6,12 +6,12 @@ from typing import IO, Any
 
 import numpy as np
 
-from gimv._formats import stored_layout as layout
-from gimv._formats.source import Reading
+from gimv._files import stored_layout as layout
+from gimv._readers.common.source import Reading
 from gimv.tasks.arrays import chunks
-from gimv.tasks.folder import unmap_pages
-from gimv.tasks.store import StoredGraph
-from gimv.tasks.threads import Pool
+from gimv.tasks.graph.store import StoredGraph
+from gimv.tasks.system.scratch import unmap_pages
+from gimv.tasks.system.threads import Pool
 
 
 def write(graph: StoredGraph, reading: Reading, file: IO[bytes]) -> None:

@@ -13,10 +13,10 @@ from typing import Any
 
 import pyarrow as pa
 
-from gimv import _output
-from gimv._formats import NETWORKX_FORMATS, OUTPUT_FORMATS
-from gimv._formats.locations import COMPRESSED
-from gimv._formats.urls import StorageOptions, shown
+from gimv._files import output
+from gimv._files.locations import COMPRESSED
+from gimv._files.urls import StorageOptions, shown
+from gimv._readers import NETWORKX_FORMATS, OUTPUT_FORMATS
 from gimv.tasks.errors import InputError
 
 _SUFFIXES = {
@@ -66,7 +66,7 @@ class Target:
         if format in ("gimv", "parquet") and (compression or path == "-"):
             raise InputError(f"cannot write {path}: the {format} format needs a plain file")
         if path != "-":
-            _output.check_writable(given, storage_options)
+            output.check_writable(given, storage_options)
         if format == "gimv" and Path(path).is_fifo():
             raise InputError(f"cannot write {path}: the gimv format needs a plain file")
         return cls(path, format, suffix, compression, given, storage_options)
@@ -74,7 +74,7 @@ class Target:
     @contextmanager
     def open(self) -> Iterator[Any]:
         with (
-            _output.writing(self.given, self.storage_options) as file,
+            output.writing(self.given, self.storage_options) as file,
             _COMPRESSORS[self.compression](file) as packed,
         ):
             yield packed

@@ -6,7 +6,7 @@ A message is a list of events. They are plain values, so a scheduler without gim
 
 from typing import Literal, TypedDict
 
-from gimv.tasks.trace import LapEvent
+from gimv.tasks.epochs.progress import LapEvent
 
 MOST_WAITING = 1000  # events that a client keeps while no scheduler takes them
 

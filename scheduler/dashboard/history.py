@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import TypeVar
 
 from gimv.scheduler.dashboard.events import EpochEvent, Event, Member, TimedEvent
-from gimv.tasks.trace import LapEvent
+from gimv.tasks.epochs.progress import LapEvent
 
 T = TypeVar("T")
 MOST_RUNS = 20

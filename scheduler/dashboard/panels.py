@@ -8,7 +8,7 @@ from dask.utils import format_bytes, format_time
 
 from gimv.scheduler.dashboard.events import EpochEvent, Member
 from gimv.scheduler.dashboard.history import Story
-from gimv.tasks.trace import LapEvent
+from gimv.tasks.epochs.progress import LapEvent
 
 HOMES = {
     "GPU-resident": "#2e9e5b",

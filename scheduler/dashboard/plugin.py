@@ -8,8 +8,8 @@ from typing import Any
 from distributed import Scheduler, SchedulerPlugin
 
 from gimv.scheduler.dashboard.history import History
-from gimv.tasks import dask_internals
-from gimv.tasks.plan import DASHBOARD_TOPIC
+from gimv.tasks.worker import dask_internals
+from gimv.tasks.worker.plan import DASHBOARD_TOPIC
 
 NAME = "gimv-dashboard"
 PAGE = "gimv"

@@ -11,86 +11,90 @@ import cupy
 import numpy as np
 import pyarrow as pa
 
-from gimv.tasks import id_table
 from gimv.tasks.arrays import DeviceArray, HostArray, Span
 from gimv.tasks.arrow import as_numpy
 from gimv.tasks.building import order, sort
-from gimv.tasks.building.bench import Bench, Scratch
+from gimv.tasks.building.batches import Batch, EdgeBatch, Intake, Part
+from gimv.tasks.building.context import AnyScratch, BuildContext
 from gimv.tasks.building.recipe import Recipe
-from gimv.tasks.building.shards import Batch, Intake, Part, Shard
-from gimv.tasks.cuda.build import CudaBuild, build_module
-from gimv.tasks.cuda.device import CudaDevice
-from gimv.tasks.cuda.edge_store import EdgeStore, intake_module
-from gimv.tasks.cuda.ranking import rank_ids, ranked_chunks
-from gimv.tasks.device import Chunks, Device, Sorting, pass_arcs
-from gimv.tasks.edges import Generated, Listed, NumericRows, TextIntake
-from gimv.tasks.node import Node
-from gimv.tasks.private_graph import PrivateGraph
-from gimv.tasks.store import weight_extremes
+from gimv.tasks.devices.gpu.build import CudaBuild, build_module
+from gimv.tasks.devices.gpu.device import CudaDevice
+from gimv.tasks.devices.gpu.edge_store import EdgeStore, intake_module
+from gimv.tasks.devices.gpu.ranking import rank_ids, ranked_chunks
+from gimv.tasks.devices.protocol import Chunks, Device, Sorting, pass_arcs
+from gimv.tasks.graph import id_table
+from gimv.tasks.graph.edges import Generated, Listed, NumericRows, TextIntake
+from gimv.tasks.graph.private_graph import PrivateGraph
+from gimv.tasks.graph.store import weight_extremes
+from gimv.tasks.worker.current import current_state
 
 STORE_SHARE = 0.4  # of the free memory: the graph and its sorting need the rest
 VERTEX_BYTES = 64
 
 
 class _GpuIntake(Intake, TextIntake):
-    """What the GPU cannot take, text ids above all, goes to shards as usual."""
+    """What the GPU cannot take, text ids above all, goes to batches as usual."""
 
-    def __init__(self, bench: Bench, folder: Scratch, store: EdgeStore) -> None:
-        super().__init__(bench, folder)
+    def __init__(self, context: BuildContext, folder: AnyScratch, store: EdgeStore) -> None:
+        super().__init__(context, folder)
         self._store = store
 
     def add(self, batch: Batch) -> None:
-        self.bench.check()
+        self.context.check()
         src, dst = map(_integers, batch[:2])
         is_text = src is None or (dst is None and batch.dst is not None)
         if len(batch.src) and (is_text or not self._store.add(src, dst, batch.weights)):
             super().add(batch)
 
     def parse(self, descriptor: int, span: Span, rows: NumericRows) -> int | None:
-        self.bench.check()
+        self.context.check()
         try:
             return self._store.parse(descriptor, span, rows)
         except MemoryError:
             return None
 
 
-def open_store(bench: Bench, expected_edges: int) -> EdgeStore:
-    device = bench.device
+def open_store(context: BuildContext, expected_edges: int) -> EdgeStore:
+    device = context.device
     assert isinstance(device, CudaDevice)
     intake_module.start_compiling()
     build_module(None).start_compiling()
     return EdgeStore(device.empty_anywhere, expected_edges, int(STORE_SHARE * device.free_bytes()))
 
 
-def scan(bench: Bench, folder: str, part: Part, store: EdgeStore) -> tuple[list[Shard], Any]:
-    intake = _GpuIntake(bench, bench.folder(folder), store)
-    return intake.shards, part(intake)
+def scan(
+    context: BuildContext, folder: str, part: Part, store: EdgeStore
+) -> tuple[list[EdgeBatch], Any]:
+    intake = _GpuIntake(context, context.folder(folder), store)
+    return intake.edge_batches, part(intake)
 
 
-def take_shards(bench: Bench, name: str, shards: Sequence[Shard], store: EdgeStore) -> list[Shard]:
-    """Add the edges that the CPU has read. Returns the shards for which there was no room."""
-    folder = bench.folder(name)
+def take_batches(
+    context: BuildContext, name: str, edge_batches: Sequence[EdgeBatch], store: EdgeStore
+) -> list[EdgeBatch]:
+    """Add the edges that the CPU has read. Returns the batches for which there was no room."""
+    folder = context.folder(name)
 
-    def take(shard: Shard) -> bool:
-        bench.check()
-        ends = shard.read(folder)
-        src, dst = np.split(ends, 2) if shard.edges else (ends, None)
-        if taken := store.add(src, dst, shard.weights(folder)):
-            shard.remove(folder)
+    def take(edge_batch: EdgeBatch) -> bool:
+        context.check()
+        ends = edge_batch.read(folder)
+        src, dst = np.split(ends, 2) if edge_batch.edges else (ends, None)
+        if taken := store.add(src, dst, edge_batch.weights(folder)):
+            edge_batch.remove(folder)
         return taken
 
-    taken = list(bench.pool.map(take, shards))
-    return [shard for shard, gone in zip(shards, taken, strict=True) if not gone]
+    taken = list(context.pool.map(take, edge_batches))
+    return [edge_batch for edge_batch, gone in zip(edge_batches, taken, strict=True) if not gone]
 
 
-def give_back(bench: Bench, name: str, store: EdgeStore) -> list[Shard]:
-    """Empty the store into shards."""
-    intake = Intake(bench, bench.folder(name))
-    bench.pool.each(intake.add, (Batch(*columns) for columns in store.drain()))
-    return intake.shards
+def give_back(context: BuildContext, name: str, store: EdgeStore) -> list[EdgeBatch]:
+    """Empty the store into batches."""
+    intake = Intake(context, context.folder(name))
+    context.pool.each(intake.add, (Batch(*columns) for columns in store.drain()))
+    return intake.edge_batches
 
 
-def describe(bench: Bench, store: EdgeStore, recipe: Recipe) -> tuple[Listed, Chunks, Any]:
+def describe(context: BuildContext, store: EdgeStore, recipe: Recipe) -> tuple[Listed, Chunks, Any]:
     """Rank the ids. Returns the edges' description, their chunks, and the ids on the GPU."""
     ids, lookup = rank_ids(store.slabs, recipe.ids)
     dtype = recipe.weight_dtype(store.slabs, store.edges)
@@ -101,21 +105,24 @@ def describe(bench: Bench, store: EdgeStore, recipe: Recipe) -> tuple[Listed, Ch
 
 
 def build(
-    bench: Bench, plan: order.Build, chunks: Chunks | None = None, ids: DeviceArray | None = None
+    context: BuildContext,
+    plan: order.Build,
+    chunks: Chunks | None = None,
+    ids: DeviceArray | None = None,
 ) -> PrivateGraph | None:
     """Without ``chunks``, the edges are generated or in files. None if the GPU lacks the room."""
-    device, edges = bench.device, plan.edges
+    device, edges = context.device, plan.edges
     if 2 * sort.graph_bytes(plan) + VERTEX_BYTES * edges.vertices > device.free_bytes():
         return None
     on_host: dict[str, HostArray] = {}
     if ids is not None:
         on_host["ids"] = _download(device, ids)
     if chunks is None:
-        chunks = order.load_chunks(bench, edges)
-        on_host |= _id_arrays(bench, edges)
+        chunks = order.load_chunks(context, edges)
+        on_host |= _id_arrays(context, edges)
 
-    leaving, entering = device.build.count(chunks, edges.count, edges.vertices, bench.memory)
-    rank, connected = order.by_degree(bench, leaving, entering)
+    leaving, entering = device.build.count(chunks, edges.count, edges.vertices, context.memory)
+    rank, connected = order.by_degree(context, leaving, entering)
     position = cupy.empty_like(rank)
     position[rank] = cupy.arange(len(rank), dtype=np.uint32)
     arrays = {"rank": rank, "position": position}
@@ -124,7 +131,7 @@ def build(
         for counts in plan.counted(side, leaving, entering):
             starts[1:] += counts[rank[:connected]]
         sorting = sort.sorting_of(plan, side, position, np.empty(0, np.int64))
-        made, written = _sort(bench, chunks, starts.cumsum(), sorting)
+        made, written = _sort(context, chunks, starts.cumsum(), sorting)
         arrays |= {f"{side}-{name}": array for name, array in made.items()}
 
     for name in ("rank", "position", *(f"{side}-offsets" for side in plan.sides)):
@@ -135,22 +142,22 @@ def build(
         on_host["out-totals"] = _download(device, totals)
         on_host["weight-extremes"] = np.array(weight_extremes(weights, 1 << 26))
     graph = PrivateGraph(plan.graph, sort.manifest_of(plan, written), on_host, device, arrays)
-    Node.here().built.add(graph)
+    current_state().built.add(graph)
     return graph
 
 
 def _sort(
-    bench: Bench, chunks: Chunks, starts: DeviceArray, sorting: Sorting
+    context: BuildContext, chunks: Chunks, starts: DeviceArray, sorting: Sorting
 ) -> tuple[dict[str, DeviceArray], list[sort.Written]]:
     """One side, in as few passes as fit. ``starts`` are its offsets with repeats."""
     rows, arcs = len(starts) - 1, int(starts[-1])
-    most = pass_arcs(bench.device.free_bytes() // 2, sorting.weight_dtype)
+    most = pass_arcs(context.device.free_bytes() // 2, sorting.weight_dtype)
     cuts = [0, rows]
     if arcs > most:
         cuts[1:1] = starts.searchsorted(cupy.arange(most, arcs, most)).get().tolist()
     pieces, offsets, written = [], cupy.zeros(rows + 1, np.int64), list[sort.Written]()
     for start, stop in pairwise(cuts):
-        bench.check()
+        context.check()
         listed = int(starts[stop]) - int(starts[start])
         piece = CudaBuild().sort_rows(chunks, Span(start, stop), listed, sorting)
         offsets[start + 1 : stop + 1] = piece.ends + sum(each.arcs for each in written)
@@ -170,10 +177,10 @@ def _download(device: Device, array: DeviceArray) -> HostArray:
     return copy
 
 
-def _id_arrays(bench: Bench, edges: Generated | Listed) -> dict[str, HostArray]:
+def _id_arrays(context: BuildContext, edges: Generated | Listed) -> dict[str, HostArray]:
     if isinstance(edges, Generated):
         return {}
-    folder = bench.folder(edges.folder)
+    folder = context.folder(edges.folder)
     return {name: folder.open(name, np.uint8).copy() for name in id_table.ARRAYS[edges.id_kind]}
 
 

@@ -6,14 +6,14 @@ from typing import TypeVar
 
 import numpy as np
 
-from gimv.tasks import id_table
 from gimv.tasks.arrays import DeviceArray, Span, chunks
-from gimv.tasks.building.bench import Bench, Scratch
+from gimv.tasks.building.context import AnyScratch, BuildContext
 from gimv.tasks.building.recipe import Recipe
-from gimv.tasks.cpu import radix
-from gimv.tasks.device import Chunks
-from gimv.tasks.edges import Chunk, Generated, Listed
+from gimv.tasks.devices.cpu import radix
+from gimv.tasks.devices.protocol import Chunks
 from gimv.tasks.errors import RunError
+from gimv.tasks.graph import id_table
+from gimv.tasks.graph.edges import Chunk, Generated, Listed
 
 T = TypeVar("T")
 VERTEX_BYTES = 32  # two counts, and a sort key twice
@@ -43,45 +43,48 @@ class Build:
         return [leaving] if side == "out" else [entering, leaving][: 1 + self.both_ways]
 
 
-def chunk_size(bench: Bench) -> int:
-    size, device = bench.piece(bench.device.build.chunk_edges, CHUNK_BYTES_PER_EDGE), bench.device
+def chunk_size(context: BuildContext) -> int:
+    size, device = (
+        context.piece(context.device.build.chunk_edges, CHUNK_BYTES_PER_EDGE),
+        context.device,
+    )
     if device.kind == "cpu":
         return size
     return min(size, max(device.free_bytes() // GPU_CHUNKS, LEAST_GPU_CHUNK))
 
 
 def load_chunks(
-    bench: Bench, edges: Generated | Listed, me: int = 0, workers: int = 1, size: int = 0
+    context: BuildContext, edges: Generated | Listed, me: int = 0, workers: int = 1, size: int = 0
 ) -> Chunks:
     """Of one worker's share. Shares go by edge number, because each worker sizes its own chunks."""
-    device, first, end = bench.device, *(edges.count * each // workers for each in (me, me + 1))
-    parts = chunks(end - first, size or chunk_size(bench))
+    device, first, end = context.device, *(edges.count * each // workers for each in (me, me + 1))
+    parts = chunks(end - first, size or chunk_size(context))
     spans = [Span(first + start, first + stop) for start, stop in parts]
     if isinstance(edges, Generated):
 
         def generate(span: Span) -> Chunk:
-            bench.check()
+            context.check()
             return device.build.generate(edges, span)
 
         return [partial(generate, span) for span in spans]
 
-    folder = bench.folder(edges.folder)
+    folder = context.folder(edges.folder)
     columns = [folder.open("src", np.uint32), folder.open("dst", np.uint32)]
     columns += [folder.open("weights", edges.weight_dtype)] if edges.weight_dtype else []
 
     def load(span: Span) -> Chunk:
-        bench.done_with(*columns)
+        context.done_with(*columns)
         return Chunk(*(device.upload(column[span.slice]) for column in columns))
 
     return [partial(load, span) for span in spans]
 
 
-def order(bench: Bench, build: Build) -> int:
+def order(context: BuildContext, build: Build) -> int:
     """Write the ids, ``rank``, ``position``, and each side's ``starts``: offsets with repeats.
 
     Returns how many vertices have an edge.
     """
-    device, folder, vertices = bench.device, bench.folder(build.graph), build.edges.vertices
+    device, folder, vertices = context.device, context.folder(build.graph), build.edges.vertices
     if device.kind == "cpu" and (needed := VERTEX_BYTES * vertices) > device.free_bytes():
         raise RunError(
             f"building a graph of {vertices:,} vertices needs {needed:,} bytes of memory, and "
@@ -89,36 +92,40 @@ def order(bench: Bench, build: Build) -> int:
         )
     if isinstance(build.edges, Listed):
         for name in id_table.ARRAYS[build.edges.id_kind]:
-            folder.write(name, [bench.folder(build.edges.folder).open(name, np.uint8)])
-    parts = load_chunks(bench, build.edges)
-    leaving, entering = device.build.count(parts, build.edges.count, vertices, bench.memory)
-    rank, connected = by_degree(bench, leaving, entering)
-    device.read(rank, folder.allocate("rank", vertices, np.uint32, bench.pool))
+            folder.write(name, [context.folder(build.edges.folder).open(name, np.uint8)])
+    parts = load_chunks(context, build.edges)
+    leaving, entering = device.build.count(parts, build.edges.count, vertices, context.memory)
+    rank, connected = by_degree(context, leaving, entering)
+    device.read(rank, folder.allocate("rank", vertices, np.uint32, context.pool))
 
     for side in build.sides:
-        _write_starts(bench, folder, side, build.counted(side, leaving, entering), rank[:connected])
+        _write_starts(
+            context, folder, side, build.counted(side, leaving, entering), rank[:connected]
+        )
     del leaving, entering
 
     position = device.xp.empty_like(rank)
-    for part in _spans(bench, vertices):
+    for part in _spans(context, vertices):
         position[rank[part.slice]] = device.xp.arange(*part, dtype=np.uint32)
-    device.read(position, folder.allocate("position", vertices, np.uint32, bench.pool))
+    device.read(position, folder.allocate("position", vertices, np.uint32, context.pool))
     return connected
 
 
-def _spans(bench: Bench, count: int) -> list[Span]:
-    return chunks(count, chunk_size(bench))
+def _spans(context: BuildContext, count: int) -> list[Span]:
+    return chunks(count, chunk_size(context))
 
 
-def by_degree(bench: Bench, leaving: DeviceArray, entering: DeviceArray) -> tuple[DeviceArray, int]:
+def by_degree(
+    context: BuildContext, leaving: DeviceArray, entering: DeviceArray
+) -> tuple[DeviceArray, int]:
     """Rank by position, and how many have an edge. Ties keep their order, and any locality."""
-    xp = bench.device.xp
+    xp = context.device.xp
     keys = xp.add(leaving, entering, dtype=np.int64)
     greatest = min(int(keys.max()), GREATEST_DEGREE)
-    for part in _spans(bench, len(keys)):
+    for part in _spans(context, len(keys)):
         shortfall = greatest - xp.minimum(keys[part.slice], greatest)
         keys[part.slice] = shortfall << 32 | xp.arange(*part, dtype=np.int64)
-    if bench.device.kind == "cpu":
+    if context.device.kind == "cpu":
         keys = radix.sort(keys, greatest.bit_length(), 32)
     else:
         keys.sort()
@@ -127,9 +134,13 @@ def by_degree(bench: Bench, leaving: DeviceArray, entering: DeviceArray) -> tupl
 
 
 def _write_starts(
-    bench: Bench, folder: Scratch, side: str, counts: list[DeviceArray], rank: DeviceArray
+    context: BuildContext,
+    folder: AnyScratch,
+    side: str,
+    counts: list[DeviceArray],
+    rank: DeviceArray,
 ) -> None:
-    starts = folder.allocate(f"{side}-starts", len(rank) + 1, np.int64, bench.pool)
-    for part in _spans(bench, len(rank)):
+    starts = folder.allocate(f"{side}-starts", len(rank) + 1, np.int64, context.pool)
+    for part in _spans(context, len(rank)):
         degrees: DeviceArray = sum(each[rank[part.slice]].astype(np.int64) for each in counts)
-        bench.device.read(degrees.cumsum() + int(starts[part.start]), starts[1:][part.slice])
+        context.device.read(degrees.cumsum() + int(starts[part.start]), starts[1:][part.slice])

@@ -4,10 +4,10 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from gimv.tasks.arrays import HostArray, Span
-from gimv.tasks.building.shards import Shard
-from gimv.tasks.cpu.jit import kernel
+from gimv.tasks.building.batches import EdgeBatch
+from gimv.tasks.compiler.jit import kernel
 
-LookUp = Callable[[Shard, Span, HostArray], None]  # writes the ranks of some of a shard's ends
+LookUp = Callable[[EdgeBatch, Span, HostArray], None]  # writes the ranks of some of a batch's ends
 
 
 class Ranking(NamedTuple):

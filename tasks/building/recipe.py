@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
-from gimv.tasks.edges import Duplicates
+from gimv.tasks.graph.edges import Duplicates
 
 
 class Weighed(Protocol):

@@ -6,17 +6,17 @@ from itertools import accumulate
 import numpy as np
 
 from gimv.tasks.arrays import HostArray, Span
-from gimv.tasks.building.bench import Bench, Scratch
+from gimv.tasks.building.batches import EdgeBatch
 from gimv.tasks.building.bipartite import separate
+from gimv.tasks.building.context import AnyScratch, BuildContext
 from gimv.tasks.building.ranking import Ranking, look_up_in
 from gimv.tasks.building.recipe import Recipe
-from gimv.tasks.building.shards import Shard
 from gimv.tasks.building.text_ids import rank_texts
-from gimv.tasks.cpu.integer_index import IntegerIndex
-from gimv.tasks.cpu.jit import kernel
-from gimv.tasks.edges import IdKind, Listed
+from gimv.tasks.compiler.jit import kernel
+from gimv.tasks.devices.cpu.integer_index import IntegerIndex
 from gimv.tasks.errors import InputError
-from gimv.tasks.store import MAX_VERTICES, check_vertex_count
+from gimv.tasks.graph.edges import IdKind, Listed
+from gimv.tasks.graph.store import MAX_VERTICES, check_vertex_count
 
 TABLE_SLOTS_PER_END = 2  # a lookup table is used while it is no larger than the ids as listed
 TABLE_BYTES_PER_SLOT = 8
@@ -24,68 +24,79 @@ LEAST_MERGED = 1 << 14  # ids: fewer are not worth a call
 Find = Callable[[HostArray, HostArray], None]  # writes the ranks of some ids
 
 
-def renumber(bench: Bench, name: str, shards: Sequence[Shard], recipe: Recipe) -> Listed:
-    folder = bench.folder(name)
+def renumber(
+    context: BuildContext, name: str, edge_batches: Sequence[EdgeBatch], recipe: Recipe
+) -> Listed:
+    folder = context.folder(name)
     kind: IdKind
     if recipe.ids is not None:
         kind, ranking = "range", _rank_range(folder, recipe.ids)
-    elif any(shard.is_text for shard in shards):
-        kind, ranking = "text", rank_texts(bench, folder, shards)
+    elif any(edge_batch.is_text for edge_batch in edge_batches):
+        kind, ranking = "text", rank_texts(context, folder, edge_batches)
     else:
-        kind, ranking = "integer", _rank_integers(bench, folder, shards)
-    if recipe.bipartite and shards:
-        ranking = separate(bench, folder, shards, recipe, kind, ranking)
-    elif any(shard.side is not None for shard in shards):
+        kind, ranking = "integer", _rank_integers(context, folder, edge_batches)
+    if recipe.bipartite and edge_batches:
+        ranking = separate(context, folder, edge_batches, recipe, kind, ranking)
+    elif any(edge_batch.side is not None for edge_batch in edge_batches):
         raise InputError("--vertices names a side, and only a graph read with --bipartite has any")
 
-    *starts, count = accumulate((shard.edges for shard in shards), initial=0)
-    start_of = {shard.name: start for shard, start in zip(shards, starts, strict=True)}
-    weight_dtype = recipe.weight_dtype(shards, count)
+    *starts, count = accumulate((edge_batch.edges for edge_batch in edge_batches), initial=0)
+    start_of = {
+        edge_batch.name: start for edge_batch, start in zip(edge_batches, starts, strict=True)
+    }
+    weight_dtype = recipe.weight_dtype(edge_batches, count)
     src, dst = (folder.reserve(file, count, np.uint32) for file in ("src", "dst"))
     weights = folder.reserve("weights", count, weight_dtype) if weight_dtype else None
 
-    def rewrite(shard: Shard) -> None:
-        place = slice(start_of[shard.name], start_of[shard.name] + shard.edges)
-        for target, side in (src, Span(0, shard.edges)), (dst, Span(shard.edges, shard.ends)):
+    def rewrite(edge_batch: EdgeBatch) -> None:
+        place = slice(start_of[edge_batch.name], start_of[edge_batch.name] + edge_batch.edges)
+        for target, side in (
+            (src, Span(0, edge_batch.edges)),
+            (dst, Span(edge_batch.edges, edge_batch.ends)),
+        ):
             folder.commit(target[place])
-            ranking.look_up(shard, side, target[place])
-            bench.done_with(target[place])
+            ranking.look_up(edge_batch, side, target[place])
+            context.done_with(target[place])
         if weights is not None:
-            given = shard.weights(folder) if recipe.weighted else None
+            given = edge_batch.weights(folder) if recipe.weighted else None
             folder.commit(weights[place])
             weights[place] = 1 if given is None else given
-            bench.done_with(weights[place])
+            context.done_with(weights[place])
 
-    bench.pool.each(rewrite, [shard for shard in shards if shard.edges])
+    context.pool.each(rewrite, [edge_batch for edge_batch in edge_batches if edge_batch.edges])
     return Listed(
         name, count, ranking.vertices, weight_dtype, kind, ranking.id_bytes, ranking.first_side
     )
 
 
-def discard(bench: Bench, name: str, shards: Sequence[Shard]) -> None:
-    folder = bench.folder(name)
-    bench.pool.each(lambda shard: shard.remove(folder), shards)
+def discard(context: BuildContext, name: str, edge_batches: Sequence[EdgeBatch]) -> None:
+    folder = context.folder(name)
+    context.pool.each(lambda edge_batch: edge_batch.remove(folder), edge_batches)
 
 
-def _rank_range(folder: Scratch, ids: range) -> Ranking:
-    def look_up(shard: Shard, side: Span, ranks: HostArray) -> None:
-        np.subtract(shard.read(folder)[side.slice], ids.start, out=ranks, casting="unsafe")
+def _rank_range(folder: AnyScratch, ids: range) -> Ranking:
+    def look_up(edge_batch: EdgeBatch, side: Span, ranks: HostArray) -> None:
+        np.subtract(edge_batch.read(folder)[side.slice], ids.start, out=ranks, casting="unsafe")
 
     return Ranking(len(ids), 0, look_up)
 
 
-def _rank_integers(bench: Bench, folder: Scratch, shards: Sequence[Shard]) -> Ranking:
-    low = min((shard.low for shard in shards), default=0)
-    slots = max((shard.high for shard in shards), default=0) - low + 1
-    ends = sum(shard.ends for shard in shards)
-    if slots <= min(TABLE_SLOTS_PER_END * ends, bench.memory // TABLE_BYTES_PER_SLOT, MAX_VERTICES):
-        ids, find = _by_table(bench, folder, shards, low, slots)
+def _rank_integers(
+    context: BuildContext, folder: AnyScratch, edge_batches: Sequence[EdgeBatch]
+) -> Ranking:
+    low = min((edge_batch.low for edge_batch in edge_batches), default=0)
+    slots = max((edge_batch.high for edge_batch in edge_batches), default=0) - low + 1
+    ends = sum(edge_batch.ends for edge_batch in edge_batches)
+    if slots <= min(
+        TABLE_SLOTS_PER_END * ends, context.memory // TABLE_BYTES_PER_SLOT, MAX_VERTICES
+    ):
+        ids, find = _by_table(context, folder, edge_batches, low, slots)
     else:
-        ids, find = _by_sorting(bench, folder, shards)
+        ids, find = _by_sorting(context, folder, edge_batches)
     folder.write("ids", [ids])
 
-    def look_up(shard: Shard, side: Span, ranks: HostArray) -> None:
-        find(shard.read(folder)[side.slice], ranks)
+    def look_up(edge_batch: EdgeBatch, side: Span, ranks: HostArray) -> None:
+        find(edge_batch.read(folder)[side.slice], ranks)
 
     return Ranking(len(ids), ids.nbytes, look_up)
 
@@ -98,15 +109,19 @@ def _mark(ends: HostArray, low: int, present: HostArray) -> None:
 
 
 def _by_table(
-    bench: Bench, folder: Scratch, shards: Sequence[Shard], low: int, slots: int
+    context: BuildContext,
+    folder: AnyScratch,
+    edge_batches: Sequence[EdgeBatch],
+    low: int,
+    slots: int,
 ) -> tuple[HostArray, Find]:
     present = np.zeros(slots, np.bool_)
 
-    def mark(shard: Shard) -> None:
-        bench.check()
-        _mark(shard.read(folder), low, present)
+    def mark(edge_batch: EdgeBatch) -> None:
+        context.check()
+        _mark(edge_batch.read(folder), low, present)
 
-    bench.pool.each(mark, shards)
+    context.pool.each(mark, edge_batches)
     ids, table = np.flatnonzero(present), present.astype(np.uint32)
     ids += low
     table.cumsum(out=table)
@@ -114,9 +129,11 @@ def _by_table(
     return ids, lambda ends, ranks: look_up_in(table, low, ends, ranks)
 
 
-def _by_sorting(bench: Bench, folder: Scratch, shards: Sequence[Shard]) -> tuple[HostArray, Find]:
+def _by_sorting(
+    context: BuildContext, folder: AnyScratch, edge_batches: Sequence[EdgeBatch]
+) -> tuple[HostArray, Find]:
     def distinct(arrays: list[HostArray]) -> HostArray:
-        bench.check()
+        context.check()
         ids = np.concatenate(arrays, dtype=np.int64)
         arrays.clear()
         ids.sort()
@@ -125,11 +142,13 @@ def _by_sorting(bench: Bench, folder: Scratch, shards: Sequence[Shard]) -> tuple
         return ids[first]
 
     held, waiting = [np.empty(0, np.int64)], 0
-    for ids in bench.pool.map(lambda shard: distinct([shard.read(folder)]), shards):
+    for ids in context.pool.map(
+        lambda edge_batch: distinct([edge_batch.read(folder)]), edge_batches
+    ):
         held.append(ids)
         waiting += len(ids)
         if waiting > max(len(held[0]), LEAST_MERGED):  # so that each id is sorted few times
             held, waiting = [distinct(held)], 0
     found = distinct(held)
     check_vertex_count(len(found))
-    return found, IntegerIndex(found, bench.pool).find
+    return found, IntegerIndex(found, context.pool).find

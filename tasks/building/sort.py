@@ -14,14 +14,14 @@ from typing import NamedTuple
 import numpy as np
 
 from gimv.tasks.arrays import DeviceArray, HostArray, Span, chunks, cut_rows
-from gimv.tasks.building.bench import Bench, Scratch
+from gimv.tasks.building.context import AnyScratch, BuildContext
 from gimv.tasks.building.order import Build, chunk_size, load_chunks
-from gimv.tasks.cpu.build import BUCKET_ARCS, BUCKET_ROWS, SORT_BYTES_PER_ARC
-from gimv.tasks.device import Buckets, SortedRows, Sorting, pass_arcs
-from gimv.tasks.edges import Listed
-from gimv.tasks.memory_folder import MemoryFolder
-from gimv.tasks.store import VECTOR_BYTES, Manifest
-from gimv.tasks.threads import one_behind
+from gimv.tasks.devices.cpu.build import BUCKET_ARCS, BUCKET_ROWS, SORT_BYTES_PER_ARC
+from gimv.tasks.devices.protocol import Buckets, SortedRows, Sorting, pass_arcs
+from gimv.tasks.graph.edges import Listed
+from gimv.tasks.graph.store import VECTOR_BYTES, Manifest
+from gimv.tasks.system.memory_scratch import MemoryScratch
+from gimv.tasks.system.threads import one_behind
 
 USUAL_BUCKETS = 4096  # more would scatter the writes too thinly, so buckets grow while they may
 GPU_BUCKETS_IN_PASS = 4  # at least, so that whole buckets nearly fill a pass
@@ -70,56 +70,56 @@ def claim_ahead(side: Side) -> None:
     files = {side.spill: {"rows": ROW.name}, side.build.graph: _arc_files(side)}
     for folder, dtypes in files.items():
         for name, dtype in dtypes.items():
-            if memory := MemoryFolder.find(folder or ""):
+            if memory := MemoryScratch.find(folder or ""):
                 memory.claim_ahead(name, listed_arcs(side.build) * np.dtype(dtype).itemsize)
 
 
-def divide(bench: Bench, side: Side, workers: int) -> list[Span]:
+def divide(context: BuildContext, side: Side, workers: int) -> list[Span]:
     """Make the side's files, and give each worker rows with about as many arcs."""
-    folder = bench.folder(side.build.graph)
+    folder = context.folder(side.build.graph)
     starts = folder.open(f"{side.name}-starts", np.int64)
     rows, most = Span(0, len(starts) - 1), int(starts[-1])
-    folder.allocate(f"{side.name}-offsets", len(starts), np.int64, bench.pool)
+    folder.allocate(f"{side.name}-offsets", len(starts), np.int64, context.pool)
     for name, dtype in _arc_files(side).items():
         if side.spill:
-            folder.claim(name, most * np.dtype(dtype).itemsize, bench.pool)
+            folder.claim(name, most * np.dtype(dtype).itemsize, context.pool)
         else:
             folder.reserve(name, most, dtype)
     bounds: HostArray | None = None
     if side.spill:
-        spill = bench.folder(side.spill)
-        size = bench.piece(max(BUCKET_ARCS, most // USUAL_BUCKETS), SORT_BYTES_PER_ARC)
-        if bench.device.kind == "gpu":
-            room = bench.device.free_bytes() - 4 * side.build.edges.vertices
+        spill = context.folder(side.spill)
+        size = context.piece(max(BUCKET_ARCS, most // USUAL_BUCKETS), SORT_BYTES_PER_ARC)
+        if context.device.kind == "gpu":
+            room = context.device.free_bytes() - 4 * side.build.edges.vertices
             size = pass_arcs(room // GPU_BUCKETS_IN_PASS, side.build.edges.weight_dtype)
-        stretches = chunks(rows.stop, _bucket_rows(bench, side, rows.stop))
+        stretches = chunks(rows.stop, _bucket_rows(context, side, rows.stop))
         ends = (bucket.stop for each in stretches for bucket in cut_rows(starts, each, size))
         bounds = np.array([0, *ends])
         spill.write("bounds", [bounds])
         spill.write("filled", [starts[bounds]])
         if not spill.has("rows"):  # else the other side has left it
-            spill.claim("rows", most * ROW.itemsize, bench.pool)
+            spill.claim("rows", most * ROW.itemsize, context.pool)
     cuts = starts.searchsorted([most * share // workers for share in range(workers)])
     cuts = cuts if bounds is None else bounds[bounds.searchsorted(cuts)]
     return [Span(*pair) for pair in pairwise([*cuts.tolist(), rows.stop])]
 
 
-def fill_buckets(bench: Bench, side: Side, me: int, workers: int) -> None:
-    sorting = _sorting(bench, side)
+def fill_buckets(context: BuildContext, side: Side, me: int, workers: int) -> None:
+    sorting = _sorting(context, side)
     assert sorting.buckets is not None
     filled = sorting.buckets[2:]
-    if not bench.is_frugal and graph_bytes(side.build) < bench.memory:
+    if not context.is_frugal and graph_bytes(side.build) < context.memory:
         # A read maps its page's neighbours too, and a write would fault on every one.
-        bench.pool.each(_map_pages, [each for each in filled if each is not None])
-    parts = load_chunks(bench, side.build.edges, me, workers, size := chunk_size(bench))
-    for _ in bench.device.build.deal(parts, size, sorting, _memory(bench)):
-        bench.done_with(*filled)
-        _trim(bench)
+        context.pool.each(_map_pages, [each for each in filled if each is not None])
+    parts = load_chunks(context, side.build.edges, me, workers, size := chunk_size(context))
+    for _ in context.device.build.deal(parts, size, sorting, _memory(context)):
+        context.done_with(*filled)
+        _trim(context)
 
 
-def sort(bench: Bench, side: Side, rows: Span) -> Written:
-    device, folder = bench.device, bench.folder(side.build.graph)
-    sorting = _sorting(bench, side)
+def sort(context: BuildContext, side: Side, rows: Span) -> Written:
+    device, folder = context.device, context.folder(side.build.graph)
+    sorting = _sorting(context, side)
     offsets = folder.open(f"{side.name}-offsets", np.int64, writable=True)
     buckets = sorting.buckets
     targets = [buckets.columns, buckets.weights] if buckets else _open_arcs(folder, side)
@@ -131,12 +131,14 @@ def sort(bench: Bench, side: Side, rows: Span) -> Written:
             if target is not None:
                 place = target[start : start + len(piece.columns)]
                 if not buckets:
-                    folder.commit(place, bench.pool)
+                    folder.commit(place, context.pool)
                 device.read(values, place)
         device.read(piece.ends, offsets[1:][piece.rows.slice])
-        bench.done_with(*targets, buckets.rows if buckets else None)
+        context.done_with(*targets, buckets.rows if buckets else None)
 
-    pieces = device.build.sort(load_chunks(bench, side.build.edges), rows, sorting, _memory(bench))
+    pieces = device.build.sort(
+        load_chunks(context, side.build.edges), rows, sorting, _memory(context)
+    )
     with one_behind() as behind:
         call = behind if device.kind == "gpu" else operator.call  # it sorts the next meanwhile
         for piece in pieces:
@@ -145,13 +147,13 @@ def sort(bench: Bench, side: Side, rows: Span) -> Written:
             self_loops += piece.self_loops
             differed |= piece.weights_differed
             del piece
-            _trim(bench)
+            _trim(context)
     return Written(rows, end - first, self_loops, differed)
 
 
-def close_gaps(bench: Bench, side: Side, written: Sequence[Written]) -> None:
+def close_gaps(context: BuildContext, side: Side, written: Sequence[Written]) -> None:
     """Move each worker's arcs down to where those before them end, and trim the files."""
-    folder = bench.folder(side.build.graph)
+    folder = context.folder(side.build.graph)
     starts = folder.open(f"{side.name}-starts", np.int64)
     offsets = folder.open(f"{side.name}-offsets", np.int64, writable=True)
     targets = _open_arcs(folder, side)
@@ -161,14 +163,14 @@ def close_gaps(bench: Bench, side: Side, written: Sequence[Written]) -> None:
         if start > end:
             offsets[1:][each.rows.slice] -= start - end
             for target in targets:
-                _move(bench, folder, target[start:][: each.arcs], target[end:][: each.arcs])
+                _move(context, folder, target[start:][: each.arcs], target[end:][: each.arcs])
         end += each.arcs
     for name, dtype in _arc_files(side).items():
         folder.resize(name, end * np.dtype(dtype).itemsize)
 
 
-def finish(bench: Bench, build: Build, written: Sequence[Written]) -> Manifest:
-    folder, manifest = bench.folder(build.graph), manifest_of(build, written)
+def finish(context: BuildContext, build: Build, written: Sequence[Written]) -> Manifest:
+    folder, manifest = context.folder(build.graph), manifest_of(build, written)
     for side in build.sides:
         folder.remove(f"{side}-starts")
     manifest.write(folder)
@@ -213,33 +215,33 @@ def sorting_of(
     )
 
 
-def _bucket_rows(bench: Bench, side: Side, rows: int) -> int:
+def _bucket_rows(context: BuildContext, side: Side, rows: int) -> int:
     """Few enough that a CPU's keys fit 32 bits and sort twice as fast, if buckets stay few."""
     narrow = 2**32 >> (rows - 1).bit_length()
-    helps = bench.device.kind == "cpu" and not side.build.edges.weight_dtype
+    helps = context.device.kind == "cpu" and not side.build.edges.weight_dtype
     return min(narrow, BUCKET_ROWS) if helps and rows // narrow < NARROW_BUCKETS else BUCKET_ROWS
 
 
-def _trim(bench: Bench) -> None:
-    """Or a GPU would cut small arrays from the last piece's large ones, and strand the rest."""
-    if bench.device.kind == "gpu":
-        bench.device.trim()
+def _trim(context: BuildContext) -> None:
+    """Or a GPU would cut small arrays from the last piece's large ones, and subrow the rest."""
+    if context.device.kind == "gpu":
+        context.device.trim()
 
 
-def _memory(bench: Bench) -> int:
-    _trim(bench)
-    return bench.device.free_bytes() if bench.device.kind == "gpu" else bench.memory
+def _memory(context: BuildContext) -> int:
+    _trim(context)
+    return context.device.free_bytes() if context.device.kind == "gpu" else context.memory
 
 
 def _map_pages(array: HostArray) -> None:
     array.view(np.uint8)[::MAPPED_TOGETHER].sum()
 
 
-def _move(bench: Bench, folder: Scratch, source: HostArray, target: HostArray) -> None:
-    for part in chunks(len(source), bench.piece(MOVED_ARCS, source.itemsize)):
+def _move(context: BuildContext, folder: AnyScratch, source: HostArray, target: HostArray) -> None:
+    for part in chunks(len(source), context.piece(MOVED_ARCS, source.itemsize)):
         folder.commit(target[part.slice])
         target[part.slice] = source[part.slice]
-        bench.done_with(source, target)
+        context.done_with(source, target)
 
 
 def _weight_bytes(build: Build) -> int:
@@ -251,15 +253,15 @@ def _arc_files(side: Side) -> dict[str, str]:
     return {f"{side.name}-columns": "uint32", **({f"{side.name}-weights": dtype} if dtype else {})}
 
 
-def _open_arcs(folder: Scratch, side: Side) -> list[HostArray]:
+def _open_arcs(folder: AnyScratch, side: Side) -> list[HostArray]:
     return [folder.open(name, dtype, writable=True) for name, dtype in _arc_files(side).items()]
 
 
-def _sorting(bench: Bench, side: Side) -> Sorting:
+def _sorting(context: BuildContext, side: Side) -> Sorting:
     build, buckets = side.build, None
-    folder = bench.folder(build.graph)
+    folder = context.folder(build.graph)
     if side.spill:
-        spill, (columns, *weights) = bench.folder(side.spill), _open_arcs(folder, side)
+        spill, (columns, *weights) = context.folder(side.spill), _open_arcs(folder, side)
         buckets = Buckets(
             spill.open("bounds", np.int64),
             spill.open("filled", np.int64, writable=True),
@@ -267,6 +269,6 @@ def _sorting(bench: Bench, side: Side) -> Sorting:
             columns,
             weights[0] if weights else None,
         )
-    position = bench.device.upload(folder.open("position", np.uint32))
+    position = context.device.upload(folder.open("position", np.uint32))
     starts = folder.open(f"{side.name}-starts", np.int64)
     return sorting_of(build, side.name, position, starts, buckets)

@@ -1,6 +1,6 @@
-"""Ranks text ids: merges the shards' tables by hashing, and sorts only the distinct ids.
+"""Ranks text ids: merges the batches' tables by hashing, and sorts only the distinct ids.
 
-If any id is text, all are. Memory follows the distinct ids, because what grows with the shards
+If any id is text, all are. Memory follows the distinct ids, because what grows with the batches
 is in a scratch file: an *entry* for each code of each table, which ends up holding its rank.
 """
 
@@ -10,100 +10,107 @@ from itertools import accumulate
 import numpy as np
 import pyarrow as pa
 
-from gimv.tasks import id_table
 from gimv.tasks.arrays import HostArray, Span, chunks
 from gimv.tasks.arrow import as_arrow
-from gimv.tasks.building.bench import Bench, Scratch
+from gimv.tasks.building.batches import EdgeBatch, as_text
+from gimv.tasks.building.context import AnyScratch, BuildContext
 from gimv.tasks.building.ranking import Ranking, look_up_in
-from gimv.tasks.building.shards import Shard, as_text
-from gimv.tasks.cpu import text_sort
-from gimv.tasks.cpu.text_table import TextTable
-from gimv.tasks.store import check_vertex_count
+from gimv.tasks.devices.cpu import text_sort
+from gimv.tasks.devices.cpu.text_table import TextTable
+from gimv.tasks.graph import id_table
+from gimv.tasks.graph.store import check_vertex_count
 
 ENTRIES = "entries"
 PIECE_IDS = 1 << 16
 
 
-def rank_texts(bench: Bench, folder: Scratch, shards: Sequence[Shard]) -> Ranking:
+def rank_texts(
+    context: BuildContext, folder: AnyScratch, edge_batches: Sequence[EdgeBatch]
+) -> Ranking:
     sizes: dict[str, int] = {}
-    for shard in shards:
-        sizes[_table(shard)] = sizes.get(_table(shard), 0) + _stored(shard).size
+    for edge_batch in edge_batches:
+        sizes[_table(edge_batch)] = sizes.get(_table(edge_batch), 0) + _stored(edge_batch).size
     *starts, total = accumulate(sizes.values(), initial=0)
     entries = folder.reserve(ENTRIES, total, np.uint32)
-    bench.callback(folder.remove, ENTRIES)
+    context.callback(folder.remove, ENTRIES)
     tables = {
         name: entries[start : start + size]
         for (name, size), start in zip(sizes.items(), starts, strict=True)
     }
 
-    ids = _merge(bench, folder, shards, tables)
+    ids = _merge(context, folder, edge_batches, tables)
     order = text_sort.argsort(
-        ids, bench.pool, bench.piece(len(ids), text_sort.BYTES_PER_TEXT), bench.check
+        ids, context.pool, context.piece(len(ids), text_sort.BYTES_PER_TEXT), context.check
     )
     ranks = np.empty(len(ids), np.uint32)
-    bench.pool.over(
+    context.pool.over(
         lambda part: ranks.put(order[part.slice], np.arange(*part, dtype=np.uint32)),
         Span(0, len(ids)),
         PIECE_IDS,
     )
-    id_bytes = write_ids(bench, folder, ids, order)
+    id_bytes = write_ids(context, folder, ids, order)
 
     def to_ranks(part: Span) -> None:
         look_up_in(ranks, 0, entries[part.slice], entries[part.slice])
-        bench.done_with(entries[part.slice])
+        context.done_with(entries[part.slice])
 
-    bench.pool.over(to_ranks, Span(0, total), 4 * PIECE_IDS)
+    context.pool.over(to_ranks, Span(0, total), 4 * PIECE_IDS)
 
-    def look_up(shard: Shard, side: Span, target: HostArray) -> None:
-        table = tables[_table(shard)]
-        if shard.is_text:
-            look_up_in(table, 0, shard.read(folder)[side.slice], target)
+    def look_up(edge_batch: EdgeBatch, side: Span, target: HostArray) -> None:
+        table = tables[_table(edge_batch)]
+        if edge_batch.is_text:
+            look_up_in(table, 0, edge_batch.read(folder)[side.slice], target)
         else:
             target[:] = table[side.slice]
-        bench.done_with(table)
+        context.done_with(table)
 
     return Ranking(len(ids), id_bytes, look_up)
 
 
-def _table(shard: Shard) -> str:
-    """A shard of integers is a table of its own, with a code for each end."""
-    return shard.table if shard.is_text else shard.name
+def _table(edge_batch: EdgeBatch) -> str:
+    """A batch of integers is a table of its own, with a code for each end."""
+    return edge_batch.table if edge_batch.is_text else edge_batch.name
 
 
-def _stored(shard: Shard) -> Span:
-    return shard.stored if shard.is_text else Span(0, shard.ends)
+def _stored(edge_batch: EdgeBatch) -> Span:
+    return edge_batch.stored if edge_batch.is_text else Span(0, edge_batch.ends)
 
 
 def _merge(
-    bench: Bench, folder: Scratch, shards: Sequence[Shard], tables: dict[str, HostArray]
+    context: BuildContext,
+    folder: AnyScratch,
+    edge_batches: Sequence[EdgeBatch],
+    tables: dict[str, HostArray],
 ) -> pa.Array:
     """The distinct ids, in no order. Each entry gets its id's place among them."""
     merged = TextTable()
 
-    def merge(shard: Shard) -> None:
-        entries = tables[_table(shard)][_stored(shard).slice]
-        ids = shard.names(folder) if shard.is_text else shard.read(folder)
+    def merge(edge_batch: EdgeBatch) -> None:
+        entries = tables[_table(edge_batch)][_stored(edge_batch).slice]
+        ids = edge_batch.names(folder) if edge_batch.is_text else edge_batch.read(folder)
         folder.commit(entries)
         for part in chunks(len(ids), PIECE_IDS):
             merged.encode(as_text(ids[part.slice]), entries[part.slice])
             check_vertex_count(len(merged))
-        bench.done_with(entries)
+        context.done_with(entries)
 
-    bench.pool.each(merge, [shard for shard in shards if _stored(shard).size])
+    context.pool.each(
+        merge, [edge_batch for edge_batch in edge_batches if _stored(edge_batch).size]
+    )
     return merged.take_new()[1]
 
 
-def write_ids(bench: Bench, folder: Scratch, ids: pa.Array, order: HostArray) -> int:
+def write_ids(context: BuildContext, folder: AnyScratch, ids: pa.Array, order: HostArray) -> int:
     """Returns how many bytes they take."""
     offsets = np.zeros(len(order) + 1, np.int64)
-    parts = chunks(len(order), bench.piece(PIECE_IDS, 4 * (ids.nbytes // len(ids))))
+    parts = chunks(len(order), context.piece(PIECE_IDS, 4 * (ids.nbytes // len(ids))))
 
     def take(part: Span) -> dict[str, HostArray]:
-        bench.check()
+        context.check()
         return id_table.flatten(ids.take(as_arrow(order[part.slice])))
 
     def texts() -> Iterator[HostArray]:
-        for part, taken in zip(parts, bench.pool.map(take, parts), strict=True):
+        for part, taken in zip(parts, context.pool.map(take, parts), strict=True):
             offsets[1:][part.slice] = offsets[part.start] + taken["ids"][1:]
             yield taken["ids-text"]
 

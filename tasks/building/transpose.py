@@ -9,11 +9,11 @@ from itertools import pairwise
 import numpy as np
 
 from gimv.tasks.arrays import HostArray
-from gimv.tasks.building.bench import Bench
+from gimv.tasks.building.context import BuildContext
 from gimv.tasks.building.order import Build
 from gimv.tasks.building.sort import graph_bytes
-from gimv.tasks.cpu.jit import int64, kernel, pointer
-from gimv.tasks.strands import first_at_least
+from gimv.tasks.compiler.jit import int64, kernel, pointer
+from gimv.tasks.graph.subrows import first_at_least
 
 LEAST_ARCS = 1 << 19  # for a thread
 ROWS_PER_CALL = 1 << 16  # between looks at whether the build has been stopped
@@ -47,11 +47,11 @@ def _scatter(
                     moved[place * words + word] = weights[arc * words + word]
 
 
-def transpose(bench: Bench, build: Build) -> bool:
+def transpose(context: BuildContext, build: Build) -> bool:
     """Return False, having done nothing, if memory is short."""
-    if bench.is_frugal or graph_bytes(build) > bench.memory:
+    if context.is_frugal or graph_bytes(build) > context.memory:
         return False
-    folder, pool, dtype = bench.folder(build.graph), bench.pool, build.edges.weight_dtype
+    folder, pool, dtype = context.folder(build.graph), context.pool, build.edges.weight_dtype
     offsets, columns = folder.open("in-offsets", np.int64), folder.open("in-columns", np.uint32)
     starts = folder.open("out-starts", np.int64)  # with repeats, but near enough to divide the work
     parts = min(pool.threads, len(columns) // LEAST_ARCS + 1)
@@ -61,7 +61,7 @@ def transpose(bench: Bench, build: Build) -> bool:
     def sweep(addresses: tuple[int, int, int], words: int) -> None:
         def one(mine: tuple[int, int]) -> None:
             for first in range(0, len(places), ROWS_PER_CALL):
-                bench.check()
+                context.check()
                 rows = first, min(first + ROWS_PER_CALL, len(places))
                 _scatter(offsets, columns, rows, mine, places, addresses, words)
 

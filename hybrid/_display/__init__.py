@@ -1,0 +1,1 @@
+"""Pictures, notebook output and progress bars."""

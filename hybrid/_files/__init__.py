@@ -1,0 +1,1 @@
+"""Paths and URLs, as streams of bytes to read or as places to write."""

@@ -1,0 +1,113 @@
+"""Graphs made of another. Those that algorithms need are built once, and kept with it."""
+
+import time
+from collections.abc import Callable
+from dataclasses import replace
+
+from gimv import _cluster
+from gimv._display.progress import Progress
+from gimv._graphs.graph import Graph
+from gimv._graphs.read import build
+from gimv._readers.common import arcs
+from gimv._readers.common.source import Reading, Request, Shape
+from gimv.tasks.arrays import HostArray
+from gimv.tasks.building.batches import Batch
+from gimv.tasks.graph.edges import Duplicates
+from gimv.tasks.graph.store import check_vertex_count
+from gimv.tasks.messages import warn
+
+
+def induced(graph: Graph, among: HostArray, cluster: "_cluster.Cluster | None") -> Graph:
+    """The vertices of a mask, and the edges between them."""
+    old = graph._reading
+    stays = old.start is not None and among[graph._source_ranks(None)].all()
+    reading = replace(old, format="subgraph", start=old.start if stays else None)
+    return _rebuild(graph, "Taking the subgraph", reading, Request(), cluster, among=among)
+
+
+def reverse(graph: Graph, cluster: "_cluster.Cluster | None") -> Graph:
+    def turned(batch: Batch) -> Batch:
+        return Batch(batch.dst, batch.src, batch.weights)
+
+    reading = replace(graph._reading, format="reversed")
+    return _rebuild(graph, "Reversing", reading, Request(), cluster, change=turned)
+
+
+def undirected(
+    graph: Graph, duplicates: Duplicates | None, cluster: "_cluster.Cluster | None"
+) -> Graph:
+    request = Request(directed=False, duplicates=duplicates)
+    made = _rebuild(graph, "Building", graph._reading, request, cluster)
+    if made._manifest.weights_differed and duplicates is None:
+        warn(
+            "some opposite edges had different weights, and each pair kept its least; "
+            'choose with duplicates="min", "max" or "sum"'
+        )
+    return made
+
+
+def _rebuild(
+    graph: Graph,
+    doing: str,
+    reading: Reading,
+    request: Request,
+    cluster: "_cluster.Cluster | None",
+    *,
+    change: Callable[[Batch], Batch] = lambda batch: batch,
+    among: HostArray | None = None,
+) -> Graph:
+    """One for the user, with the graph's ids."""
+    started, shape = time.perf_counter(), Shape(replace(reading, notes=()), graph.directed)
+    with Progress(doing) as progress:
+        source = arcs.relisted(
+            graph._stored, shape, change, both_ways=False, ids=graph._ids, among=among
+        )
+        session = _cluster.for_running(cluster, source.edges)
+        graph_source, reading = build(source, request, session, progress)
+    return Graph(graph_source, reading, time.perf_counter() - started)
+
+
+def without_direction(graph: Graph, cluster: "_cluster.Cluster | None") -> Graph:
+    """Of a directed graph. An edge's weight is the number of directions that it had."""
+    request = Request(duplicates="sum")
+    return _derive(graph, "undirected", graph.vertices, lambda batch: batch, request, cluster)
+
+
+def two_sided(graph: Graph, weighted: bool, cluster: "_cluster.Cluster | None") -> Graph:
+    """Each vertex twice: an arc u -> v becomes an edge between the first u and the second v."""
+
+    def across(batch: Batch) -> Batch:
+        return Batch(batch.src, batch.dst + graph.vertices, batch.weights)
+
+    check_vertex_count(2 * graph.vertices)
+    return _derive(
+        graph,
+        f"two-sided {weighted}",
+        2 * graph.vertices,
+        across,
+        Request(),
+        cluster,
+        weighted=weighted,
+    )
+
+
+def _derive(
+    graph: Graph,
+    name: str,
+    vertices: int,
+    change: Callable[[Batch], Batch],
+    request: Request,
+    cluster: "_cluster.Cluster | None",
+    *,
+    weighted: bool = False,
+) -> Graph:
+    """It is undirected, and its ids are the ranks that ``change`` gives."""
+    if derived := graph._derived.get(name):
+        return derived
+    started = time.perf_counter()
+    shape = Shape(Reading("derived", "", "the graph" if weighted else None), False, range(vertices))
+    with Progress("Building") as progress:
+        source = arcs.relisted(graph._stored, shape, change, both_ways=True)
+        graph_source, reading = build(source, request, _cluster.for_running(cluster), progress)
+    derived = Graph(graph_source, reading, graph._load_seconds + time.perf_counter() - started)
+    return graph._derived.setdefault(name, derived)

@@ -1,0 +1,1 @@
+"""Reads edge lists and vertex lists, and divides any text among threads."""

@@ -1,0 +1,1 @@
+"""Reads GraphML, GEXF, GML and Pajek."""

@@ -1,0 +1,1 @@
+"""Reads typed tables and other libraries' objects."""

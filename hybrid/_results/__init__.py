@@ -1,0 +1,1 @@
+"""What algorithms return."""

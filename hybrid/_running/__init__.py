@@ -1,0 +1,1 @@
+"""Hands an algorithm and its arguments to the scheduler."""

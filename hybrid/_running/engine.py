@@ -1,0 +1,124 @@
+"""What an algorithm calls to be run on the cluster."""
+
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import Any
+
+from gimv import _cluster
+from gimv._display.progress import Progress, fraction_done
+from gimv._graphs.graph import Graph
+from gimv._results.report import Report
+from gimv._running.checkpoint import Checkpoint
+from gimv.scheduler.cluster.local_session import LocalSession
+from gimv.scheduler.running.run import Run
+from gimv.scheduler.running.run_log import RunLog
+from gimv.tasks.arrays import HostArray
+from gimv.tasks.compiler.program import SweepProgram
+from gimv.tasks.errors import RunError
+from gimv.tasks.operators.sweep import SweepSpec
+from gimv.tasks.worker.plan import Stopping
+from gimv.tasks.worker.spec import Spec
+
+
+def checkpoint(
+    graph: Graph, name: str, options: Mapping[str, Any] | None, cluster: "_cluster.Cluster | None"
+) -> Checkpoint:
+    """``options`` are all that the answer depends on, or None if the run cannot be resumed.
+
+    Checkpoints store them, so their names and meanings must not change.
+    """
+    folder = _cluster.checkpoint_folder(cluster)
+    path = folder / f"{name}.npz" if folder and options is not None else None
+    return Checkpoint(path, graph, options or {})
+
+
+def iterate(
+    graph: Graph,
+    program: SweepProgram,
+    options: Mapping[str, Any],
+    *,
+    tol: float,
+    max_iter: int,
+    iterations: int | None = None,
+    may_widen: bool = False,
+    name: str | None = None,
+    cluster: "_cluster.Cluster | None" = None,
+) -> tuple[HostArray, Report]:
+    """Run until the residual is under ``tol``, or for exactly ``iterations``.
+
+    With ``may_widen``, a float32 program whose residual stops falling carries on in float64.
+    ``name`` is that of its checkpoint, if not the program's.
+    """
+    stopping = Stopping(max_iter, tol, on_stall=may_widen and program.dtype == "float32")
+    if iterations is not None:
+        stopping = Stopping(iterations)
+    values, report = run(
+        graph,
+        SweepSpec.of(program),
+        stopping,
+        cluster,
+        {**options, "tol": tol, "iterations": iterations},
+        name=name,
+        widened=lambda: SweepSpec.of(replace(program, dtype="float64")),
+    )
+    return values, replace(report, converged=report.residual is not None and report.residual < tol)
+
+
+def run(
+    graph: Graph,
+    spec: Spec,
+    stopping: Stopping,
+    cluster: "_cluster.Cluster | None",
+    options: Mapping[str, Any] | None = None,
+    *,
+    name: str | None = None,
+    widened: Callable[[], Spec] | None = None,
+) -> tuple[HostArray, Report]:
+    """The values in id order, a row for each vertex, and the report."""
+    run_log = RunLog(spec.name, time.perf_counter(), graph._load_seconds)
+    kept = checkpoint(graph, name or spec.name, options, cluster)
+    with kept, Progress(f"{spec.name}: placing blocks") as progress:
+
+        def show(iteration: int, residual: float) -> None:
+            if not spec.iterates:
+                progress.show(f"{spec.name}: step {iteration}")
+                return
+            text = f"{spec.name}: iteration {iteration}, residual {residual:.1e}"
+            progress.show(
+                text, fraction_done(iteration, stopping.limit, residual, stopping.tolerance)
+            )
+
+        stored = kept.load()  # one that does not fit is refused before any work
+        if widened and stopping.on_stall and stored and stored["values"].dtype == "float64":
+            spec, stopping = widened(), replace(stopping, on_stall=False)
+        del stored
+        while True:
+            session = _cluster.for_running(cluster, graph._manifest.arcs)
+            session.grow_for(graph._manifest.arcs)
+            placed = graph._on(session)
+            try:
+                with placed.in_use(), Run(placed, run_log, show, kept) as running:
+                    return _run_to_end(running, run_log, spec, stopping, widened)
+            except RunError:  # only another process can use a GPU that has failed in this one
+                if not (isinstance(session, LocalSession) and session.is_outgrown()):
+                    raise
+                run_log.notes.append("It started again, with the GPU in a process of its own.")
+
+
+def _run_to_end(
+    running: Run,
+    run_log: RunLog,
+    spec: Spec,
+    stopping: Stopping,
+    widened: Callable[[], Spec] | None,
+) -> tuple[HostArray, Report]:
+    outcome, values = running.iterate(spec, stopping)
+    if outcome == "stalled" and widened:
+        run_log.notes.append(
+            f"The residual stopped falling at iteration {running.cursor.iteration}, "
+            "so the run went on in float64."
+        )
+        _, values = running.iterate(widened(), replace(stopping, on_stall=False))
+    run_log.notes += running.justification
+    return values, Report._of(run_log.report(values.dtype.name, running.cursor, converged=True))

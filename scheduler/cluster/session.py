@@ -1,0 +1,134 @@
+"""One client's use of some workers: what a build or a run may ask of either Dask scheduler.
+
+`local_session` implements it for workers in this process, and `distributed_session` for a cluster.
+"""
+
+import weakref
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection, Generator, Sequence
+from contextlib import AbstractContextManager
+from typing import Any, Protocol
+
+import dask
+from dask.utils import parse_timedelta
+
+from gimv.scheduler.dashboard.events import Event
+from gimv.scheduler.options import Options
+from gimv.tasks.arrays import HostArray
+from gimv.tasks.errors import WorkerError
+from gimv.tasks.worker.attaching import Introduction
+
+CORES_PER_GPU = 2  # one launches kernels, and one runs that worker's event loop
+
+# By run. They share one topic, because the scheduler keeps each topic's events for ever.
+listeners: dict[str, Callable[[dict[str, Any]], None]] = {}
+
+
+class EventSink(Protocol):
+    """Takes what the dashboard is to show."""
+
+    client_id: str
+
+    @property
+    def wanted(self) -> bool: ...
+
+    def send(self, *events: Event) -> None: ...
+
+
+class Session(ABC):
+    """A future keeps what its task left on the worker, until it is released or dropped."""
+
+    in_process: bool
+    feed: EventSink | None
+
+    def __init__(self, options: Options) -> None:
+        self.options = options
+        self.residents: weakref.WeakSet[Any] = weakref.WeakSet()  # each has a `release`
+
+    @property
+    @abstractmethod
+    def address(self) -> str: ...
+
+    @property
+    @abstractmethod
+    def closed(self) -> bool: ...
+
+    @abstractmethod
+    def submit(self, name: str, address: str, function: Callable[..., Any], *arguments: Any) -> Any:
+        """The future of a task on that worker. Futures among the arguments become their results."""
+
+    @abstractmethod
+    def result(
+        self,
+        future: Any,
+        needs: Collection[str],
+        timeout: float | None = None,
+        *,
+        urgent: bool = False,
+    ) -> Any:
+        """Wait, watching the workers that it ``needs``: a task pinned to a dead one never ends.
+
+        What is ``urgent`` must begin within the deadline, however long it then takes.
+        """
+
+    @abstractmethod
+    def compute(self, delayed: Sequence[Any], needs: Sequence[str]) -> Generator[Any, None, None]:
+        """The results of Dask's delayed values, in order. They go in one task graph."""
+
+    @abstractmethod
+    def send(self, data: HostArray, address: str) -> Any:
+        """An argument that gives a task on that worker ``data``."""
+
+    @abstractmethod
+    def lease(self, *, brief: bool = False) -> AbstractContextManager[None]:
+        """Surrounds tasks that wait for each other. A ``brief`` one is a single short task."""
+
+    @abstractmethod
+    def workers(self, *, wait: bool) -> list[Introduction]:
+        """Those that the options allow. Without ``wait``, a newcomer is left until it is ready."""
+
+    @abstractmethod
+    def readers(self) -> list[Introduction]:
+        """Those whose cores may read the input."""
+
+    @abstractmethod
+    def available_workers(self, *, starting: bool) -> list[Introduction]:
+        """The workers for a run's next epoch. It does not start without the kinds asked for."""
+
+    @abstractmethod
+    def dismiss(self, error: WorkerError) -> None:
+        """Do without that worker."""
+
+    @abstractmethod
+    def grow_for(self, arcs: int) -> None:
+        """With ``devices="auto"``, start on the GPUs if that much work repays it."""
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+    def release_graphs(self) -> None:
+        for resident in list(self.residents):
+            resident.release()
+
+
+def deadline() -> float:
+    """The longest wait, in seconds, for a worker or a scheduler that should answer at once."""
+    return float(parse_timedelta(dask.config.get("gimv.deadline", "60s")))
+
+
+def tell_progress(event: dict[str, Any]) -> None:
+    if listener := listeners.get(event["run"]):
+        listener(event)
+
+
+def threads_for(worker: Introduction, workers: Collection[Introduction]) -> int:
+    """CPU workers that may run on the same cores divide them, less those that feed the GPUs."""
+    if worker.kind == "gpu":
+        return worker.cores  # it needs them only to prepare blocks
+    kinds = [
+        other.kind
+        for other in workers
+        if other.machine == worker.machine and other.affinity & worker.affinity
+    ]
+    spare = len(worker.affinity) - CORES_PER_GPU * kinds.count("gpu")
+    return max(min(worker.cores, spare // kinds.count("cpu")), 1)

@@ -1,0 +1,49 @@
+"""The process of an embedded worker. Its arguments are KIND ADDRESS NAME."""
+
+import asyncio
+import atexit
+import gc
+import os
+import signal
+import sys
+import threading
+
+import dask
+from distributed import Worker
+
+from gimv.scheduler.cluster.embedded import CONFIG, SETTINGS, WORKER
+from gimv.tasks.system.cache import cache_folder
+
+CLOSE_SECONDS = 5
+
+
+def _wait_for_parent(loop: asyncio.AbstractEventLoop, parent_gone: asyncio.Event) -> None:
+    while os.read(sys.stdin.fileno(), 1):
+        pass
+    loop.call_soon_threadsafe(parent_gone.set)
+    threading.Event().wait(CLOSE_SECONDS)
+    os.killpg(0, signal.SIGKILL)  # this process leads a session of its own
+
+
+async def _serve(kind: str, address: str, name: str) -> None:
+    parent_gone = asyncio.Event()
+    arguments = asyncio.get_running_loop(), parent_gone
+    threading.Thread(target=_wait_for_parent, args=arguments, daemon=True).start()
+    if kind == "gpu":
+        if not os.access(os.path.expanduser("~"), os.W_OK):  # noqa: PTH111
+            os.environ.setdefault("CUPY_CACHE_DIR", str(cache_folder() / "cupy"))
+        from dask_cuda import CUDAWorker
+
+        worker = CUDAWorker(address, name=name, device_memory_limit=None, **WORKER)
+    else:
+        worker = Worker(address, name=name, **WORKER)
+    await worker
+    await parent_gone.wait()
+    await worker.close()
+
+
+if __name__ == "__main__":
+    dask.config.update(dask.config.config, dask.config.deserialize(os.environ.pop(SETTINGS)))
+    dask.config.set(CONFIG)
+    atexit.register(gc.freeze)  # the client waits for this process to end
+    asyncio.run(_serve(*sys.argv[1:]))

@@ -1,0 +1,1 @@
+"""Builds a graph on a cluster, and gets it to every host."""

@@ -1,0 +1,213 @@
+"""One graph on one cluster: getting it to every host, and what has been learned about it there."""
+
+import threading
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
+from typing import Any, TypeVar
+
+import numpy as np
+
+from gimv.scheduler.cluster.session import Session, deadline, threads_for
+from gimv.scheduler.graphs import profiles
+from gimv.scheduler.graphs.copying import copy_to
+from gimv.scheduler.graphs.graph_source import GraphSource
+from gimv.scheduler.planning import costs
+from gimv.scheduler.planning.balancer import Balancer
+from gimv.scheduler.planning.costs import Worker
+from gimv.scheduler.planning.workload import Workload
+from gimv.tasks.arrays import HostArray
+from gimv.tasks.errors import SnapshotLostError, WorkerLostError
+from gimv.tasks.graph.layout import Block
+from gimv.tasks.graph.store import StoredGraph
+from gimv.tasks.system.threads import Pool
+from gimv.tasks.worker import attaching
+from gimv.tasks.worker.attaching import Introduction, Room
+from gimv.tasks.worker.spec import Spec
+
+T = TypeVar("T")
+REMEMBER_SECONDS = 1.0  # between writes of a profile, which would be felt in a short call
+SHRINK = 0.75  # of what a worker was using when its memory ran out
+
+
+class PlacedGraph:
+    """The workers keep the graph for as long as this object keeps their futures."""
+
+    def __init__(self, graph_source: GraphSource, session: Session) -> None:
+        self.graph_source = graph_source
+        self.manifest = graph_source.manifest
+        self.session = session
+        self.lock = threading.Lock()  # for one epoch: planning it, running it and learning from it
+        self.direct = True
+        self.has_blocks: set[tuple[str, str]] = set()  # (address, layout)
+        self.row_iterations: Counter[str] = Counter()  # by the layout that would replace rows
+        self._pool = Pool()
+        self._anchors: dict[str, Any] = {}
+        self._forgotten: list[Any] = []
+        self._rooms: dict[str, Room] = {}
+        self._blocks: dict[Callable[..., Any], tuple[Block, ...]] = {}
+        self._balancers: dict[Any, Balancer] = {}
+        self._remembered: dict[Balancer, float] = {}  # until when
+        self._mapped: dict[str, HostArray] = {}
+        self._runs: list[None] = []  # a counter that threads can share
+        self._released = False
+        session.residents.add(self)
+
+    @property
+    def host(self) -> str | None:
+        """The client's, if it has the graph."""
+        return self.graph_source.local.folder.host if self.graph_source.local else None
+
+    @contextmanager
+    def in_use(self) -> Iterator[None]:
+        """Surrounds a run. A release that comes meanwhile waits for the last run to end."""
+        self._runs.append(None)
+        try:
+            yield
+        finally:
+            self._runs.pop()
+            if not self._runs:
+                self._forgotten.clear()
+            if self._released:
+                self.release()
+
+    def release(self) -> None:
+        self._released = True
+        if self._runs:
+            return
+        self.has_blocks = set()
+        while self._anchors:
+            self._anchors.popitem()[1].release()
+        self._rooms.clear()
+        self._mapped.clear()
+
+    def has_tiles(self, spec: Spec) -> bool:
+        return any(layout == spec.layout for layout, _ in self._balancers)
+
+    def balancer(self, spec: Spec) -> Balancer:
+        manifest = self.manifest
+        needs = spec.needs(manifest)
+        if spec.cut not in self._blocks:
+            self._blocks[spec.cut] = self.graph_source.ask(partial(_cut, spec.cut))
+        if (spec.layout, needs) not in self._balancers:
+            workload = Workload(
+                self._blocks[spec.cut], needs, manifest.vertices, manifest.connected
+            )
+            self._balancers[spec.layout, needs] = Balancer(workload, self.session.options.cpu_share)
+        return self._balancers[spec.layout, needs]
+
+    def workers(self, present: Sequence[Introduction], balancer: Balancer) -> list[Worker]:
+        """Give the graph to those that lack it, and describe them all for the planner."""
+        self._attach([worker.address for worker in present if worker.address not in self._rooms])
+        options, workers = self.session.options, []
+        for worker in present:
+            room, threads = self._rooms[worker.address], threads_for(worker, present)
+            hosts = (
+                other.machine_bytes for other in self._rooms.values() if other.host == room.host
+            )
+            workers.append(
+                Worker(
+                    address=worker.address,
+                    kind=worker.kind,
+                    host=room.host,
+                    signal_socket=room.signal_socket,
+                    threads=threads,
+                    rates=costs.prior(worker.kind, threads, balancer.workload),
+                    gpu_bytes=min(room.gpu_bytes, options.gpu_memory or room.gpu_bytes),
+                    host_bytes=options.host_memory or min(hosts),
+                    own_bytes=room.worker_bytes or Worker.own_bytes,
+                )
+            )
+            if worker.address not in balancer.known and (
+                known := profiles.recall(_device(worker, present), balancer.workload)
+            ):
+                balancer.known[worker.address] = known
+        return workers
+
+    def remember(self, present: Sequence[Introduction], balancer: Balancer) -> None:
+        if time.monotonic() < self._remembered.get(balancer, 0):
+            return
+        self._remembered[balancer] = time.monotonic() + REMEMBER_SECONDS
+        for worker in present:
+            if (known := balancer.known.get(worker.address)) and known.measured:
+                profiles.remember(_device(worker, present), balancer.workload, known)
+
+    def shrink(self, worker: Worker, used: int, run: str) -> None:
+        """Its memory ran out with ``used`` bytes planned: measure again, and plan for less."""
+        self._attach([worker.address], run)
+        room, most = self._rooms[worker.address], int(SHRINK * used)
+        if worker.kind == "gpu":
+            self._rooms[worker.address] = replace(room, gpu_bytes=min(room.gpu_bytes, most))
+        else:
+            self._rooms[worker.address] = replace(room, worker_bytes=most)
+
+    def forget(self, address: str) -> None:
+        if address in self._anchors and self._runs:  # the run's snapshot goes with that anchor
+            self._forgotten.append(self._anchors[address])
+        self._anchors.pop(address, None)
+        self._rooms.pop(address, None)
+        self.has_blocks = {pair for pair in self.has_blocks if pair[0] != address}
+
+    def fetch(self, buffers: dict[str, str], holders: dict[str, str]) -> HostArray:
+        """The bytes of a snapshot, from this host's buffer if there is one. Both are by host."""
+        folder = self.graph_source.local and self.graph_source.local.folder
+        if not folder or folder.host not in buffers:
+            host, buffer = next(iter(buffers.items()))
+            return self._call("gimv-fetch", holders[host], attaching.read_buffer, buffer)  # type: ignore[no-any-return]
+        name = buffers[folder.host]
+        try:
+            mapped = self._mapped[name] if name in self._mapped else folder.open(name, np.uint8)
+        except FileNotFoundError:
+            raise SnapshotLostError(holders[folder.host], "closed too soon") from None
+        if name.startswith("buffer"):  # those are used again, and mapping one is slow
+            self._mapped[name] = mapped
+        copy = np.empty_like(mapped)
+        self._pool.copy(mapped, copy)
+        return copy
+
+    def put(self, values: HostArray, address: str) -> tuple[str, Any]:
+        """Make a snapshot on that worker's host. Return its name, and the future that keeps it."""
+        session, name = self.session, self.graph_source.name
+        data = session.send(values, address)
+        kept = session.submit("gimv-resume", address, attaching.keep_snapshot, name, data)
+        return session.result(kept, [address], 10 * deadline()), kept
+
+    def _call(self, name: str, address: str, function: Callable[..., Any], *arguments: Any) -> Any:
+        future = self.session.submit(name, address, function, self.graph_source.name, *arguments)
+        return self.session.result(future, [address], 10 * deadline())
+
+    def _attach(self, addresses: list[str], shed_run: str | None = None) -> None:
+        session = self.session
+        copies: list[tuple[str, Any]] = []
+        while addresses:
+            name = self.graph_source.name
+            arguments = attaching.attach, name, shed_run
+            asked = {each: session.submit("gimv-attach", each, *arguments) for each in addresses}
+            for address, future in asked.items():
+                if room := session.result(future, [address], deadline()):
+                    self._anchors[address], self._rooms[address] = future, room
+                    addresses.remove(address)
+            if copies and copies[-1][0] in addresses:
+                raise WorkerLostError(copies[-1][0], "lost its copy of the graph")
+            if not addresses:
+                break
+            holder = None if self.graph_source.local else next(iter(self._rooms), None)
+            if not (self.graph_source.local or holder):
+                holder = self.graph_source.holder()
+            if self.graph_source.name == name:  # else it was lost, and has been built again
+                # The others on its host will then find the copy.
+                copies.append(
+                    (addresses[0], copy_to(session, self.graph_source, holder, addresses[0]))
+                )
+
+
+def _cut(cut: Callable[[StoredGraph, Pool], T], graph: StoredGraph) -> T:
+    return cut(graph, Pool())
+
+
+def _device(worker: Introduction, present: Sequence[Introduction]) -> str:
+    """Workers that would have the same rates share a profile."""
+    return f"{worker.kind} {worker.model} {threads_for(worker, present)}"

@@ -1,0 +1,1 @@
+"""Decides which worker gets which blocks. It is pure, so `simulation` drives it with no cluster."""

@@ -1,0 +1,65 @@
+"""A graph's blocks as the planner sees them: running totals along their order."""
+
+from collections.abc import Sequence
+from itertools import accumulate
+
+import numpy as np
+
+from gimv.tasks.arrays import Span
+from gimv.tasks.graph.layout import Block
+from gimv.tasks.worker.job import Needs
+
+
+class Workload:
+    """A worker always gets consecutive blocks, so every total is one subtraction."""
+
+    def __init__(
+        self, blocks: Sequence[Block], needs: Needs, vertices: int, connected: int
+    ) -> None:
+        self.blocks = tuple(blocks)
+        self.needs = needs
+        self.vertices = vertices
+        self.connected = connected
+        self.value_bytes = needs.width * np.dtype(needs.dtype).itemsize
+        sizes = [block.size(needs.weight_bytes) for block in blocks]
+        self.largest = max(sizes, default=0)
+        self.byte_totals = [0, *accumulate(sizes)]
+        self.arc_totals = [0, *accumulate(block.arcs for block in blocks)]
+        self._dense = [0, *accumulate(0 if block.sparse else block.work for block in blocks)]
+        self._sparse = [0, *accumulate(block.work if block.sparse else 0 for block in blocks)]
+        corners = [(-b.rows.start, b.rows.stop, -b.columns.start, b.columns.stop) for b in blocks]
+        self._corners = np.array(corners, np.int64).reshape(-1, 4).T.copy()
+
+    @property
+    def everything(self) -> range:
+        return range(len(self.blocks))
+
+    def nbytes(self, blocks: range) -> int:
+        return _total(self.byte_totals, blocks)
+
+    def arcs(self, blocks: range) -> int:
+        return _total(self.arc_totals, blocks)
+
+    def work(self, blocks: range) -> tuple[int, int]:
+        """In dense blocks, and in sparse ones."""
+        return _total(self._dense, blocks), _total(self._sparse, blocks)
+
+    def exchanged_bytes(self, blocks: range) -> int:
+        """At most this much of the vectors goes to and from a worker with these blocks."""
+        if not self.needs.by_range:
+            return 2 * self.needs.exchanges * self.connected * self.value_bytes
+        if not blocks:
+            return 0
+        extents = self._corners[:, blocks.start : blocks.stop].max(axis=1).sum()
+        return int(extents) * self.value_bytes
+
+    def ranges(self, blocks: range) -> tuple[list[Span], list[Span]]:
+        """What the blocks read, and what they write."""
+        if not self.needs.by_range:
+            return [Span(0, self.connected)], [Span(0, self.connected)]
+        chosen = self.blocks[blocks.start : blocks.stop]
+        return [block.columns for block in chosen], [block.rows for block in chosen]
+
+
+def _total(totals: list[int], blocks: range) -> int:
+    return totals[blocks.stop] - totals[blocks.start] if blocks else 0

@@ -1,0 +1,1 @@
+"""Drives a run from epoch to epoch, and gives an account of it."""

@@ -1,0 +1,304 @@
+"""Drives one run: plan an epoch, run it, learn from it, and recover when a worker fails."""
+
+import math
+import time
+import uuid
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+from gimv.scheduler.cluster.session import deadline, listeners
+from gimv.scheduler.graphs.placed_graph import PlacedGraph
+from gimv.scheduler.planning import advice, budgets, placement, tiling
+from gimv.scheduler.planning.balancer import Balancer, Decision
+from gimv.scheduler.planning.costs import Worker
+from gimv.scheduler.planning.shares import make_shares
+from gimv.scheduler.running import epochs
+from gimv.scheduler.running.publisher import Publisher
+from gimv.scheduler.running.run_log import RunLog
+from gimv.scheduler.running.snapshots import Checkpoint, Saved, Snapshots
+from gimv.tasks.arrays import HostArray
+from gimv.tasks.errors import (
+    AmnesiaError,
+    DeviceFullError,
+    DirectCopyError,
+    RunError,
+    SnapshotLostError,
+    WorkerError,
+)
+from gimv.tasks.messages import warn
+from gimv.tasks.operators.sweep import SweepSpec
+from gimv.tasks.worker.plan import FINAL, Cursor, EpochPlan, Outcome, Pace, Snapshot, Stopping
+from gimv.tasks.worker.spec import Spec
+
+PAUSE_SECONDS = 4.0  # at least, between the pauses of a traversal that can make them
+PAUSED_DTYPE = "uint8"  # of the snapshot that a pause leaves; no answer has this type
+MAX_FRUITLESS_RECOVERIES = 12  # in a row, without getting further
+TYPICAL_ITERATIONS = 100  # a placement outlives its run, so the first is chosen for this many
+
+Progress = Callable[[int, float], None]  # the iteration and its residual
+
+
+class Run:
+    """A context manager: leaving it frees the run's state on the workers."""
+
+    def __init__(
+        self, placed: PlacedGraph, run_log: RunLog, progress: Progress, checkpoint: Checkpoint
+    ) -> None:
+        self.cursor = Cursor()
+        self.justification: list[str] = []
+        self._placed = placed
+        self._session = placed.session
+        self._run_log = run_log
+        self._progress = progress
+        self._id = uuid.uuid4().hex
+        self._publisher = Publisher(self._session.feed, self._id, run_log.names)
+        self._generation = self._number = 0
+        self._owners: list[Worker] = []  # none when a new generation must start
+        self._anchors: list[Any] = []
+        self._snapshots = Snapshots(placed, checkpoint)
+        self._decay = 0.0  # of the residual's logarithm in one iteration, once known
+        self._workers: list[Worker] = []
+        self._plan: EpochPlan | None = None
+        self._last_failure = ""
+
+    def __enter__(self) -> "Run":
+        self._present = self._session.available_workers(starting=True)
+        listeners[self._id] = lambda event: self._progress(event["iteration"], event["residual"])
+        return self
+
+    def __exit__(self, _: object, error: object, __: object) -> None:
+        self._publisher.ended(error)
+        del listeners[self._id]
+        saved = self._snapshots.saved
+        for future in [*self._anchors, *(saved.anchors if saved else ())]:
+            future.release()
+
+    def iterate(self, spec: Spec, stopping: Stopping) -> tuple[Outcome, HostArray]:
+        """Run to the end, and return the values in id order.
+
+        A second call, with another spec, carries on from where the first ended.
+        """
+        if isinstance(spec, SweepSpec) and (allowed := self._iterations_on_rows(spec, stopping)):
+            first = self.cursor.iteration
+            early = replace(stopping, limit=min(stopping.limit, first + allowed))
+            outcome, values = self._iterate(replace(spec, tiled=False), early)
+            self._placed.row_iterations[spec.layout] += self.cursor.iteration - first
+            if outcome != "limit" or stopping.outcome(self.cursor):
+                return outcome, values
+        return self._iterate(spec, stopping)
+
+    def _iterations_on_rows(self, spec: SweepSpec, stopping: Stopping) -> int:
+        """Before tiles repay themselves. 0 if the run is to start on them."""
+        placed = self._placed
+        if not self._present or placed.has_tiles(spec) or placed.graph_source.tiles_at_once:
+            return 0
+        with placed.lock:
+            balancer = placed.balancer(replace(spec, tiled=False))
+            try:
+                workers = placed.workers(self._present, balancer)
+            except WorkerError:  # the first epoch meets it again, and recovers
+                return 0
+        left = tiling.iterations_on_rows(workers, balancer.workload, self._session.options)
+        left -= placed.row_iterations[spec.layout]
+        certain = 0 if stopping.tolerance else stopping.limit - self.cursor.iteration
+        return left if left > certain else 0
+
+    def _iterate(self, spec: Spec, stopping: Stopping) -> tuple[Outcome, HostArray]:
+        self._owners = []
+        failures, reached = 0, self.cursor.iteration
+        while True:
+            with self._placed.lock:
+                balancer = self._placed.balancer(spec)
+                try:
+                    outcome = self._epoch(spec, stopping, balancer)
+                    if outcome in FINAL:
+                        self._publisher.fell_short = outcome == "limit" and bool(stopping.tolerance)
+                        return outcome, self._finish(balancer)
+                    if self.cursor.iteration > reached or not spec.iterates:
+                        failures, reached = 0, self.cursor.iteration
+                    self._snapshots.offer_to_checkpoint(balancer.workload)
+                except WorkerError as error:
+                    if (failures := failures + 1) > MAX_FRUITLESS_RECOVERIES:
+                        raise RunError(f"the run cannot make progress: {error}") from None
+                    self._recover(error, balancer)
+            self._present = self._session.available_workers(starting=False)
+
+    def _epoch(self, spec: Spec, stopping: Stopping, balancer: Balancer) -> Outcome:
+        placed, workload = self._placed, balancer.workload
+        if not self._present:
+            raise RunError(f"no worker is left{self._last_failure and ': '}{self._last_failure}")
+        self._run_log.names.update({worker.address: worker.name for worker in self._present})
+        self._workers = workers = placed.workers(self._present, balancer)
+        began = time.perf_counter()
+        decision = balancer.decide(workers, self._remaining(stopping))
+        if decision is None:
+            raise advice.refusal(workers, workload, self._session.options)
+        if not workload.needs.by_range:  # a forest cannot be handed on
+            decision = replace(decision, pace=Pace(math.inf if spec.iterates else PAUSE_SECONDS))
+
+        fresh = self._choose_owners(spec, stopping, decision, balancer)
+        self._decision, before = decision, self.cursor
+        due = self._snapshots.is_due(decision.pace.seconds)
+        self._publisher.planned(spec, decision, workers, workload)
+        finished, outcome = self._execute(
+            spec, stopping, decision, balancer, fresh=fresh, publish=due
+        )
+
+        done = self.cursor.iteration - before.iteration
+        if spec.iterates:  # a traversal's time says more about its source than about the worker
+            balancer.learn(finished.timings, time.perf_counter() - began)
+        else:
+            self._owners = []  # all its state is in the snapshot
+        self._run_log.record(decision, workers, workload, finished.timings, done, began)
+        self._publisher.timed(decision, workers, balancer, finished.timings)
+        if done and 0 < self.cursor.residual < before.residual < math.inf:
+            self._decay = (math.log(before.residual) - math.log(self.cursor.residual)) / done
+        self._progress(self.cursor.iteration, self.cursor.residual)
+        return outcome
+
+    def _choose_owners(
+        self, spec: Spec, stopping: Stopping, decision: Decision, balancer: Balancer
+    ) -> bool:
+        """Return whether the owners start afresh. Only a host with the snapshot can have one."""
+        team = [each.worker for each in decision.placement.assignments]
+        present = {worker.address: worker for worker in self._workers}
+        if not self._owners or any(owner.address not in present for owner in self._owners):
+            self._go_back(team[0])
+        saved = self._snapshots.saved
+        hosts = {owner.host for owner in self._owners} or set(saved.holders if saved else ())
+        eligible = [worker for worker in team if worker.host in hosts or not hosts]
+        if not eligible and self._owners:
+            return False
+        eligible = eligible or [worker for worker in self._workers if worker.host in hosts][:1]
+        wanted = placement.owners(eligible, balancer.workload)
+        if [each.address for each in wanted] == [each.address for each in self._owners]:
+            return False
+        if self._owners and (not saved or saved.snapshot.cursor != self.cursor):
+            nothing = replace(decision.placement, assignments=())
+            idle = replace(decision, placement=nothing, pace=Pace(0, least_iterations=0))
+            self._execute(spec, stopping, idle, balancer, fresh=False, publish=True)
+        self._owners = wanted
+        self._generation += 1
+        return True
+
+    def _execute(
+        self,
+        spec: Spec,
+        stopping: Stopping,
+        decision: Decision,
+        balancer: Balancer,
+        *,
+        fresh: bool,
+        publish: bool,
+    ) -> tuple[epochs.Finished, Outcome]:
+        placed, workload, session = self._placed, balancer.workload, self._session
+        shares = make_shares(decision.placement, self._owners, workload, session.options.gpu_memory)
+        informed = {(share.address, spec.layout) for share in shares}
+        saved = self._snapshots.saved
+        self._number += 1
+        self._plan = plan = EpochPlan(
+            graph=placed.graph_source.name,
+            run=self._id,
+            generation=self._generation,
+            number=self._number,
+            spec=spec.for_later_epochs() if isinstance(spec, SweepSpec) and not fresh else spec,
+            blocks=None if informed <= placed.has_blocks else workload.blocks,
+            shares=shares,
+            cursor=self.cursor,
+            stopping=stopping,
+            pace=decision.pace,
+            fresh=fresh,
+            snapshot=saved.snapshot if saved and fresh else None,
+            publish=publish,
+            direct=placed.direct,
+            deadline=max(deadline(), 10 * decision.placement.seconds),
+            watched_at=self._publisher.now(),
+        )
+        finished = epochs.execute(session, plan, placed.manifest.arcs)
+        placed.has_blocks |= informed
+        timing = finished.timings[self._owners[0].address]
+        self.cursor, self._anchors = timing.cursor, finished.anchors
+        if timing.snapshot:
+            buffers = {o.host: finished.timings[o.address].snapshot or "" for o in self._owners}
+            holders = {owner.host: owner.address for owner in self._owners}
+            paused = not spec.iterates and timing.outcome not in FINAL
+            dtype = PAUSED_DTYPE if paused else workload.needs.dtype
+            snapshot = Snapshot(self.cursor, dtype, buffers)
+            self._snapshots.keep(Saved(snapshot, holders, finished.anchors))
+        return finished, timing.outcome
+
+    def _remaining(self, stopping: Stopping) -> float:
+        left: float = stopping.limit - self.cursor.iteration
+        if not self.cursor.iteration:
+            return TYPICAL_ITERATIONS
+        if not stopping.tolerance:
+            return left
+        if not self._decay or not self.cursor.residual:
+            return min(left, TYPICAL_ITERATIONS)
+        to_fall = math.log(self.cursor.residual) - math.log(stopping.tolerance)
+        return min(left, to_fall / self._decay)
+
+    def _go_back(self, preferred: Worker) -> None:
+        """To the latest state that is left, for new owners to start from."""
+        self._owners, before = [], self.cursor.iteration
+        self._snapshots.bring_within_reach(self._workers, preferred)
+        self.cursor = self._snapshots.cursor.forget_least()
+        if self.cursor.iteration < before:
+            self._run_log.notes.append(f"The run went back to iteration {self.cursor.iteration}.")
+        elif self._snapshots.saved and not self._number:
+            self._run_log.resumed = self.cursor.iteration
+
+    def _recover(self, error: WorkerError, balancer: Balancer) -> None:
+        self._run_log.recoveries += 1
+        name = self._run_log.names.get(error.address)
+        named = f"{name} " if name and name != error.address else ""
+        self._last_failure = f"the worker {named}at {error.address} {error.reason}".rstrip(".")
+        self._run_log.notes.append(f"The run recovered when {self._last_failure}.")
+        self._publisher.recovered(self._last_failure)
+        if isinstance(error, DeviceFullError) and self._shrink(error.address, balancer):
+            pass
+        elif isinstance(error, AmnesiaError):
+            self._placed.forget(error.address)
+        elif isinstance(error, DirectCopyError):
+            self._placed.direct = False
+        elif isinstance(error, SnapshotLostError):
+            self._snapshots.keep(None)
+        else:
+            warn(self._last_failure)
+            self._session.dismiss(error)
+            self._placed.forget(error.address)
+        saved = self._snapshots.saved
+        if saved and not balancer.workload.needs.by_range and saved.snapshot.dtype != PAUSED_DTYPE:
+            self._snapshots.keep(None)  # an answer that could not be fetched is no state
+        self._owners = []
+
+    def _shrink(self, address: str, balancer: Balancer) -> bool:
+        """Plan for less memory on that worker. Return False if it is past helping."""
+        shares = {share.address: share for share in (self._plan.shares if self._plan else ())}
+        worker = next((worker for worker in self._workers if worker.address == address), None)
+        if worker is None or address not in shares:
+            return False
+        used = budgets.host_use(worker, balancer.workload, shares[address].homes)
+        if worker.kind == "gpu":
+            used = worker.gpu_bytes - shares[address].spare_device
+        try:
+            self._placed.shrink(worker, used, self._id)
+        except WorkerError:
+            return False
+        return True
+
+    def _finish(self, balancer: Balancer) -> HostArray:
+        needs, session = balancer.workload.needs, self._session
+        data = self._snapshots.fetch()
+        if self._plan and self._plan.spec.iterates:
+            self._placed.remember(self._present, balancer)
+        workers = balancer.informed(self._workers)
+        self.justification = advice.justify(
+            self._decision.placement,
+            workers,
+            balancer.workload,
+            self._run_log.names,
+            session.options,
+        )
+        return data.reshape(-1, needs.width)

@@ -1,0 +1,1 @@
+"""One file for each algorithm that is written with operators."""

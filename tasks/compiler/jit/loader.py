@@ -1,0 +1,96 @@
+"""Turns a kernel's object code into a function, with llvmlite alone."""
+
+import ctypes
+import functools
+import struct
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+from gimv.tasks.compiler.jit.arguments import WORD_BYTES, Signature, word_format
+from gimv.tasks.compiler.jit.source import llvm
+from gimv.tasks.errors import RunError
+
+ENTRY = "gimv_kernel"
+LIBRARIES = (None, "libm.so.6", "libsvml.so")  # this process, and Numba uses Intel's if it is there
+
+# Numba's convention: a status, from where to put the result and an exception, and the arguments.
+_Entry = ctypes.CFUNCTYPE(ctypes.c_int32, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_char_p)
+_UNREAD_EXCEPTION = ctypes.pointer(ctypes.c_void_p())
+_ELF_SYMBOL = struct.Struct("IxxH16x")  # where its name starts, and its section: 0 if it has none
+_engines: list[Any] = []  # they own the code, which a thread may be running until the very end
+
+
+class Code(NamedTuple):
+    result: str  # for `struct`, and in brackets if it is a tuple
+    object_file: bytes
+
+
+@functools.cache
+def host_cpu() -> tuple[str, str]:
+    """Its model and its features."""
+    features = ""
+    with suppress(RuntimeError):  # LLVM cannot tell them everywhere
+        features = llvm.get_host_cpu_features().flatten()
+    return llvm.get_host_cpu_name(), features
+
+
+def target_machine() -> Any:
+    with suppress(AttributeError, RuntimeError):  # llvmlite 0.44 wants it, and later ones refuse
+        llvm.initialize()
+    llvm.initialize_native_target()
+    llvm.initialize_native_asmprinter()
+    target, (cpu, features) = llvm.Target.from_triple(llvm.get_process_triple()), host_cpu()
+    reloc = {"x86": "static", "ppc": "pic"}.get(target.name[:3], "default")
+    return target.create_target_machine(cpu, features, opt=3, reloc=reloc, jit=True)
+
+
+def load(name: str, signature: Signature, code: Code) -> Callable[[list[Any]], Any]:
+    """The function takes the words that `flatten` lists. ctypes releases the GIL."""
+    entry = _Entry(_link(name, code.object_file))
+    pack = struct.Struct(word_format(signature)).pack
+    result, is_tuple = struct.Struct(code.result.strip("()")), "(" in code.result
+    room = ctypes.c_int64 * (result.size // WORD_BYTES + 1)
+
+    def call(words: list[Any]) -> Any:
+        returned = room()
+        if entry(returned, _UNREAD_EXCEPTION, pack(*words)):
+            raise RunError(f"the kernel {name} raised an exception")
+        if not code.result:
+            return None
+        values = result.unpack_from(returned)
+        return values if is_tuple else values[0]
+
+    return call
+
+
+def _link(name: str, object_file: bytes) -> int:
+    """LLVM would abort the process for a symbol that it cannot find, so each is found first."""
+    for symbol in _undefined_symbols(object_file):
+        if (address := _find(symbol)) is None:
+            raise TypeError(f"the kernel {name} needs {symbol}, which is not in the C library")
+        if not llvm.address_of_symbol(symbol):
+            llvm.add_symbol(symbol, address)
+    engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), target_machine())
+    _engines.append(engine)
+    engine.add_object_file(llvm.ObjectFileRef.from_data(object_file))
+    engine.finalize_object()
+    return int(engine.get_function_address(ENTRY))
+
+
+def _undefined_symbols(object_file: bytes) -> list[str]:
+    parsed = llvm.ObjectFileRef.from_data(object_file)
+    tables = {b".symtab": b"", b".strtab": b""}
+    for section in parsed.sections():
+        if section.name() in tables:
+            tables[section.name()] = section.data()
+    symbols, names = _ELF_SYMBOL.iter_unpack(tables[b".symtab"]), tables[b".strtab"]
+    starts = [start for start, section in symbols if start and not section]
+    return [names[start : names.index(0, start)].decode() for start in starts]
+
+
+def _find(symbol: str) -> int | None:
+    for library in LIBRARIES:
+        with suppress(OSError, AttributeError):
+            return ctypes.cast(ctypes.CDLL(library)[symbol], ctypes.c_void_p).value
+    return None

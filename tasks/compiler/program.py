@@ -1,0 +1,150 @@
+"""A sweep program: one GIM-V algorithm, written once in Python for every kind of worker."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from enum import Enum
+from types import SimpleNamespace
+from typing import Any, Literal
+
+import numpy as np
+
+from gimv.tasks.arrays import HostArray
+from gimv.tasks.compiler.expression import Lanes, Node, Symbol, trace
+
+Reduction = Literal["sum", "min", "max", "or", "and"]
+Function = Callable[..., Any]
+
+
+class GraphArray(Enum):
+    """Per-vertex arrays that a worker derives from its own copy of the graph."""
+
+    OUT_WEIGHT = "out_weight"  # the out-degree, when the program uses no weights
+    OUT_DEGREE = "out_degree"
+    IN_DEGREE = "in_degree"
+    RANK = "rank"
+
+
+@dataclass(frozen=True)
+class SparseArray:
+    """A per-vertex array that is zero except at some ranks."""
+
+    ranks: HostArray | slice
+    values: HostArray
+
+
+@dataclass(frozen=True)
+class Traced:
+    """A program as expressions: all that decides the source of its kernels."""
+
+    dtype: str
+    width: int
+    weighted: bool
+    combine_all: Reduction
+    identity: int | float
+    scalars: int  # the parameters, then the sums
+    arrays: int
+    initial: tuple[Node, ...]
+    send: tuple[Node, ...]
+    combine2: tuple[Node, ...]
+    assign: tuple[Node, ...]
+    terms: tuple[Node, ...]
+
+    @property
+    def value_bytes(self) -> int:
+        return self.width * np.dtype(self.dtype).itemsize
+
+    def inputs(self) -> set[tuple[str, int]]:
+        """The kind and the index of each one that the functions read."""
+        waiting = [*self.initial, *self.send, *self.combine2, *self.assign, *self.terms]
+        seen: dict[int, Node] = {}
+        while waiting:
+            if id(node := waiting.pop()) not in seen:
+                seen[id(node)] = node
+                waiting += node.operands
+        return {node.value for node in seen.values() if node.op == "input"}
+
+
+@dataclass(frozen=True, kw_only=True)
+class SweepProgram:
+    """Each iteration computes, for every vertex ``i``::
+
+        combined = combine_all(combine2(weight, send(value[j], v[j])) for each arc j -> i)
+        new[i] = assign(value[i], combined, v[i])
+
+    starting from ``initial(v[i])``. ``v`` has an attribute for each of ``arrays`` (that vertex's
+    element) and ``parameters``. Each of ``sums`` is a function ``(old, new, v)`` that is totalled
+    over the vertices in float64; in ``assign``, ``v`` also has the previous iteration's totals.
+    ``residual`` turns the totals into the number that is compared with the tolerance.
+    Naming a sum that it is never under, as ``residual_floor``, lets a GPU run on without asking.
+
+    A value is a number, or a NumPy vector of them when ``width`` is more than 1.
+    """
+
+    name: str
+    dtype: str
+    width: int = 1
+    weighted: bool = False
+    initial: Function
+    send: Function = lambda value, v: value
+    combine2: Function
+    combine_all: Reduction
+    assign: Function
+    sums: Mapping[str, Function]
+    residual: Callable[[Any], float]
+    residual_floor: str | None = None
+    arrays: Mapping[str, GraphArray | SparseArray] = field(default_factory=dict)
+    parameters: Mapping[str, float] = field(default_factory=dict)
+
+    @property
+    def identity(self) -> int | float:
+        """What ``combine_all`` gives a vertex that no arc enters."""
+        if self.combine_all in ("sum", "or"):
+            return 0
+        if self.dtype.startswith("float"):
+            return np.inf if self.combine_all == "min" else -np.inf
+        if self.combine_all == "and":
+            return int(~np.zeros((), self.dtype))
+        limits = np.iinfo(self.dtype)
+        return limits.max if self.combine_all == "min" else limits.min
+
+    def trace(self) -> Traced:
+        dtype, width = self.dtype, self.width
+        real = dtype if dtype.startswith("float") else "float64"
+
+        def symbol(kind: str, index: int, stored: str, used: str) -> Symbol:
+            node = Node("input", stored, value=(kind, index))
+            return Symbol(node if stored == used else Node("cast", used, (node,)))
+
+        def value(kind: str) -> Any:
+            lanes = [symbol(kind, lane, dtype, dtype) for lane in range(width)]
+            return lanes[0] if width == 1 else np.array(lanes, dtype=object).view(Lanes)
+
+        def scope(*scalars: str) -> SimpleNamespace:
+            return SimpleNamespace(
+                **{name: symbol("array", i, dtype, dtype) for i, name in enumerate(self.arrays)},
+                **{name: symbol("scalar", i, "float64", real) for i, name in enumerate(scalars)},
+            )
+
+        def traced(name: str, function: Function, *arguments: Any) -> tuple[Node, ...]:
+            result = ("float64", 1) if name in self.sums else (dtype, width)
+            return trace(f"{name} of {self.name}", lambda: function(*arguments), *result)
+
+        v = scope(*self.parameters)
+        old, new = value("old"), value("fresh")
+        weight = symbol("weight", 0, dtype, dtype) if self.weighted else 1
+        return Traced(
+            dtype=dtype,
+            width=width,
+            weighted=self.weighted,
+            combine_all=self.combine_all,
+            identity=self.identity,
+            scalars=len(self.parameters) + len(self.sums),
+            arrays=len(self.arrays),
+            initial=traced("initial", self.initial, v),
+            send=traced("send", self.send, new, v),
+            combine2=traced("combine2", self.combine2, weight, value("sent")),
+            assign=traced(
+                "assign", self.assign, old, value("combined"), scope(*self.parameters, *self.sums)
+            ),
+            terms=tuple(traced(name, term, old, new, v)[0] for name, term in self.sums.items()),
+        )

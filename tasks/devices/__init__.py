@@ -1,0 +1,1 @@
+"""The two kinds of device, and the protocol that both implement."""

@@ -1,0 +1,139 @@
+"""Compiles a sweep program with Numba, and runs it on the pool."""
+
+import functools
+import re
+from collections.abc import Sequence
+from importlib import resources
+from itertools import pairwise
+from types import ModuleType
+from typing import NoReturn
+
+import numpy as np
+
+from gimv.tasks.arrays import HostArray, Span
+from gimv.tasks.compiler.emit import numba_source
+from gimv.tasks.compiler.program import Traced
+from gimv.tasks.devices.protocol import LooseSweep, Rows, Step, Sweep, Vectors
+from gimv.tasks.graph.layout import LANES, SLICE, STRIPE, Packed, slice_work
+from gimv.tasks.system.threads import Pool
+
+SHIFTS_PER_THREAD = 16  # enough that threads finish together
+MIN_SHIFT_WORK = 1 << 17
+SHIFT_WORK_PER_ROW = 16  # keeps the merging of a shift's rows a small part of its time
+WAKING_WORK, WAKING_VALUES = 1 << 18, 1 << 16  # swept or updated while one thread wakes
+WAKING_ARCS = 1 << 17  # in rows
+ROW_ARCS = 8  # starting a row takes as long as this many arcs
+_NO_TICKETS = np.zeros(1, np.int64)
+
+
+@functools.cache
+def _load(program: Traced) -> ModuleType:
+    """The template with the program in it."""
+    template = (resources.files("gimv.tasks.devices.cpu") / "template.py").read_text()
+    source = re.sub(r"if TYPE_CHECKING:\n(    .*\n)+", lambda _: numba_source(program), template)
+    module = ModuleType("gimv_program")
+    exec(source, vars(module))
+    return module
+
+
+class CpuSweep:
+    def __init__(self, program: Traced, pool: Pool) -> None:
+        self._program = program
+        self._pool = pool
+        self._kernels = _load(program)
+
+    def bind_rows(self, rows: Rows, hub_share: float) -> Sweep:
+        """Threads take stretches of whole rows, so they need no locks."""
+        threads = self._pool.worth(len(rows.columns) * self._program.width / WAKING_ARCS)
+        work = rows.offsets - rows.first_arc + np.arange(0, ROW_ARCS * len(rows.offsets), ROW_ARCS)
+        count = SHIFTS_PER_THREAD * threads
+        cuts = work.searchsorted(np.arange(count + 1) * int(work[-1]) // count)
+        weights = np.empty(0, self._program.dtype) if rows.weights is None else rows.weights
+        given = rows.offsets, rows.columns, weights, rows.first_arc, rows.rows.start
+
+        def sweep(sent: HostArray, combined: HostArray, cuts: HostArray = cuts) -> None:
+            tickets = np.zeros(1, np.int64)
+            shared = [array.ctypes.data for array in (tickets, sent, combined)]
+            self._pool.spread(
+                lambda: self._kernels.sweep_rows(*given, cuts, *shared), threads, tickets
+            )
+
+        sweep(weights, weights, cuts[:0])  # compile now, so that no epoch's timing includes it
+        return sweep
+
+    def bind(self, blocks: Sequence[Packed]) -> Sweep:
+        slices = np.concatenate([np.empty(0, SLICE), *(block.slices for block in blocks)])
+        counts = [len(block.slices) for block in blocks]
+        starts = np.array([block.data.ctypes.data for block in blocks], np.int64)
+        slices["address"] += starts.repeat(counts)
+        sweep = self._schedule(slices, counts, [block.rows for block in blocks])
+        return lambda sent, combined: sweep(0, sent, combined)
+
+    def bind_loose(self, rows: Span, slices: HostArray, table_at: int) -> LooseSweep:
+        sweep = self._schedule(slices, [len(slices)], [rows])
+        return lambda data, sent, combined: sweep(data.ctypes.data, sent, combined)
+
+    def _schedule(self, slices: HostArray, counts: list[int], spans: list[Span]) -> LooseSweep:
+        """Cut each block's slices into shifts, for the threads to take one at a time."""
+        work = slice_work(slices)
+        share = max(work.sum() // (SHIFTS_PER_THREAD * self._pool.threads), MIN_SHIFT_WORK)
+        listed, start = [], 0
+        for length, rows in zip(counts, spans, strict=True):
+            stop = start + length
+            done = work[start:stop].cumsum()
+            count = max(round(done[-1] / max(share, SHIFT_WORK_PER_ROW * rows.size)), 1)
+            cuts = start + done.searchsorted(np.arange(1, count) * done[-1] / count)
+            listed += [(*ends, *rows) for ends in pairwise([start, *cuts.tolist(), stop])]
+            start = stop
+        listed.sort(key=lambda shift: -work[shift[0] : shift[1]].sum())  # small ones fill the end
+        shifts = np.array(listed, np.int64).reshape(-1, 4)
+        threads = self._pool.worth(work.sum() * self._program.width / WAKING_WORK)
+        itemsize = np.dtype(self._program.dtype).itemsize
+        # Compile now, so that no epoch's timing includes it.
+        self._kernels.sweep(slices, shifts[:0], 0, _NO_TICKETS.ctypes.data, 0, 0, 0, itemsize)
+        self._kernels.merge_partial(0, 0, 0, 0)
+
+        def sweep(data: int, sent: HostArray, combined: HostArray) -> None:
+            counters = np.zeros(2 + len(combined) // STRIPE, np.int64)
+            shared = [data, *(array.ctypes.data for array in (counters, sent, combined))]
+
+            def take_shifts() -> None:
+                scratch = self._pool.scratch((LANES + STRIPE) * self._program.value_bytes)
+                self._kernels.sweep(slices, shifts, *shared, scratch.ctypes.data, itemsize)
+
+            self._pool.spread(take_shifts, min(threads, len(shifts)), counters)
+
+        return sweep
+
+    def merge(self, combined: HostArray, partial: HostArray) -> None:
+        addresses = combined.ctypes.data, partial.ctypes.data
+        self._pool.over(
+            lambda rows: self._kernels.merge_partial(*addresses, *rows),
+            Span(0, len(combined)),
+            self._rows_per_call(len(combined)),
+        )
+
+    def update(
+        self,
+        vectors: Vectors,
+        rows: Span,
+        arrays: Sequence[HostArray],
+        scalars: Sequence[float],
+        step: Step,
+    ) -> tuple[float, ...]:
+        addresses = tuple(vector.ctypes.data for vector in vectors)
+        table = tuple(array.ctypes.data for array in arrays)
+        shared = len(vectors.sent), table, tuple(map(float, scalars)), int(step)
+        parts = self._pool.over(
+            lambda part: self._kernels.update(addresses, *part, *shared),
+            rows,
+            self._rows_per_call(rows.size),
+        )
+        return tuple(sum(part[i] for part in parts) for i in range(len(self._program.terms)))
+
+    def iterate(self, *_: object) -> NoReturn:
+        raise TypeError("a CPU waits for nothing between iterations, and takes them one by one")
+
+    def _rows_per_call(self, rows: int) -> int:
+        threads = self._pool.worth(rows * self._program.width / WAKING_VALUES)
+        return rows // (2 * threads if threads == self._pool.threads else threads) + 1

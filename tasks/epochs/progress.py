@@ -1,0 +1,69 @@
+"""What a worker says while an epoch runs, for progress bars and the dashboard."""
+
+import time
+from collections.abc import Sequence
+from typing import Literal, TypedDict
+
+from gimv.tasks.graph.layout import Block
+from gimv.tasks.worker.job import Homes
+from gimv.tasks.worker.plan import DASHBOARD_TOPIC, PROGRESS_TOPIC, EpochPlan, Lap
+from gimv.tasks.worker.state import Worker
+
+PROGRESS_SECONDS = 0.25
+
+
+class LapEvent(TypedDict):
+    """One worker's seconds in an iteration. What the parts leave of the total is waiting."""
+
+    kind: Literal["lap"]
+    run: str
+    at: float
+    address: str
+    arcs: int
+    step: int
+    value: float | None  # the residual, or the size of the frontier
+    total: float
+    compute: float
+    copy: float  # on blocks that must first cross the link or be read from disk
+    exchange: float
+
+
+def lap_event(
+    run: str, at: float, address: str, homes: Homes, arcs: int, step: int, lap: Lap
+) -> LapEvent:
+    copy = 0.0 if homes.resident == homes.blocks else max(lap.sweep - sum(lap.resident), 0)
+    return LapEvent(
+        kind="lap",
+        run=run,
+        at=at,
+        address=address,
+        arcs=int(arcs),
+        step=int(step),
+        value=None,
+        total=float(lap.total),
+        compute=float(lap.sweep - copy + lap.update),
+        copy=float(copy),
+        exchange=float(lap.copying + lap.merging),
+    )
+
+
+class Trace:
+    def __init__(self, worker: Worker, plan: EpochPlan, me: int, *, leads: bool) -> None:
+        self._worker, self._plan, self._share, self._leads = worker, plan, plan.shares[me], leads
+        self._started = self._told = time.monotonic()
+
+    @property
+    def due(self) -> bool:
+        return time.monotonic() - self._told > PROGRESS_SECONDS
+
+    def tell(self, step: int, value: float, lap: Lap, blocks: Sequence[Block]) -> None:
+        plan, homes, self._told = self._plan, self._share.homes, time.monotonic()
+        if self._leads:
+            progress = {"run": plan.run, "iteration": int(step), "residual": float(value)}
+            self._worker.log_event(PROGRESS_TOPIC, progress)
+        if plan.watched_at is not None:
+            at = plan.watched_at + self._told - self._started
+            arcs = sum(block.arcs for block in blocks[homes.start : homes.stop])
+            event = lap_event(plan.run, at, self._share.address, homes, arcs, step, lap)
+            event["value"] = float(value) if self._leads else None
+            self._worker.log_event(DASHBOARD_TOPIC, [event])

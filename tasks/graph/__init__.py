@@ -1,0 +1,1 @@
+"""A built graph: its arrays, its ids, and the blocks and tiles that it is cut into."""

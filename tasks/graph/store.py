@@ -1,0 +1,196 @@
+"""The host copy of a graph: degree-ordered CSR arrays, memory-mapped from a folder.
+
+Vertices have two numberings. A vertex's *rank* is the place of its id among the sorted ids. Its
+*position* is its place in descending order of degree, with ties in rank order. Arcs are stored by
+position, so the isolated vertices come last and need no rows. A bipartite graph ranks its first
+side's ids, and then its second's.
+"""
+
+import json
+import weakref
+from collections.abc import Callable, Mapping
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Literal, NamedTuple
+
+import numpy as np
+
+from gimv.tasks.arrays import DeviceArray, DType, HostArray, chunks
+from gimv.tasks.errors import InputError
+from gimv.tasks.graph import id_table
+from gimv.tasks.graph.edges import IdKind
+from gimv.tasks.graph.layout import SEGMENT
+from gimv.tasks.system.mapped import FileLink
+from gimv.tasks.system.memory_scratch import MemoryScratch
+from gimv.tasks.system.scratch import Scratch
+
+if TYPE_CHECKING:
+    from gimv.tasks.graph.private_graph import PrivateGraph
+
+MAX_VERTICES = 2**31 - 1
+MANIFEST = "manifest"
+LINK = "link"  # in place of the manifest, when the arrays are in a user's file
+VECTOR_BYTES = 16  # for each vertex: room in the folder for a run's snapshots and exchanges
+SCANNED_ARCS = 1 << 20
+Side = Literal["in", "out"]
+
+private_graphs: "weakref.WeakValueDictionary[str, PrivateGraph]" = weakref.WeakValueDictionary()
+
+
+def check_vertex_count(count: int) -> None:
+    if count > MAX_VERTICES:
+        raise InputError(f"the graph has {count:,} vertices; the limit is {MAX_VERTICES:,}")
+
+
+@dataclass(frozen=True)
+class Manifest:
+    vertices: int
+    connected: int  # vertices with an edge
+    arcs: int
+    directed: bool
+    weight_dtype: str | None
+    self_loops: int
+    duplicates: int  # edges that repeated an earlier one
+    weights_differed: bool  # among the copies of some repeated edge
+    id_kind: IdKind = "range"
+    first_id: int = 0  # of a range
+    first_side: int | None = None  # if bipartite, how many of the ranks are of its first side
+
+    @property
+    def edges(self) -> int:
+        return self.arcs if self.directed else (self.arcs + self.self_loops) // 2
+
+    @property
+    def sides(self) -> list[Side]:
+        """An undirected graph's one side serves as both."""
+        return ["in", "out"] if self.directed else ["in"]
+
+    @property
+    def arrays(self) -> dict[str, str]:
+        """The name and type of each array of the graph."""
+        parts = {"offsets": "int64", "columns": "uint32"}
+        parts |= {"weights": self.weight_dtype} if self.weight_dtype else {}
+        csr = {f"{side}-{part}": dtype for side in self.sides for part, dtype in parts.items()}
+        return {"rank": "uint32", "position": "uint32", **csr, **id_table.ARRAYS[self.id_kind]}
+
+    def write(self, folder: Scratch | MemoryScratch) -> None:
+        """Written last: a folder with a manifest is complete."""
+        folder.write(MANIFEST, [json.dumps(asdict(self)).encode()])
+
+
+class Csr(NamedTuple):
+    """Row ``v`` is ``columns[offsets[v]:offsets[v + 1]]``, ascending and without repeats."""
+
+    offsets: HostArray  # int64
+    columns: HostArray  # uint32
+    weights: HostArray | None
+
+
+class StoredGraph:
+    """``folder`` is also where the processes of this host exchange vectors.
+
+    Asking for a side's arcs fetches them if they are still on a GPU; `offsets` never does.
+    """
+
+    def __init__(
+        self, folder: Scratch, manifest: Manifest, sections: Mapping[str, HostArray] | None = None
+    ) -> None:
+        self.folder = folder
+        self.manifest = manifest
+        self.private = private_graphs.get(folder.name)
+        self.open: Callable[[str, DType], HostArray] = (self.private or folder).open
+        if sections is not None:
+            self.open = lambda name, dtype: sections[name].view(dtype)
+        self._offsets = {side: self.open(f"{side}-offsets", np.int64) for side in manifest.sides}
+        self.rank = self.open("rank", np.uint32)  # by position
+        self.position = self.open("position", np.uint32)  # by rank
+
+    @classmethod
+    def find(cls, name: str) -> "StoredGraph | None":
+        if (folder := Scratch.find(name)) is None:
+            return None
+        if built := private_graphs.get(name):
+            return cls(folder, built.manifest)
+        if (folder.path / MANIFEST).exists():
+            return cls(folder, Manifest(**json.loads((folder.path / MANIFEST).read_text())))
+        if (folder.path / LINK).exists():
+            manifest, link = json.loads((folder.path / LINK).read_text())
+            if sections := FileLink(**link).sections():
+                return cls(folder, Manifest(**manifest), sections)
+        return None
+
+    @cached_property
+    def incoming(self) -> Csr:
+        return self._csr("in")
+
+    @cached_property
+    def outgoing(self) -> Csr:
+        return self._csr("out") if self.manifest.directed else self.incoming
+
+    @property
+    def hub_share(self) -> float:
+        """Of the arcs, those that leave the first segment of vertices."""
+        return int(self.offsets("out")[: SEGMENT + 1][-1]) / max(self.manifest.arcs, 1)
+
+    def stored_side(self, side: Side) -> Side:
+        return side if self.manifest.directed else "in"
+
+    def offsets(self, side: Side) -> HostArray:
+        return self._offsets[self.stored_side(side)]
+
+    def weight_extremes(self) -> tuple[float, float, float]:
+        if not self.manifest.weight_dtype:
+            return 1.0, 1.0, 1.0
+        if self.private and self.private.device:
+            least, positive, greatest = self.private.on_host["weight-extremes"].tolist()
+            return least, positive, greatest
+        return weight_extremes(self.outgoing.weights, SCANNED_ARCS)
+
+    def first_unusable_weight(self) -> tuple[HostArray, float]:
+        """The ranks of an arc's ends, and its weight, which is negative, infinite or NaN."""
+        offsets, columns, weights = self.outgoing
+        assert weights is not None
+        for part in chunks(len(weights), SCANNED_ARCS):
+            usable = (weights[part.slice] >= 0) & (weights[part.slice] < np.inf)
+            if not usable.all():
+                arc = part.start + int(usable.argmin())
+                row = offsets.searchsorted(arc, side="right") - 1
+                return self.rank[[row, columns[arc]]], weights[arc]
+        raise LookupError("every weight is usable")
+
+    def out_weight(self, *, weighted: bool) -> HostArray:
+        """By position, for the connected vertices: the total weight of the arcs that leave."""
+        if not (weighted and self.manifest.weight_dtype):
+            return np.diff(self.offsets("out"))
+        if self.private and self.private.device:
+            return self.private.on_host["out-totals"]
+        offsets, _, weights = self.outgoing
+        assert weights is not None
+        totals = np.zeros(len(offsets) - 1)
+        rows = np.flatnonzero(np.diff(offsets))
+        totals[rows] = np.add.reduceat(weights, offsets[rows], dtype=np.float64)
+        return totals
+
+    def _csr(self, side: Side) -> Csr:
+        dtype = self.manifest.weight_dtype
+        return Csr(
+            self.offsets(side),
+            self.open(f"{side}-columns", np.uint32),
+            self.open(f"{side}-weights", dtype) if dtype else None,
+        )
+
+
+def weight_extremes(weights: DeviceArray, piece: int) -> tuple[float, float, float]:
+    """The least weight, the least above 0, and the greatest. A NaN makes the two ends NaN."""
+    if not len(weights):
+        return 1.0, 1.0, 1.0
+    least, greatest = float(weights.min()), float(weights.max())
+    if least > 0:
+        return least, least, greatest
+    parts = (weights[part.slice] for part in chunks(len(weights), piece))
+    positive = (part[part > 0] for part in parts)
+    return least, min([1.0, *(float(part.min()) for part in positive if len(part))]), greatest
+
+
+def write_link(folder: Scratch, manifest: Manifest, link: FileLink) -> None:
+    folder.write(LINK, [json.dumps([asdict(manifest), asdict(link)]).encode()])

@@ -1,0 +1,319 @@
+"""One worker's CSR rows. Those that are not resident come to the device only when they are read."""
+
+import weakref
+from collections.abc import Hashable, Iterator, Sequence
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+
+from gimv.tasks.arrays import DeviceArray, DType, HostArray, Span, cut_rows, union
+from gimv.tasks.compiler.jit import int64, kernel
+from gimv.tasks.devices.allocation import Allocation, pinned
+from gimv.tasks.devices.cpu.bitmap import set_bits
+from gimv.tasks.devices.protocol import Rows
+from gimv.tasks.graph.layout import Block
+from gimv.tasks.graph.store import MAX_VERTICES, Csr, Side
+from gimv.tasks.system.threads import Check
+from gimv.tasks.worker.job import Homes
+from gimv.tasks.worker.worker_graph import WorkerGraph
+
+EVERY_ARC = Span(0, MAX_VERTICES)
+ROW_CELLS = 3  # a packed row's vertex and offset take as much room as this many columns
+GATHERED_CELLS = 1 << 17  # for each call of a thread
+
+
+@kernel
+def _gather(source: HostArray, starts: HostArray, offsets: HostArray, target: HostArray) -> None:
+    for row in range(len(starts)):
+        shift = int64(starts[row] - offsets[row])
+        for arc in range(offsets[row], offsets[row + 1]):
+            target[arc] = source[arc + shift]
+
+
+def _nbytes(rows: Rows) -> int:
+    arrays = rows.offsets, rows.columns, rows.weights, rows.vertices
+    return sum(array.nbytes for array in arrays if array is not None)
+
+
+class RowCache:
+    def __init__(
+        self, worker_graph: WorkerGraph, blocks: tuple[Block, ...], weighted: bool
+    ) -> None:
+        self._worker_graph = weakref.proxy(worker_graph)  # which holds this
+        self._device = worker_graph.device
+        self._graph = worker_graph.graph
+        self._blocks = blocks
+        self._weighted = weighted
+        self.sides: list[Side] = ["in", "out"] if worker_graph.graph.manifest.directed else ["out"]
+        self.moved_bytes = 0
+        self.notes: dict[str, Any] = {}  # what runs have measured
+        self._homes = Homes()
+        self._resident: dict[Side, Rows] = {}
+        self.arrays: dict[Hashable, DeviceArray] = {}  # by vertex: the rank, degrees and the like
+        self._user, self._scratch = "", dict[str, DeviceArray]()
+        self._staging: Allocation | None = None
+
+    @classmethod
+    def at(
+        cls,
+        worker_graph: WorkerGraph,
+        layout: str,
+        blocks: tuple[Block, ...],
+        *,
+        weighted: bool = False,
+    ) -> Self:
+        return worker_graph.holding(layout, partial(cls, worker_graph, blocks, weighted))
+
+    @property
+    def device_bytes(self) -> int:
+        """Without what the builder left, for as long as that is counted as the graph's."""
+        sides = self._resident.items()
+        held = sum(_nbytes(rows) for side, rows in sides if rows.columns is not self._built(side))
+        built = self._worker_graph.built("rank")
+        held += sum(array.nbytes for array in self.arrays.values() if array is not built)
+        return held if self._device.kind == "gpu" else 0
+
+    @property
+    def host_bytes(self) -> int:
+        staged = self._staging[0].nbytes if self._staging else 0
+        return staged + sum(array.nbytes for array in self._scratch.values())
+
+    @property
+    def held(self) -> frozenset[int]:
+        return frozenset(self._homes.blocks)
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether every row of the graph is resident here."""
+        return len(self._homes.resident) == len(self._blocks)
+
+    @property
+    def rank(self) -> DeviceArray:
+        if "rank" not in self.arrays:
+            built = self._worker_graph.built("rank")
+            self.arrays["rank"] = self._device.upload(self._graph.rank) if built is None else built
+        return self.arrays["rank"]
+
+    def degrees(self, side: Side) -> DeviceArray:
+        """Of every vertex, as uint32."""
+        if (side := self._side(side)) not in self.arrays:
+            self.arrays[side] = self._worker_graph.degrees(side, np.uint32)
+        return self.arrays[side]
+
+    def out_weights(self) -> DeviceArray:
+        """Of every vertex, as float64."""
+        if "weights" not in self.arrays:
+            totals = np.zeros(len(self._graph.rank))
+            totals[: self._graph.manifest.connected] = self._graph.out_weight(
+                weighted=self._weighted
+            )
+            self.arrays["weights"] = self._device.upload(totals)
+        return self.arrays["weights"]
+
+    def firsts(self, side: Side) -> DeviceArray:
+        """Each vertex's neighbour of highest degree, or itself. Most pulls read nothing else."""
+        if (name := f"{self._side(side)}-firsts") not in self.arrays:
+            self.arrays[name] = self._find_firsts(side)
+        return self.arrays[name]
+
+    def offsets(self, side: Side) -> HostArray:
+        return self._graph.offsets(side)
+
+    def nearest_weights(self, side: Side) -> DeviceArray:
+        """All of them, on the device if it built them, and else on the host."""
+        built = self._built(side, "weights")
+        return self.csr(side).weights if built is None else built
+
+    def csr(self, side: Side) -> Csr:
+        """On the host, and whole."""
+        csr = self._graph.incoming if side == "in" else self._graph.outgoing
+        return csr if self._weighted else csr._replace(weights=None)
+
+    def begin(self, user: str) -> None:
+        """An algorithm starts. The plan leaves no room for what another had."""
+        if user != self._user:
+            self._user, self._scratch = user, {}
+            self.arrays = {name: array for name, array in self.arrays.items() if name == "rank"}
+        self.moved_bytes = 0
+
+    def scratch(self, name: str, count: int, dtype: DType) -> DeviceArray:
+        """A CPU keeps it for the next run, because fresh pages cost more than a search."""
+        if self._device.kind == "gpu":
+            return self._device.empty(count, dtype)
+        if name not in self._scratch:
+            self._scratch[name] = self._device.empty(count, dtype)
+            self._device.pool.touch(self._scratch[name].view(np.uint8))
+        return self._scratch[name]
+
+    def arrange(self, homes: Homes) -> None:
+        if homes.resident != self._homes.resident:
+            self._resident = {}
+            self._device.trim()
+        self._homes = homes
+
+    def has(self, side: Side) -> bool:
+        """Whether `resident` would return at once."""
+        return (
+            self._device.kind == "cpu"
+            or not self._homes.resident
+            or self._side(side) in self._resident
+        )
+
+    def resident(self, side: Side) -> Rows | None:
+        if (side := self._side(side)) not in self._resident and (
+            rows := self._span(self._homes.resident)
+        ):
+            self._resident[side] = self._upload(side, rows)
+        return self._resident.get(side)
+
+    def everything(self, sides: Sequence[Side], check: Check) -> Iterator[Rows]:
+        yield from filter(None, map(self.resident, sides))
+        for index in self._homes.streamed:
+            for side in sides:
+                check()
+                yield self._stream(side, index)
+
+    def side_by_side(self, check: Check) -> Iterator[list[Rows]]:
+        """The same rows of every side."""
+        if self._homes.resident:
+            yield list(filter(None, map(self.resident, self.sides)))
+        for index in self._homes.streamed:
+            check()
+            yield [self._stream(side, index) for side in self.sides]
+
+    def up_to(self, side: Side, stop: int, check: Check) -> Iterator[Rows]:
+        """Every row of the graph before ``stop``, whoever it belongs to, and perhaps more."""
+        if self._device.kind == "cpu":
+            yield self._upload(side, Span(0, stop))
+            return
+        if (rows := self.resident(side)) and rows.rows.start < stop:
+            yield rows
+        for index, block in enumerate(self._blocks):
+            if index not in self._homes.resident and block.rows.start < stop:
+                check()
+                yield self._stream(side, index)
+
+    def active(
+        self, side: Side, bits: DeviceArray, listed: DeviceArray, check: Check
+    ) -> Iterator[Rows]:
+        """The rows of some vertices, which are given both as a bitmap and as a list."""
+        if rows := self.resident(side):
+            yield rows._replace(vertices=listed)
+        yield from self.gathered(side, bits, check)
+
+    def gathered(
+        self,
+        side: Side,
+        bits: DeviceArray,
+        check: Check,
+        *,
+        unset: bool = False,
+        arcs: Span = EVERY_ARC,
+    ) -> Iterator[Rows]:
+        """Those ``arcs`` of each streamed row whose bit is set, or else ``unset``."""
+        if not (span := self._span(self._homes.streamed)):
+            return
+        first, csr = span.start // 32, self.csr(side)
+        words = np.empty(-(-span.stop // 32) - first, np.uint32)
+        self._device.read(bits[first : first + len(words)], words)
+        vertices = 32 * first + set_bits(~words if unset else words)
+        vertices = vertices[slice(*vertices.searchsorted(span))]
+        starts = csr.offsets[vertices] + arcs.start
+        lengths = np.minimum(csr.offsets[vertices + 1] - starts, arcs.size)
+        if arcs.start:
+            vertices, starts, lengths = (each[lengths > 0] for each in (vertices, starts, lengths))
+        cells = np.concatenate([[0], (lengths + ROW_CELLS).cumsum()])
+        most = max(block.nbytes for block in self._blocks) // 4 + ROW_CELLS
+        for part in cut_rows(cells, Span(0, len(vertices)), most):
+            check()
+            yield self._pack(
+                csr, span, vertices[part.slice], starts[part.slice], lengths[part.slice], most
+            )
+
+    def clear(self) -> None:
+        self._resident, self.arrays, self._scratch, self._homes = {}, {}, {}, Homes()
+        if self._staging:
+            self._staging[1]()
+        self._staging = None
+
+    def _side(self, side: Side) -> Side:
+        return side if side in self.sides else "out"
+
+    def _built(self, side: Side, part: str = "columns") -> DeviceArray | None:
+        return self._worker_graph.built(f"{self._graph.stored_side(side)}-{part}")
+
+    def _find_firsts(self, side: Side) -> DeviceArray:
+        built = self._built(side, "offsets"), self._built(side)
+        on_host = any(each is None for each in built)
+        nearest: Any = self.csr(side) if on_host else built
+        offsets, columns, *_ = nearest
+        xp = np if on_host else self._device.xp
+        firsts = xp.arange(len(self._graph.rank), dtype=np.uint32)
+
+        def fill(rows: Span) -> None:
+            starts, stops = offsets[rows.slice], offsets[1:][rows.slice]
+            found = columns[xp.minimum(starts, len(columns) - 1)]
+            firsts[rows.slice] = xp.where(starts < stops, found, firsts[rows.slice])
+
+        rows = Span(0, len(offsets) - 1)
+        if on_host:
+            self._device.pool.over(fill, rows, GATHERED_CELLS)
+            return self._device.upload(firsts)
+        fill(rows)
+        return firsts
+
+    def _span(self, blocks: range) -> Span | None:
+        """A worker's blocks are consecutive, and so are their rows."""
+        return next(iter(union(self._blocks[index].rows for index in blocks)), None)
+
+    def _stream(self, side: Side, block: int) -> Rows:
+        rows = self._upload(side, self._blocks[block].rows)
+        self.moved_bytes += _nbytes(rows)
+        return rows
+
+    def _upload(self, side: Side, rows: Span) -> Rows:
+        if rows.size == self._graph.manifest.connected:
+            parts = (self._built(side, part) for part in ("offsets", "columns", "weights"))
+            offsets, columns, weights = parts
+            if offsets is not None and columns is not None:
+                return Rows(rows, offsets, columns, weights if self._weighted else None)
+        csr, upload = self.csr(side), self._device.upload
+        offsets = csr.offsets[rows.start : rows.stop + 1]
+        arcs = slice(offsets[0], offsets[-1])
+        weights = None if csr.weights is None else upload(csr.weights[arcs])
+        return Rows(rows, upload(offsets), upload(csr.columns[arcs]), weights, int(offsets[0]))
+
+    def _pack(
+        self,
+        csr: Csr,
+        span: Span,
+        vertices: HostArray,
+        starts: HostArray,
+        lengths: HostArray,
+        most: int,
+    ) -> Rows:
+        """Threads copy the arcs into pinned memory, from which they cross at full rate."""
+        device, offsets = self._device, np.concatenate([[0], lengths.cumsum()])
+        self._staging = staging = self._staging or pinned(8 * most, device)
+        parts = cut_rows(offsets, Span(0, len(starts)), GATHERED_CELLS)
+
+        def bring(source: HostArray) -> DeviceArray:
+            staged = staging[0].view(source.dtype)[: offsets[-1]]
+            device.pool.each(
+                lambda part: _gather(
+                    source, starts[part.slice], offsets[part.start : part.stop + 1], staged
+                ),
+                parts,
+            )
+            target = device.empty(len(staged), staged.dtype)
+            device.write(staged, target)
+            return target
+
+        weights = None if csr.weights is None else bring(csr.weights)
+        listed = device.upload(vertices.astype(np.uint32))
+        rows = Rows(
+            span, device.upload(offsets), bring(csr.columns), weights, 0, listed, packed=True
+        )
+        self.moved_bytes += _nbytes(rows)
+        return rows

@@ -1,0 +1,1 @@
+"""The steps that algorithms are written with. Each runs on every device, and past its memory."""

@@ -1,0 +1,1 @@
+"""What a process needs of its host: cores, threads, scratch memory and files."""

@@ -1,0 +1,1 @@
+"""What a worker keeps between tasks, under either of Dask's schedulers."""

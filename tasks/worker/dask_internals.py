@@ -1,0 +1,170 @@
+"""Every use that gimv makes of Dask beyond its public API."""
+
+import asyncio
+import importlib
+import logging
+import pickle
+import sys
+from collections.abc import Callable, Coroutine
+from concurrent.futures import Future
+from typing import Any, TypeVar, cast
+
+import dask
+from distributed import Client, Scheduler, Worker
+from distributed.diagnostics.task_stream import TaskStreamPlugin
+from distributed.protocol.serialize import to_serialize
+from tornado import web
+
+T = TypeVar("T")
+_PLUGIN = "gimv"
+_DASHBOARD = "distributed.dashboard.scheduler"
+_BATCH_SECONDS = 0.0005
+_STREAMED_TASKS = 1000  # kept for a task stream that is opened later
+_logger = logging.getLogger("gimv")
+
+
+def in_loop(owner: Client | Worker, work: Coroutine[Any, Any, T]) -> Future[T]:
+    return asyncio.run_coroutine_threadsafe(work, cast(Any, owner.loop).asyncio_loop)
+
+
+async def call_scheduler(client: Client, operation: str, **arguments: Any) -> Any:
+    """Call one of the scheduler's handlers. The client's own methods for them cannot time out."""
+    if client.scheduler is None or client.status != "running":
+        raise OSError("the client is closed")
+    return await getattr(client.scheduler, operation)(**arguments)
+
+
+class _Source(str):
+    """Unpickles as the value of this expression."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return eval, (str(self), {})
+
+
+async def evaluate(client: Client, function: str) -> Any:
+    """Call the function that this text defines on the scheduler. None if it raises."""
+    reply = await call_scheduler(client, "run_function", function=pickle.dumps(_Source(function)))
+    return reply["result"] if reply["status"] == "OK" else None
+
+
+def dashboard_prefix(scheduler: Scheduler) -> str | None:
+    """As in ``/dask``, or empty. None if the scheduler serves no dashboard."""
+    apps = scheduler.http_application.applications
+    return next((app.prefix for app in apps if hasattr(app, "app_paths")), None)
+
+
+def add_dashboard_page(scheduler: Scheduler, name: str, draw: Callable[[Any], None]) -> None:
+    """``draw`` fills a bokeh document. Every page gets a tab for the new one."""
+    from distributed.dashboard.components.scheduler import env
+    from distributed.dashboard.core import BokehApplication
+
+    def page(_: Scheduler, variables: dict[str, Any], document: Any) -> None:
+        draw(document)
+        document.template = env.get_template("simple.html")
+        document.template_variables.update(variables)
+
+    variables = sys.modules[_DASHBOARD].template_variables(scheduler)
+    app = BokehApplication({f"/{name}": page}, scheduler, dashboard_prefix(scheduler), variables)
+    scheduler.http_application.add_application(app)
+    app.initialize(scheduler.loop)
+    app.start()
+    variables["pages"].insert(1, name)
+
+
+def start_dashboard_on_request(scheduler: Scheduler, then: Callable[[], None]) -> None:
+    """For a scheduler started without one: importing bokeh takes about a second."""
+    routes = scheduler.http_application
+
+    class Starter(web.RequestHandler):
+        async def get(self) -> None:
+            dashboard = await asyncio.to_thread(importlib.import_module, _DASHBOARD)
+            if waiting in routes.applications:
+                routes.applications.remove(waiting)
+                dashboard.connect(routes, scheduler.http_server, scheduler, prefix="/")
+                then()
+            page = self.request.path.rpartition("/")[2]
+            self.redirect(f"./{page}")  # a proxy may add to the path
+
+    routes.add_application(waiting := web.Application([(r"/.*", Starter)]))
+    scheduler.add_plugin(TaskStreamPlugin(scheduler, maxlen=_STREAMED_TASKS), idempotent=True)
+
+
+def hasten(client: Client, scheduler: Any) -> None:
+    """Dask holds messages for up to 10 ms to batch them, which is half of a short call."""
+    streams = [*scheduler.stream_comms.values(), *scheduler.client_comms.values()]
+    for stream in (client.scheduler_comm, *streams):
+        cast(Any, stream).interval = _BATCH_SECONDS
+
+
+def send_now(client: Client) -> None:
+    """What the client has submitted would wait for the 10 ms after its last message to end."""
+
+    def wake() -> None:
+        if stream := cast(Any, client).scheduler_comm:
+            stream.next_deadline = None
+            stream.waker.set()
+
+    cast(Any, client).loop.add_callback(wake)
+
+
+def in_one_span() -> Any:
+    """Otherwise each task would start a span, which the scheduler and workers keep for ever."""
+    return dask.annotate(span={"name": ("gimv",), "ids": ("gimv",)})  # type: ignore[attr-defined]
+
+
+def installed(worker: Worker) -> Any:
+    return worker.plugins.get(_PLUGIN)
+
+
+def install(worker: Worker, plugin: Any, deliver: Callable[..., None]) -> None:
+    """Add the plugin to this worker alone, with a handler for messages from its peers.
+
+    Registering it with the scheduler would break every worker that joins without gimv.
+    """
+    worker.handlers["gimv_deliver"] = deliver
+    in_loop(worker, worker.plugin_add(plugin, _PLUGIN, catch_errors=False)).result()
+
+
+def post(
+    worker: Worker,
+    address: str,
+    envelope: dict[str, Any],
+    arrays: list[Any],
+    failed: Callable[[Exception], None],
+) -> None:
+    """Send to a peer's handler over Dask's comms, without waiting."""
+
+    async def send() -> None:
+        try:
+            payload = [to_serialize(array) for array in arrays]
+            await worker.rpc(address).gimv_deliver(**envelope, arrays=payload, reply=False)
+        except (OSError, RuntimeError) as error:
+            _logger.debug("cannot reach %s: %s", address, error)
+            failed(error)
+
+    worker.loop.add_callback(send)
+
+
+def echo(worker: Worker, address: str, array: Any, timeout: float) -> None:
+    """Send an array to a peer over Dask's comms, and wait until it has come back."""
+
+    async def send() -> None:
+        await asyncio.wait_for(worker.rpc(address).echo(data=[to_serialize(array)]), timeout)
+
+    in_loop(worker, send()).result()
+
+
+def is_cuda_worker(worker: Worker) -> bool:
+    """Whether dask-cuda started it, or its owner gave it a resource named GPU."""
+    plugins = (type(plugin).__module__ for plugin in list(worker.plugins.values()))
+    resources = {name.upper() for name in worker.state.total_resources}
+    return "GPU" in resources or any(module.startswith("dask_cuda") for module in plugins)
+
+
+def memory_limit(worker: Worker) -> int | None:
+    return worker.memory_manager.memory_limit or None
+
+
+def task_state(worker: Worker, key: Any) -> str:
+    task = worker.state.tasks.get(key)
+    return "forgotten" if task is None else task.state

@@ -1,0 +1,82 @@
+"""All that one worker keeps of one graph."""
+
+from collections.abc import Callable
+from contextlib import ExitStack
+from typing import TypeVar, cast
+
+import numpy as np
+
+from gimv.tasks.arrays import DeviceArray, DType, HostArray
+from gimv.tasks.devices.protocol import Device
+from gimv.tasks.graph.layout import Block
+from gimv.tasks.graph.store import Side, StoredGraph
+from gimv.tasks.worker.buffers import Buffers
+from gimv.tasks.worker.job import Holding
+from gimv.tasks.worker.signals import SignalSocket
+
+H = TypeVar("H", bound=Holding)
+
+
+class _Positions:
+    """The table that puts results in id order, kept on a device that has room for it."""
+
+    host_bytes = 0
+    held: frozenset[int] = frozenset()
+    array: DeviceArray | None = None
+
+    @property
+    def device_bytes(self) -> int:
+        return 0 if self.array is None else int(self.array.nbytes)
+
+    def clear(self) -> None:
+        self.array = None
+
+
+class WorkerGraph:
+    def __init__(self, graph: StoredGraph, device: Device, spill_folder: str) -> None:
+        self.graph = graph
+        self.device = device
+        self.spill_folder = spill_folder
+        self.buffers = Buffers(graph.folder, device)
+        self.signals = SignalSocket(graph.folder)
+        self.blocks: dict[str, tuple[Block, ...]] = {}  # by layout, like the next
+        self.holdings: dict[str, Holding] = {}
+
+    def holding(self, layout: str, make: Callable[[], H]) -> H:
+        if layout not in self.holdings:
+            self.holdings[layout] = make()
+        return cast(H, self.holdings[layout])
+
+    def built(self, name: str) -> DeviceArray | None:
+        """That array of the graph, if this device built it and still has it."""
+        graph = self.graph.private
+        return graph.on_device.get(name) if graph and graph.device is self.device else None
+
+    def degrees(self, side: Side, dtype: DType) -> DeviceArray:
+        """Of every vertex, on the device."""
+        built = self.built(f"{self.graph.stored_side(side)}-offsets")
+        xp, offsets = (np, self.graph.offsets(side)) if built is None else (self.device.xp, built)
+        degrees = xp.zeros(self.graph.manifest.vertices, dtype)
+        xp.subtract(offsets[1:], offsets[:-1], out=degrees[: len(offsets) - 1], casting="unsafe")
+        return self.device.upload(degrees) if built is None else degrees
+
+    def in_id_order(self, values: DeviceArray, target: HostArray, spare_bytes: int) -> None:
+        """The table of positions stays on a GPU that has ``spare_bytes`` for it."""
+        order = self.graph.position
+        if (built := self.built("position")) is not None:
+            order = built
+        elif self.device.kind == "gpu" and spare_bytes >= order.nbytes:
+            positions = self.holding("positions", _Positions)
+            if positions.array is None:
+                positions.array = self.device.upload(order)
+            order = positions.array
+        self.device.gather(values, order, target)
+
+    def close(self, *, keep_snapshots: bool = False) -> None:
+        """Each part is freed even if a failed GPU refuses another."""
+        with ExitStack() as last_first:
+            for close in (self.graph.folder.close, self.device.trim, self.signals.close):
+                last_first.callback(close)
+            last_first.callback(self.buffers.close, keep_files=keep_snapshots)
+            for holding in self.holdings.values():
+                last_first.callback(holding.clear)

@@ -1,0 +1,113 @@
+"""Tracing a program, and compiling every CUDA kernel with NVRTC, which needs no GPU."""
+
+import math
+import re
+from dataclasses import replace
+from importlib import resources
+
+import numpy as np
+import pytest
+
+import gimv
+from gimv._algorithms.pagerank import _program
+from gimv.tasks.compiler import emit
+from gimv.tasks.compiler.program import SparseArray, SweepProgram
+from gimv.tasks.devices.gpu import sources
+
+LABELS = SweepProgram(
+    name="labels",
+    dtype="int64",
+    initial=lambda v: 0,
+    combine2=lambda weight, sent: sent,
+    combine_all="min",
+    assign=lambda old, arriving, v: old,
+    sums={"changed": lambda old, new, v: np.sum(old != new)},
+    residual=lambda sums: sums.changed,
+)
+RESTART = SparseArray(np.array([0]), np.array([1.0]))
+PROGRAMS = [
+    _program(9, 0.85, None, "float32", False),
+    _program(9, 0.85, RESTART, "float32", True),
+    _program(9, 0.85, RESTART, "float64", True),
+    LABELS,
+    replace(LABELS, dtype="float32", combine_all="max", width=3),
+    replace(LABELS, dtype="uint64", combine_all="and", width=4),
+    replace(LABELS, assign=lambda a, b, v: np.log1p(a // b) % 3 + a**0.5 // 2 + a % b),
+    replace(LABELS, dtype="int32", combine_all="sum"),
+]
+SOURCES = [
+    sources.graph_source(),
+    sources.traversal_source(),
+    sources.mining_source(),
+    *map(sources.build_source, ["int64", "float32", "float64"]),
+    sources.intake_source(),
+    *(
+        sources.program_source(file, program.trace(), 227 << 10)
+        for program in PROGRAMS
+        for file in sources.PROGRAM_FILES
+    ),
+    sources.program_source("sweep.cu", PROGRAMS[0].trace(), 64 << 10),
+]
+
+
+@pytest.mark.parametrize(
+    "assign",
+    [
+        lambda a, b, v: min(a, b, 3) - max(a, b),
+        lambda a, b, v: a if 0 < a < b or b == -2 else abs(-b) * 2,
+        lambda a, b, v: (a << 2 | b & 3) ^ (a > b) + (not a),
+        lambda a, b, v: (a and b) + 7 * (a / 2 > 1),
+    ],
+)
+def test_a_traced_function_computes_what_the_original_does(assign):
+    namespace = {"np": np, "inlined": lambda function: function}
+    exec(emit.numba_source(replace(LABELS, assign=assign).trace()), namespace)
+    for a in range(-3, 6):
+        for b in range(-3, 6):
+            assert namespace["assign"]((a,), (b,), 0, None, None) == (assign(a, b, None),)
+
+
+def halve(a, b, v):
+    while a > 1:
+        a = a >> 1
+    return a
+
+
+@pytest.mark.parametrize(
+    ("assign", "message"),
+    [
+        (lambda a, b, v: a @ b, "@"),
+        (lambda a, b, v: math.sqrt(a), "the math module"),
+        (lambda a, b, v: np.sin(a), "sin"),
+        (lambda a, b, v: [1, 2][a], "indexing"),
+        (lambda a, b, v: v.missing, "missing"),
+        (lambda a, b, v: (a, b), "returns 2 values"),
+        (halve, "a loop"),
+    ],
+)
+def test_what_cannot_be_compiled_is_named(assign, message):
+    with pytest.raises(gimv.InputError, match=f"cannot compile assign of labels: .*{message}"):
+        replace(LABELS, assign=assign).trace()
+
+
+def test_every_cuda_file_is_among_the_sources():
+    files = {
+        each.name
+        for each in resources.files("gimv.tasks.devices.gpu").iterdir()
+        if each.name.endswith(".cu")
+    }
+    assert files == set(re.findall(r'#line 1 "(.*)"', "".join(SOURCES)))
+
+
+@pytest.mark.parametrize("architecture", ["sm_75", "sm_90"])
+@pytest.mark.parametrize("index", range(len(SOURCES)))
+def test_nvrtc_compiles(index, architecture):
+    nvrtc = pytest.importorskip("cuda.bindings.nvrtc")
+    _, program = nvrtc.nvrtcCreateProgram(SOURCES[index].encode(), b"gimv.cu", 0, [], [])
+    options = [
+        option.encode() for option in (*sources.OPTIONS, f"--gpu-architecture={architecture}")
+    ]
+    [status] = nvrtc.nvrtcCompileProgram(program, len(options), options)
+    log = b" " * nvrtc.nvrtcGetProgramLogSize(program)[1]
+    nvrtc.nvrtcGetProgramLog(program, log)
+    assert status == nvrtc.nvrtcResult.NVRTC_SUCCESS, log.decode()
