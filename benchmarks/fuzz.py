@@ -295,6 +295,8 @@ def read_case(folder: Path) -> str:
         stack.enter_context(patch.object(numbered, "check_vertex_count", check_few_vertices))
         whole = read()
         if size := case["piece_bytes"]:
+            nbytes = sum(each.stat().st_size for each in folder.rglob("*"))
+            size = max(size, nbytes // 2000)  # or their fixed cost alone would make it slow
             stack.enter_context(patch.multiple(scanning, PIECE_BYTES=size, PART_BYTES=5 * size))
             if (pieced := read()) and whole and pieced != whole:
                 raise AssertionError(f"in pieces it is {pieced}, and whole it is {whole}")

@@ -59,7 +59,7 @@ class Lease:
         return bool(mine) and not (mine["granted"].done() or mine["done"].done())
 
     def close(self) -> None:
-        """Give other threads time to notice the closed connection, and every release time to arrive."""
+        """Give other threads time to notice the closing, and every release time to arrive."""
         wait(list(self._requests), CLOSE_SECONDS)
 
     async def _hold(self, granted: Pending[None], done: Pending[None], brief: bool) -> None:

@@ -93,7 +93,7 @@ def test_what_cannot_be_compiled_is_named(assign, message):
 def test_every_cuda_file_is_among_the_sources():
     files = {
         each.name
-        for each in resources.files("gimv.tasks.devices.gpu").iterdir()
+        for each in (resources.files("gimv.tasks.devices.gpu") / "kernels").iterdir()
         if each.name.endswith(".cu")
     }
     assert files == set(re.findall(r'#line 1 "(.*)"', "".join(SOURCES)))
