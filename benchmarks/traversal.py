@@ -19,10 +19,12 @@ from scipy.sparse import csgraph
 import gimv
 from gimv._running import engine
 from gimv.scheduler.cluster.gpus import has_gpu
-from gimv.tasks.algorithms.bfs import BfsSpec
-from gimv.tasks.algorithms.strong_components import SccSpec
+from gimv.tasks.algorithms.bfs import Bfs
+from gimv.tasks.algorithms.strong_components import StrongComponents
 from gimv.tasks.arrays import Span, cut_rows
 from gimv.tasks.exchange.collectives import Collectives
+from gimv.tasks.operators.context import Context
+from gimv.tasks.operators.pauses import Pauses
 from gimv.tasks.worker.job import Homes
 from gimv.tasks.worker.plan import Stopping
 from gimv.tasks.worker.worker_graph import WorkerGraph
@@ -124,7 +126,7 @@ def scc(graph, options):
         for overlap in (True, False) * (options.repeats + 1):
             if not placed:
                 graph.release()
-            labels, report = engine.run(graph, SccSpec(overlap), Stopping(1), None)
+            labels, report = engine.run(graph, StrongComponents(overlap), Stopping(1), None)
             assert np.array_equal(labels[:, 0], expected)
             reports[overlap].append(report)
         for overlap, (_, *timed) in reports.items():
@@ -168,11 +170,12 @@ def launches(graph, options):
     sources = graph._ids.ranks(roots_of(graph, 1), "root")
     worker_graph = WorkerGraph(stored, device, "")
     for legacy in (False, True):
-        spec = BfsSpec(sources, legacy=legacy)
+        spec = Bfs(sources, legacy=legacy)
         blocks = spec.cut(stored, device.pool)
         job = spec.open(worker_graph, blocks)
         job.arrange(Homes(0, 0, 0, len(blocks)), 0, 0, lambda: None)
-        job.run(Collectives(device, None, [], True, 0), lambda: None)
+        peers = Collectives(device, None, [], True, 0)
+        job.run(Context(worker_graph, job.holding, peers, lambda: None, Pauses(peers)))
 
 
 def occupancy(name):
@@ -180,7 +183,7 @@ def occupancy(name):
     metrics = "gpu__time_duration.sum", "sm__warps_active.avg.pct_of_peak_sustained_active"
     command = ["ncu", "--clock-control", "none", "--csv", "--print-units", "base"]
     command += ["--target-processes", "application-only", "--metrics", ",".join(metrics)]
-    command += ["-k", "regex:^(push_|pull|collect|stay|legacy_)"]
+    command += ["-k", "regex:^(expand_|find|collect|stay|legacy_)"]
     command += [sys.executable, __file__, "launches", name]
     output = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout
     rows = list(csv.DictReader(io.StringIO(output[output.index('"ID"') :])))

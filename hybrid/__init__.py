@@ -15,8 +15,10 @@ from gimv.tasks import VERSION
 from gimv.tasks.errors import GimvError, InputError, RunError
 
 if TYPE_CHECKING:
+    from gimv._algorithms.betweenness import betweenness
     from gimv._algorithms.communities import communities
     from gimv._algorithms.components import components
+    from gimv._algorithms.core_number import core_number
     from gimv._algorithms.degrees import degrees
     from gimv._algorithms.hits import hits
     from gimv._algorithms.iterate import iterate
@@ -43,10 +45,12 @@ __all__ = [
     "Report",
     "Result",
     "RunError",
+    "betweenness",
     "bfs",
     "communities",
     "components",
     "convert",
+    "core_number",
     "degrees",
     "hits",
     "info",
@@ -73,6 +77,8 @@ _MODULES = {
     "pagerank": "_algorithms.pagerank",
     "read": "_graphs.read",
     "communities": "_algorithms.communities",
+    "betweenness": "_algorithms.betweenness",
+    "core_number": "_algorithms.core_number",
     "degrees": "_algorithms.degrees",
     "hits": "_algorithms.hits",
     "iterate": "_algorithms.iterate",

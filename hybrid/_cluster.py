@@ -14,6 +14,7 @@ import dask
 from dask.utils import parse_bytes
 
 from gimv import _checks
+from gimv._display import html
 from gimv._files import uploads
 from gimv._files.urls import StorageOptions, Url, is_url
 from gimv.scheduler.cluster.gpus import count_gpus
@@ -147,9 +148,9 @@ class Cluster:
         return f"<gimv.Cluster: {session.address}, devices={session.options.devices}>"
 
     def _repr_html_(self) -> str:
-        from gimv._display.html import of_cluster
-
-        return of_cluster(self)
+        if self._session.closed:
+            return html.card("Cluster", "closed")
+        return html.of_cluster(self._distributed(), self.dashboard_link)
 
     def _distributed(self) -> "DistributedSession":
         """A session on a distributed cluster replaces a local one. Runs under way go on."""

@@ -15,6 +15,10 @@ from gimv.tasks.errors import InputError
 PLAIN_INTEGER = re.compile(r"0|-?[1-9][0-9]*")
 
 
+def is_text(column: pa.Array) -> bool:
+    return bool(pa.types.is_string(column.type) or pa.types.is_large_string(column.type))
+
+
 class Ids:
     """The ids in ascending order: a range, or an Arrow array of int64 or of text."""
 

@@ -17,8 +17,11 @@ from scipy.sparse import csgraph
 import gimv
 from gimv.scheduler.cluster.gpus import has_gpu
 from gimv.scheduler.running import epochs
+from gimv.tasks.devices.gpu.sources import OPTIONS
 from gimv.tasks.exchange.collectives import Collectives
 from gimv.tasks.graph.store import StoredGraph
+from gimv.tasks.operators.context import Context
+from gimv.tasks.operators.pauses import Pauses
 from gimv.tasks.worker.job import Homes
 from gimv.tasks.worker.worker_graph import WorkerGraph
 
@@ -141,20 +144,23 @@ def distance(result, expected):
     return np.abs(column(result) - expected).sum()
 
 
-def run_alone(spec, graph, device, streamed=0.0):
+def run_alone(algorithm, graph, device, streamed=0.0):
     """Without a cluster. On a GPU, the fraction ``streamed`` of the blocks is not resident."""
     stored = graph._stored
-    blocks, worker_graph = (
-        spec.cut(stored, device.pool),
-        WorkerGraph(StoredGraph.find(stored.folder.name), device, ""),
-    )
-    job, cut = spec.open(worker_graph, blocks), int(streamed * len(blocks)) * (device.kind == "gpu")
+    blocks = algorithm.cut(stored, device.pool)
+    worker_graph = WorkerGraph(StoredGraph.find(stored.folder.name), device, "")
+    job = algorithm.open(worker_graph, blocks)
+    cut = int(streamed * len(blocks)) * (device.kind == "gpu")
     job.arrange(Homes(0, 0, cut, len(blocks)), 0, 0, lambda: None)
-    done = job.run(Collectives(device, None, [], True, 0), lambda: None), job.conclude()
+    peers = Collectives(device, None, [], True, 0)
+    context = Context(worker_graph, job.holding, peers, lambda: None, Pauses(peers))
+    answer = job.run(context)
+    allocated = sum(map(len, context.allocated.values()))
+    assert allocated <= algorithm.vertex_bytes * graph.vertices + 4 * len(context.allocated)
     values = np.empty(job.values.shape, np.uint32)
     device.gather(job.values, stored.position, values)
     worker_graph.close()
-    return values, done, job
+    return values.view(algorithm.columns)[:, 0], answer, job
 
 
 def oracle_communities(matrix, iterations):
@@ -285,3 +291,13 @@ def in_mounts(folder, mounts, script, **environment):
 
 def read_only(*folders):
     return "\n".join(f"mount --bind '{f}' '{f}'; mount -o remount,ro,bind '{f}'" for f in folders)
+
+
+def check_nvrtc(source, architecture="sm_90"):
+    nvrtc = pytest.importorskip("cuda.bindings.nvrtc")
+    _, program = nvrtc.nvrtcCreateProgram(source.encode(), b"gimv.cu", 0, [], [])
+    options = [option.encode() for option in (*OPTIONS, f"--gpu-architecture={architecture}")]
+    [status] = nvrtc.nvrtcCompileProgram(program, len(options), options)
+    log = b" " * nvrtc.nvrtcGetProgramLogSize(program)[1]
+    nvrtc.nvrtcGetProgramLog(program, log)
+    assert status == nvrtc.nvrtcResult.NVRTC_SUCCESS, log.decode()

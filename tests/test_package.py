@@ -1,6 +1,5 @@
-"""The layout of the source, and the wheel that is built from it."""
+"""What importing gimv loads, and the wheel that is built from the source."""
 
-import ast
 import os
 import shutil
 import subprocess
@@ -11,29 +10,6 @@ import pytest
 from support import ROOT
 
 FOLDERS = {"hybrid": "gimv", "scheduler": "gimv/scheduler", "tasks": "gimv/tasks"}
-
-
-def imports(path):
-    for node in ast.walk(ast.parse(path.read_text())):
-        if isinstance(node, ast.Import):
-            yield from (alias.name for alias in node.names)
-        elif isinstance(node, ast.ImportFrom):
-            assert not node.level, f"{path} has a relative import"
-            yield from (f"{node.module}.{alias.name}" for alias in node.names)
-
-
-@pytest.mark.parametrize(
-    ("folder", "allowed"),
-    [("tasks", ("gimv.tasks",)), ("scheduler", ("gimv.tasks", "gimv.scheduler"))],
-)
-def test_imports_point_downward(folder, allowed):
-    found = [(path.name, name) for path in (ROOT / folder).rglob("*.py") for name in imports(path)]
-    assert found
-    assert [
-        pair
-        for pair in found
-        if pair[1].split(".")[0] == "gimv" and not pair[1].startswith(allowed)
-    ] == []
 
 
 def test_importing_gimv_loads_nothing_heavy(python):

@@ -8,8 +8,7 @@ from gimv._cluster import Cluster
 from gimv._graphs.read import as_graph
 from gimv._results.result import Labels
 from gimv._running import engine
-from gimv.tasks.algorithms.communities import CommunitySpec
-from gimv.tasks.worker.plan import Stopping
+from gimv.tasks.algorithms.communities import LabelPropagation
 
 
 def communities(graph: Any, *, iterations: int = 10, cluster: Cluster | None = None) -> Labels:
@@ -28,9 +27,8 @@ def communities(graph: Any, *, iterations: int = 10, cluster: Cluster | None = N
     [4, 4, 4]
     """
     _checks.count("iterations", iterations, 0)
-    graph = as_graph(graph, cluster, CommunitySpec(iterations).needs)
-    spec = CommunitySpec(int(iterations))
-    ranks, report = engine.run(graph, spec, Stopping(1), cluster, {"iterations": iterations})
-    return Labels(
-        graph._ids, "community", ranks[:, 0], replace(report, converged=bool(report._findings[0]))
-    )
+    graph = as_graph(graph, cluster, LabelPropagation(iterations).needs)
+    spec = LabelPropagation(int(iterations))
+    found, report = engine.run_algorithm(graph, spec, cluster, {"iterations": iterations})
+    report = replace(report, converged=report._findings["settled"])
+    return Labels(graph._ids, "community", found["community"], report)

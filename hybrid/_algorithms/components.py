@@ -7,7 +7,7 @@ from gimv._cluster import Cluster
 from gimv._graphs.read import as_graph
 from gimv._results.result import Labels
 from gimv._running import engine
-from gimv.tasks.algorithms.strong_components import SccSpec
+from gimv.tasks.algorithms.strong_components import StrongComponents
 from gimv.tasks.operators.union_find import ITERATIONS, ForestSpec
 from gimv.tasks.worker.plan import Stopping
 from gimv.tasks.worker.spec import Spec
@@ -29,6 +29,6 @@ def components(graph: Any, *, strong: bool = False, cluster: Cluster | None = No
     [2, 2, 5, 5, 5]
     """
     graph = as_graph(graph, cluster, ForestSpec().needs)
-    spec: Spec = SccSpec() if strong and graph.directed else ForestSpec()
+    spec: Spec = StrongComponents() if strong and graph.directed else ForestSpec()
     ranks, report = engine.run(graph, spec, Stopping(ITERATIONS), cluster)
     return Labels(graph._ids, "component", ranks[:, 0], replace(report, residual=None))

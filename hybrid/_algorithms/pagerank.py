@@ -6,8 +6,6 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-import numpy as np
-
 from gimv import _checks
 from gimv._cluster import Cluster
 from gimv._display import pictures, plots
@@ -18,12 +16,11 @@ from gimv._results.report import Report
 from gimv._results.result import ConvergenceError, Result
 from gimv._running import engine
 from gimv._running.personalization import restart_distribution
-from gimv.tasks.algorithms.push_pagerank import PushSpec
+from gimv.tasks.algorithms.push_pagerank import PushPageRank
 from gimv.tasks.arrays import HostArray
 from gimv.tasks.compiler.program import GraphArray, SparseArray, SweepProgram
 from gimv.tasks.errors import InputError
 from gimv.tasks.operators.sweep import least_sweep_needs
-from gimv.tasks.worker.plan import Stopping
 
 FLOAT32_TOL = 1e-6  # the least tolerance that float32's rounding usually lets a run reach
 # Beyond these and their inverses, a score over a total weight can leave the range of the type.
@@ -114,12 +111,10 @@ def pagerank(
     }
     if method == "push":
         options["tol"] = tol
-        spec = PushSpec(alpha, tol, max_iter, restart, weighted=weighted)
-        words, report = engine.run(graph, spec, Stopping(1), cluster, options)
-        scores, [bound] = (
-            words.view(np.float64).astype(chosen or "float64", copy=False),
-            report._findings,
-        )
+        spec = PushPageRank(alpha, tol, max_iter, restart, weighted=weighted)
+        found, report = engine.run_algorithm(graph, spec, cluster, options)
+        scores = found["score"].astype(chosen or "float64", copy=False)[:, None]
+        bound = report._findings["bound"]
         report = replace(report, dtype=scores.dtype.name, converged=bound < tol, residual=bound)
     else:
         dtype = chosen or ("float64" if precise else "float32")

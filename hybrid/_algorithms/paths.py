@@ -12,13 +12,13 @@ from gimv._graphs.graph import Graph
 from gimv._graphs.read import as_graph
 from gimv._results.result import Distances, Result
 from gimv._running import engine
-from gimv.tasks.algorithms.bfs import BfsSpec
-from gimv.tasks.algorithms.sssp import SsspSpec
-from gimv.tasks.devices.kernels import TOO_FAR, Balance
+from gimv.tasks.algorithms.bfs import Bfs
+from gimv.tasks.algorithms.sssp import Sssp
+from gimv.tasks.devices.cpu.dijkstra import TOO_FAR
+from gimv.tasks.devices.operator_kernels import Balance
 from gimv.tasks.errors import InputError
 from gimv.tasks.graph.store import MAX_VERTICES
 from gimv.tasks.messages import warn
-from gimv.tasks.worker.plan import Stopping
 
 
 def bfs(
@@ -62,10 +62,10 @@ def bfs(
         _checks.choice("balance", balance, get_args(Balance))
     if balance and method == "legacy":
         raise InputError("the legacy method has a thread for each vertex, and no balance to choose")
-    graph = as_graph(graph, cluster, BfsSpec(np.empty(0)).needs)
+    graph = as_graph(graph, cluster, Bfs(np.empty(0)).needs)
     limit = MAX_VERTICES if depth_limit is None else min(int(depth_limit), MAX_VERTICES)
     return _search(
-        graph, BfsSpec(graph._source_ranks(source), limit, method == "legacy", balance), cluster
+        graph, Bfs(graph._source_ranks(source), limit, method == "legacy", balance), cluster
     )
 
 
@@ -94,7 +94,7 @@ def sssp(
     >>> sssp(roads, source=1).to_pandas()["distance"].tolist()
     [0, 4, 6]
     """
-    graph = as_graph(graph, cluster, BfsSpec(np.empty(0)).needs)
+    graph = as_graph(graph, cluster, Bfs(np.empty(0)).needs)
     sources = graph._source_ranks(source)
     if not (unweighted or graph.weighted) and (spare := graph._reading.spare):
         choices = " or ".join(f"--weight {name!r}" for name in spare[:3])
@@ -103,24 +103,20 @@ def sssp(
             f"read it with {choices}, and otherwise pass --unweighted"
         )
     if unweighted or not graph.weighted:
-        return _search(graph, BfsSpec(sources, name="sssp"), cluster)
+        return _search(graph, Bfs(sources, name="sssp"), cluster)
     graph._require_nonnegative_weights("SSSP")
-    values, report = engine.run(graph, SsspSpec(sources), Stopping(1), cluster)
-    distances = np.ascontiguousarray(values[:, :2]).view(np.int64)[:, 0]
-    if graph._manifest.weight_dtype != "int64":
-        distances = distances.view(np.float64)
+    dtype = "int64" if graph._manifest.weight_dtype == "int64" else "float64"
+    found, report = engine.run_algorithm(graph, Sssp(sources, dtype), cluster)
+    distances = np.ascontiguousarray(found["distance"])
     if (beyond := distances == (TOO_FAR if distances.dtype.kind == "i" else np.inf)).any():
         [vertex] = graph._ids.names(np.array([beyond.argmax()])).to_pylist()
         raise InputError(
             f"the distance to {vertex} is too large for {distances.dtype}; rescale the weights"
         )
-    return Distances(
-        graph._ids, distances, values[:, 2], replace(report, dtype=distances.dtype.name)
-    )
+    return Distances(graph._ids, distances, found["parent"], replace(report, dtype=dtype))
 
 
-def _search(graph: Graph, spec: BfsSpec, cluster: Cluster | None) -> Result:
-    values, report = engine.run(graph, spec, Stopping(1), cluster)
-    parents, depths = values.T
+def _search(graph: Graph, spec: Bfs, cluster: Cluster | None) -> Result:
+    found, report = engine.run_algorithm(graph, spec, cluster)
     report = replace(report, dtype="int64", levels=report.iterations)
-    return Distances(graph._ids, depths, parents, report)
+    return Distances(graph._ids, found["depth"], found["parent"], report)

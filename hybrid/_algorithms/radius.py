@@ -13,16 +13,16 @@ from gimv._ids import Ids
 from gimv._results.report import Report
 from gimv._results.result import Columns
 from gimv._running import engine
-from gimv.tasks.algorithms.radius import EFFECTIVE, STANDARD_ERROR, RadiusSpec
+from gimv.tasks.algorithms.radius import EFFECTIVE, Radius
 from gimv.tasks.arrays import HostArray
-from gimv.tasks.worker.plan import Stopping
+from gimv.tasks.operators.sketches import STANDARD_ERROR
 
 
 class Radii(Columns):
     """The result of `radius`."""
 
     def __init__(self, ids: Ids, values: HostArray, exact: bool, report: Report) -> None:
-        pairs = np.array(report._findings)
+        pairs = np.array(report._findings["neighbourhood"])
         self.neighbourhood: list[float] = pairs.tolist()
         self.diameter = len(pairs) - 1
         self.effective_diameter = float(
@@ -36,8 +36,8 @@ class Radii(Columns):
                 f"{self.error:.0%}"
             )
         columns: dict[str, HostArray] = {
-            "radius": values[:, 0].astype(np.int64),
-            "effective_radius": values.view(np.float32)[:, 1],
+            "radius": values["radius"].astype(np.int64),
+            "effective_radius": values["effective_radius"],
         }
         super().__init__(ids, columns, "radius", replace(report, dtype="int64"), summary)
 
@@ -64,7 +64,7 @@ def radius(graph: Any, *, exact: bool = False, cluster: Cluster | None = None) -
     >>> radius("grid:3", exact=True).diameter
     4
     """
-    graph = as_graph(graph, cluster, RadiusSpec(exact).needs)
-    spec = RadiusSpec(bool(exact))
-    values, report = engine.run(graph, spec, Stopping(1), cluster, {"exact": spec.exact})
+    graph = as_graph(graph, cluster, Radius(exact).needs)
+    spec = Radius(bool(exact))
+    values, report = engine.run_algorithm(graph, spec, cluster, {"exact": spec.exact})
     return Radii(graph._ids, values, exact, report)

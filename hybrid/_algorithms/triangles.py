@@ -13,9 +13,8 @@ from gimv._graphs.graph import Graph
 from gimv._graphs.read import as_graph
 from gimv._results.result import Columns, Result
 from gimv._running import engine
-from gimv.tasks.algorithms.triangles import TriangleSpec
+from gimv.tasks.algorithms.triangles import Triangles
 from gimv.tasks.arrays import HostArray
-from gimv.tasks.worker.plan import Stopping
 
 _pairs: WeakKeyDictionary[Graph, HostArray] = WeakKeyDictionary()
 
@@ -34,11 +33,11 @@ def triangles(graph: Any, *, cluster: Cluster | None = None) -> Result:
     >>> triangles(cycle).to_pandas().iloc[0].tolist()
     [1.0, 1.0, 0.5]
     """
-    graph = as_graph(graph, cluster, TriangleSpec().needs)
+    graph = as_graph(graph, cluster, Triangles().needs)
     plain = derived.without_direction(graph, cluster) if graph.directed else graph
-    spec = TriangleSpec(weighted=graph.directed)
-    words, report = engine.run(plain, spec, Stopping(1), cluster, {"directed": graph.directed})
-    counts, arcs = words.view(np.int64).T
+    spec = Triangles(weighted=graph.directed)
+    found, report = engine.run_algorithm(plain, spec, cluster, {"directed": graph.directed})
+    counts, arcs = found["triangles"], found["weight"]
     clustering = (arcs if graph.directed else counts) / _pairs_of_neighbours(plain)
     clustering *= 0.5 if graph.directed else 1
     total = int(counts.sum()) // 3

@@ -20,7 +20,7 @@ FULL = (
 
 @dataclass(frozen=True)
 class Tool:
-    module: str  # of this package
+    module: str  # in contenders/
     needs: tuple[str, ...]  # modules
     algorithms: tuple[str, ...] = ALGORITHMS
     gpu: bool = False

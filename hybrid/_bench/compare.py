@@ -7,13 +7,14 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from gimv._bench import tables
 from gimv._bench.catalog import Settings, family, is_generated, variants
-from gimv._bench.from_file import from_file
-from gimv._bench.race import race
-from gimv._bench.resident import resident
+from gimv._bench.measures.compute import compute
+from gimv._bench.measures.from_file import from_file
+from gimv._bench.measures.resident import resident
+from gimv._bench.processes.stage import Stage
+from gimv._bench.report import tables
 from gimv._bench.rows import Row, machine, repayments
-from gimv._bench.stage import Stage
+from gimv._display.text import printable
 from gimv.tasks.system.cores import CPU_COUNT
 
 
@@ -36,7 +37,7 @@ def compare(
 def _measure(stage: Stage, name: str, say: Callable[[str], None]) -> Iterator[dict[str, Any]]:
     settings, rows = stage.settings, list[Row]()
     facts, load, described = stage.open(name)
-    say(f"{tables.printable(name)}: {described}; loaded in {load:.2f} s")
+    say(f"{printable(name)}: {described}; loaded in {load:.2f} s")
     entry = {"graph": name, "family": family(name), "load": load, **asdict(facts)}
     entry |= {"rows": [], "repay": [], "file": [], "resident": []}
 
@@ -45,7 +46,7 @@ def _measure(stage: Stage, name: str, say: Callable[[str], None]) -> Iterator[di
 
     def races(algorithms: list[str]) -> Iterator[dict[str, Any]]:
         for algorithm in algorithms:
-            rows.extend(more := race(stage, algorithm))
+            rows.extend(more := compute(stage, algorithm))
             entry.update(rows=list(map(asdict, rows)), repay=repayments(rows))
             show(algorithm, tables.of_rows(list(map(asdict, more))))
             if algorithm == "pagerank" and (repaid := repayments(more)):

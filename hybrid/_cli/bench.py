@@ -107,7 +107,7 @@ def bench(
         except OSError as error:
             raise InputError(f"cannot write plots in {plots}: {error.strerror}") from None
     if render:
-        from gimv._bench import page
+        from gimv._bench.report import page
 
         page.write(list(map(page.read, graphs)), html, plots)
         return
@@ -130,7 +130,7 @@ def bench(
     if once:
         save()
     if html or plots:
-        from gimv._bench import page
+        from gimv._bench.report import page
 
         page.write([results], html, plots)
 

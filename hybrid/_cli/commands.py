@@ -7,8 +7,9 @@ import os
 import sys
 import time
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import click
@@ -160,6 +161,24 @@ def communities(graph: str, **options: Any) -> None:
     _run("communities", graph, options)
 
 
+@cli.command("core-number")
+@click.argument("graph")
+@with_options(INPUT, RUNNING, OUTPUT)
+def core_number(graph: str, **options: Any) -> None:
+    """Find the deepest k-core that each vertex of GRAPH is in."""
+    _run("core_number", graph, options)
+
+
+@cli.command()
+@click.argument("graph")
+@click.option("--k", type=int, metavar="K", help="Estimate from this many random sources.")
+@click.option("--normalized/--no-normalized", default=True, help="Divide by the number of pairs.")
+@with_options(INPUT, RUNNING, OUTPUT)
+def betweenness(graph: str, **options: Any) -> None:
+    """Count the shortest paths through each vertex of GRAPH."""
+    _run("betweenness", graph, options, seed=options["seed"])
+
+
 @cli.command()
 @click.argument("graph")
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
@@ -253,14 +272,17 @@ def _reading(
         unread.graph = None  # or closing the cluster would first copy it from the GPU
 
 
-def _run(algorithm: str, name: str, options: dict[str, Any]) -> None:
+def _run(algorithm: str, name: str, options: dict[str, Any], **shared: Any) -> None:
+    """``shared`` are the input options that the algorithm takes too."""
     _start(name, options)
     from gimv._running.checkpoint import kept_until_done
 
     hold = options.pop("hold")
     with ExitStack() as held:
         with kept_until_done():
-            _run_and_write(algorithm, name, options, held if hold else None)
+            _run_and_write(
+                partial(getattr(gimv, algorithm), **shared), name, options, held if hold else None
+            )
         if hold:
             sys.stdout.flush()
             with suppress(KeyboardInterrupt):
@@ -270,7 +292,7 @@ def _run(algorithm: str, name: str, options: dict[str, Any]) -> None:
 
 
 def _run_and_write(
-    algorithm: str, name: str, options: dict[str, Any], held: ExitStack | None
+    algorithm: Callable[..., Any], name: str, options: dict[str, Any], held: ExitStack | None
 ) -> None:
     from gimv._cli import summary
     from gimv._files import output
@@ -289,7 +311,7 @@ def _run_and_write(
         check_path(writing["plot"])
     with _reading(name, options, watched=True, held=held) as unread:
         try:
-            result = getattr(gimv, algorithm)(unread, **options)
+            result = algorithm(unread, **options)
         except gimv.ConvergenceError as error:
             _write_json(error.result.report.to_dict(), writing["report"])
             raise

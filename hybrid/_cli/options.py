@@ -63,7 +63,9 @@ INPUT: dict[str, Decorator] = {
         callback=lambda _context, _option, pairs: parse_options(pairs),
         help="For fsspec, when reading or writing a URL. Repeatable.",
     ),
-    "seed": click.option("--seed", default=0, show_default=True, help="For a generated graph."),
+    "seed": click.option(
+        "--seed", default=0, show_default=True, help="For a generated graph, or a sample."
+    ),
 }
 CLUSTER: dict[str, Decorator] = {
     "devices": click.option(

@@ -2,14 +2,13 @@
 
 from collections.abc import Sequence
 from itertools import pairwise
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 import pyarrow as pa
 
 from gimv._display.counting import Bins, Extent, histogram, occurrences
 from gimv._display.text import printable
-from gimv._results.in_degrees import InDegrees
 from gimv.scheduler.running.report import Report
 from gimv.tasks.arrays import HostArray
 from gimv.tasks.arrow import pc
@@ -23,6 +22,10 @@ MOST_MARKS = 2000  # more are drawn as pixels, even in SVG and PDF
 MOST_STEMS = 20  # so few dots are easily missed, above all a giant component's in a corner
 LONGEST_NAME = 25  # in a legend
 EVENTS = {"rebalance": "--", "retry": ":", "workers changed": "-."}
+
+
+class Degrees(Protocol):
+    def by_rank(self) -> HostArray: ...
 
 
 def distribution(values: HostArray, name: str, ax: Any) -> None:
@@ -61,7 +64,7 @@ def distances(reached: HostArray, vertices: int, by_level: bool, ax: Any) -> Non
     _label(ax, title + _not_shown(vertices - len(reached), "not reached"), x, y)
 
 
-def against_degree(scores: HostArray, in_degrees: InDegrees, ax: Any) -> None:
+def against_degree(scores: HostArray, in_degrees: Degrees, ax: Any) -> None:
     degrees = in_degrees.by_rank()
     across, up = Extent.of(degrees), Extent.of(scores)
     shown = 0

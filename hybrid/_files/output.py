@@ -15,7 +15,7 @@ from pyarrow import csv
 
 from gimv._files import uploads
 from gimv._files.urls import StorageOptions, Url, is_url, shown
-from gimv._readers.common.values import is_text
+from gimv._ids import is_text
 from gimv.tasks.arrays import Span, chunks
 from gimv.tasks.arrow import pc
 from gimv.tasks.errors import InputError, RunError

@@ -1,1 +1,1 @@
-"""`gimv.Graph`: reading one, deriving others from it, and getting its edges back."""
+"""`gimv.Graph`: reading one, and deriving others from it."""

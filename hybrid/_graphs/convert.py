@@ -5,10 +5,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from gimv._cluster import Cluster
-from gimv._display.progress import Progress
 from gimv._files.urls import default_options
 from gimv._graphs.read import as_graph
-from gimv._writers import exchange, stored
+from gimv._writers.choosing import write
 from gimv._writers.target import Target
 
 
@@ -46,8 +45,4 @@ def convert(
     target = Target.of(os.fspath(out), output_format, storage_options)
     with default_options(storage_options):
         graph = as_graph(graph, cluster)
-    with Progress("Writing"), target.open() as file:
-        if target.format == "gimv":
-            stored.write(graph._stored, graph._reading, file)
-        else:
-            exchange.write(graph, target, file, raw_ids=raw_ids)
+    write(graph, target, raw_ids=raw_ids)

@@ -3,11 +3,12 @@
 import time
 from collections.abc import Callable
 from dataclasses import replace
+from typing import TypeVar
 
-from gimv import _cluster
+from gimv._built_graph import BuiltGraph
+from gimv._cluster import Cluster, for_running
 from gimv._display.progress import Progress
-from gimv._graphs.graph import Graph
-from gimv._graphs.read import build
+from gimv._graphs.building import build
 from gimv._readers.common import arcs
 from gimv._readers.common.source import Reading, Request, Shape
 from gimv.tasks.arrays import HostArray
@@ -16,8 +17,10 @@ from gimv.tasks.graph.edges import Duplicates
 from gimv.tasks.graph.store import check_vertex_count
 from gimv.tasks.messages import warn
 
+G = TypeVar("G", bound=BuiltGraph)
 
-def induced(graph: Graph, among: HostArray, cluster: "_cluster.Cluster | None") -> Graph:
+
+def induced(graph: G, among: HostArray, cluster: Cluster | None) -> G:
     """The vertices of a mask, and the edges between them."""
     old = graph._reading
     stays = old.start is not None and among[graph._source_ranks(None)].all()
@@ -25,7 +28,7 @@ def induced(graph: Graph, among: HostArray, cluster: "_cluster.Cluster | None") 
     return _rebuild(graph, "Taking the subgraph", reading, Request(), cluster, among=among)
 
 
-def reverse(graph: Graph, cluster: "_cluster.Cluster | None") -> Graph:
+def reverse(graph: G, cluster: Cluster | None) -> G:
     def turned(batch: Batch) -> Batch:
         return Batch(batch.dst, batch.src, batch.weights)
 
@@ -33,9 +36,7 @@ def reverse(graph: Graph, cluster: "_cluster.Cluster | None") -> Graph:
     return _rebuild(graph, "Reversing", reading, Request(), cluster, change=turned)
 
 
-def undirected(
-    graph: Graph, duplicates: Duplicates | None, cluster: "_cluster.Cluster | None"
-) -> Graph:
+def undirected(graph: G, duplicates: Duplicates | None, cluster: Cluster | None) -> G:
     request = Request(directed=False, duplicates=duplicates)
     made = _rebuild(graph, "Building", graph._reading, request, cluster)
     if made._manifest.weights_differed and duplicates is None:
@@ -47,33 +48,33 @@ def undirected(
 
 
 def _rebuild(
-    graph: Graph,
+    graph: G,
     doing: str,
     reading: Reading,
     request: Request,
-    cluster: "_cluster.Cluster | None",
+    cluster: Cluster | None,
     *,
     change: Callable[[Batch], Batch] = lambda batch: batch,
     among: HostArray | None = None,
-) -> Graph:
+) -> G:
     """One for the user, with the graph's ids."""
     started, shape = time.perf_counter(), Shape(replace(reading, notes=()), graph.directed)
     with Progress(doing) as progress:
         source = arcs.relisted(
             graph._stored, shape, change, both_ways=False, ids=graph._ids, among=among
         )
-        session = _cluster.for_running(cluster, source.edges)
-        graph_source, reading = build(source, request, session, progress)
-    return Graph(graph_source, reading, time.perf_counter() - started)
+        session = for_running(cluster, source.edges)
+        graph_source, shape = build(source, request, session, progress)
+    return type(graph)(graph_source, shape.reading, time.perf_counter() - started)
 
 
-def without_direction(graph: Graph, cluster: "_cluster.Cluster | None") -> Graph:
+def without_direction(graph: G, cluster: Cluster | None) -> G:
     """Of a directed graph. An edge's weight is the number of directions that it had."""
     request = Request(duplicates="sum")
     return _derive(graph, "undirected", graph.vertices, lambda batch: batch, request, cluster)
 
 
-def two_sided(graph: Graph, weighted: bool, cluster: "_cluster.Cluster | None") -> Graph:
+def two_sided(graph: G, weighted: bool, cluster: Cluster | None) -> G:
     """Each vertex twice: an arc u -> v becomes an edge between the first u and the second v."""
 
     def across(batch: Batch) -> Batch:
@@ -92,15 +93,15 @@ def two_sided(graph: Graph, weighted: bool, cluster: "_cluster.Cluster | None") 
 
 
 def _derive(
-    graph: Graph,
+    graph: G,
     name: str,
     vertices: int,
     change: Callable[[Batch], Batch],
     request: Request,
-    cluster: "_cluster.Cluster | None",
+    cluster: Cluster | None,
     *,
     weighted: bool = False,
-) -> Graph:
+) -> G:
     """It is undirected, and its ids are the ranks that ``change`` gives."""
     if derived := graph._derived.get(name):
         return derived
@@ -108,6 +109,6 @@ def _derive(
     shape = Shape(Reading("derived", "", "the graph" if weighted else None), False, range(vertices))
     with Progress("Building") as progress:
         source = arcs.relisted(graph._stored, shape, change, both_ways=True)
-        graph_source, reading = build(source, request, _cluster.for_running(cluster), progress)
-    derived = Graph(graph_source, reading, graph._load_seconds + time.perf_counter() - started)
-    return graph._derived.setdefault(name, derived)
+        graph_source, shape = build(source, request, for_running(cluster), progress)
+    seconds = graph._load_seconds + time.perf_counter() - started
+    return graph._derived.setdefault(name, type(graph)(graph_source, shape.reading, seconds))

@@ -12,18 +12,18 @@ import pyarrow as pa
 from dask.delayed import delayed
 
 from gimv import _checks
-from gimv._graphs.exports import edge_schema, edge_table
-from gimv._graphs.graph import Graph
+from gimv._built_graph import BuiltGraph
 from gimv._ids import Ids
 from gimv._readers.common import arcs
 from gimv._results.result import PARTITION_ROWS
 from gimv._sides import ids_of
+from gimv._writers.objects import edge_schema, edge_table
 from gimv.tasks.arrays import Span
 from gimv.tasks.errors import RunError
 from gimv.tasks.graph.store import StoredGraph
 
 
-def to_dask(graph: Graph, npartitions: int | None) -> Any:
+def to_dask(graph: BuiltGraph, npartitions: int | None) -> Any:
     if npartitions is None:
         npartitions = graph.edges // PARTITION_ROWS + 1
     _checks.count("npartitions", npartitions, 1)
@@ -74,7 +74,7 @@ class _Held:
         return edge_table(self.stored, self.ids, ranks)
 
 
-def _on_workers(graph: Graph) -> Any:
+def _on_workers(graph: BuiltGraph) -> Any:
     """A future `_Held`, if there is a Dask client and one of its workers can see the graph."""
     try:
         client = distributed.default_client()

@@ -1,85 +1,40 @@
 """`gimv.Graph`."""
 
 import os
-import threading
-from collections.abc import Callable, Mapping
-from functools import cached_property
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, get_args
 
-import numpy as np
 import pyarrow as pa
 
 from gimv import _checks
+from gimv._built_graph import BuiltGraph
+from gimv._cluster import Cluster
 from gimv._display import html
 from gimv._display.text import printable
-from gimv._ids import Ids
-from gimv._readers.common import arcs
-from gimv._readers.common.source import Reading
-from gimv._sides import ids_of
-from gimv.scheduler.cluster.session import Session
-from gimv.scheduler.graphs.graph_source import GraphSource
-from gimv.scheduler.graphs.placed_graph import PlacedGraph
-from gimv.tasks.arrays import DType, HostArray
-from gimv.tasks.errors import InputError
+from gimv._graphs import derived
+from gimv._writers import objects
 from gimv.tasks.graph.edges import Duplicates
-from gimv.tasks.graph.fingerprint import Fingerprint, fingerprint
-from gimv.tasks.graph.store import StoredGraph
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from gimv._cluster import Cluster
 
-
-class Graph:
+class Graph(BuiltGraph):
     """A graph from `gimv.read`.
 
     It stays on the workers between calls, until `release` or the end of its last reference.
     """
 
-    def __init__(
-        self,
-        graph_source: GraphSource,
-        reading: Reading,
-        seconds: float,
-        verify: Callable[[], None] | None = None,
-    ) -> None:
-        self._graph_source = graph_source
-        self._manifest = graph_source.manifest
-        self._reading = reading
-        self._format = "gimv" if verify else reading.format
-        self._load_seconds = seconds
-        self._unverified = verify
-        self._residences: dict[Session, PlacedGraph] = {}
-        self._derived: dict[str, Graph] = {}  # other graphs that algorithms have made of it
-        self._lock = threading.RLock()
-
-    @property
-    def vertices(self) -> int:
-        return self._manifest.vertices
-
-    @property
-    def edges(self) -> int:
-        """Without repeats. An undirected edge counts once."""
-        return self._manifest.edges
-
-    @property
-    def directed(self) -> bool:
-        return self._manifest.directed
-
-    @property
-    def weighted(self) -> bool:
-        return self._manifest.weight_dtype is not None
-
     def save(
         self, path: str | os.PathLike[str], *, storage_options: Mapping[str, Any] | None = None
     ) -> None:
         """Write the stored form, whole or not at all. `read` opens it at once, at any size."""
-        from gimv._graphs.convert import convert
+        from gimv._writers.choosing import write
+        from gimv._writers.target import Target
 
-        convert(self, path, output_format="gimv", storage_options=storage_options)
+        write(self, Target.of(os.fspath(path), "gimv", storage_options))
 
-    def subgraph(self, vertices: Any, *, cluster: "Cluster | None" = None) -> "Graph":
+    def subgraph(self, vertices: Any, *, cluster: Cluster | None = None) -> "Graph":
         """A new graph of these vertices, even isolated ones, and the edges between them.
 
         Ids, sides, weights and direction are kept.
@@ -101,12 +56,11 @@ class Graph:
         >>> graph.subgraph(gimv.components(graph).largest()).vertices
         3
         """
-        from gimv._graphs.derived import induced
         from gimv._graphs.selection import mask_of
 
-        return induced(self, mask_of(vertices, self._ids), cluster)
+        return derived.induced(self, mask_of(vertices, self._ids), cluster)
 
-    def reverse(self, *, cluster: "Cluster | None" = None) -> "Graph":
+    def reverse(self, *, cluster: Cluster | None = None) -> "Graph":
         """A new graph with every edge turned round. An undirected graph is returned as it is.
 
         Vertices, sides and weights are kept. ``cluster`` is where to build it, as for `read`.
@@ -118,12 +72,10 @@ class Graph:
            source  target
         0       2       1
         """
-        from gimv._graphs.derived import reverse
-
-        return reverse(self, cluster) if self.directed else self
+        return derived.reverse(self, cluster) if self.directed else self
 
     def to_undirected(
-        self, *, duplicates: Duplicates | None = None, cluster: "Cluster | None" = None
+        self, *, duplicates: Duplicates | None = None, cluster: Cluster | None = None
     ) -> "Graph":
         """A new graph without direction. An undirected graph is returned as it is.
 
@@ -146,11 +98,9 @@ class Graph:
            source  target  weight
         0       1       2       7
         """
-        from gimv._graphs.derived import undirected
-
         if duplicates is not None:
             _checks.choice("duplicates", duplicates, get_args(Duplicates))
-        return undirected(self, duplicates, cluster) if self.directed else self
+        return derived.undirected(self, duplicates, cluster) if self.directed else self
 
     def to_arrow(self) -> pa.Table:
         """A row for each edge: ``source``, ``target`` and, if the graph has weights, ``weight``.
@@ -168,9 +118,7 @@ class Graph:
         >>> gimv.read("grid:2").to_arrow().to_pydict()
         {'source': [0, 0, 1, 2], 'target': [1, 2, 3, 3]}
         """
-        from gimv._graphs.exports import edge_table
-
-        return edge_table(self._stored, self._end_ids)
+        return objects.edge_table(self._stored, self._end_ids)
 
     def to_pandas(self) -> "pd.DataFrame":
         """The rows of `to_arrow` as a DataFrame, which does not say whether they are directed."""
@@ -206,9 +154,7 @@ class Graph:
         >>> gimv.read("grid:2").to_scipy().toarray()[0].tolist()
         [0, 1, 1, 0]
         """
-        from gimv._graphs.exports import to_scipy
-
-        return to_scipy(self)
+        return objects.to_scipy(self)
 
     def to_networkx(self) -> Any:
         """A ``networkx.DiGraph`` or ``Graph`` of every vertex, with any weights as ``weight``.
@@ -222,20 +168,7 @@ class Graph:
         >>> list(gimv.read("grid:2").to_networkx().edges)
         [(0, 1), (0, 2), (1, 3), (2, 3)]
         """
-        from gimv._graphs.exports import to_networkx
-
-        return to_networkx(self)
-
-    def release(self) -> None:
-        """Free what the workers hold of this graph. A later call places it again.
-
-        The host that built it keeps its copy until the last reference has gone.
-        """
-        while self._residences:
-            self._residences.popitem()[1].release()
-        self._graph_source.release()
-        while self._derived:
-            self._derived.popitem()[1].release()
+        return objects.to_networkx(self)
 
     def __repr__(self) -> str:
         manifest = self._manifest
@@ -247,7 +180,7 @@ class Graph:
         return f"<gimv.Graph: {self._describe()}; {self._format}, {', '.join(counts)}>"
 
     def _repr_html_(self) -> str:
-        return html.of_graph(self)
+        return html.of_graph(self._describe(), self._format, self._manifest, self._reading.notes)
 
     def __reduce__(self) -> Any:
         raise TypeError("a gimv.Graph cannot be pickled or copied; use its save method")
@@ -261,85 +194,6 @@ class Graph:
                 "directed" if self.directed else "undirected",
                 f"weights from {self._reading.weights}" if self.weighted else "unweighted",
             ]
-        )
-
-    def _verify(self) -> GraphSource:
-        """All that reads the arrays comes through here."""
-        with self._lock:
-            if self._unverified:
-                self._unverified()
-                self._unverified = None
-        return self._graph_source
-
-    @property
-    def _stored(self) -> StoredGraph:
-        return self._verify().fetch()
-
-    @cached_property
-    def _ids(self) -> Ids:
-        def read(name: str, dtype: DType) -> HostArray:
-            return self._verify().array(name, dtype)
-
-        return ids_of(self._manifest, self._reading.sides, read)
-
-    @property
-    def _sides(self) -> dict[str, int]:
-        """How many vertices each has. Empty unless the graph is bipartite."""
-        first = self._manifest.first_side or 0
-        return dict(zip(self._reading.sides or (), (first, self.vertices - first), strict=False))
-
-    @cached_property
-    def _source_side(self) -> int | None:
-        return self._verify().ask(arcs.source_side)
-
-    @property
-    def _spells_ends(self) -> bool:
-        """In a table of edges, a column can hold bare ids only if they are all of one side."""
-        return bool(self._sides) and self._source_side is None
-
-    @property
-    def _end_ids(self) -> Ids:
-        return self._ids.spelled() if self._spells_ends else self._ids
-
-    @cached_property
-    def _weight_extremes(self) -> tuple[float, float, float]:
-        return self._verify().ask(StoredGraph.weight_extremes)
-
-    @cached_property
-    def _fingerprint(self) -> Fingerprint:
-        return self._verify().ask(fingerprint)
-
-    def _on(self, session: Session) -> PlacedGraph:
-        with self._lock:
-            for closed in [other for other in self._residences if other.closed]:
-                del self._residences[closed]
-            if session not in self._residences:
-                if not self._verify().serves(session):
-                    self._graph_source = self._graph_source.renewed(session)
-                if not session.in_process:
-                    self._graph_source.share()
-                self._residences[session] = PlacedGraph(self._graph_source, session)
-            return self._residences[session]
-
-    def _source_ranks(self, source: Any) -> HostArray:
-        """Ascending and distinct."""
-        if source is None and (source := self._reading.start) is None:
-            raise InputError("this needs a source; name a vertex with --source")
-        if not (ids := self._ids.listed(source)):
-            raise InputError("source must name at least one vertex")
-        ranks = self._ids.ranks(ids, "source")
-        return np.unique(ranks) if len(ranks) > 1 else ranks
-
-    def _require_nonnegative_weights(self, algorithm: str) -> None:
-        least, _, greatest = self._weight_extremes
-        if least >= 0 and greatest < np.inf:
-            return
-        ranks, weight = self._graph_source.ask(StoredGraph.first_unusable_weight)
-        src, dst = self._ids.names(ranks).to_pylist()
-        raise InputError(
-            f"{algorithm} needs finite weights of 0 or more, but the edge "
-            f"{src} {'->' if self.directed else '-'} {dst} has weight {weight}; "
-            "use --unweighted to ignore the weights"
         )
 
 

@@ -4,31 +4,29 @@ import codecs
 import os
 import time
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from contextvars import ContextVar
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial
-from itertools import chain
 from typing import Any, Literal, get_args
 
-from gimv import _checks, _cluster
+from gimv import _checks
+from gimv._cluster import Cluster, for_running
 from gimv._display.progress import Progress
-from gimv._files.locations import all_unchanged
+from gimv._graphs.building import build
 from gimv._graphs.doubts import warn_of_doubts
 from gimv._graphs.graph import Graph
 from gimv._graphs.opening import open_source
 from gimv._readers import FORMATS
 from gimv._readers.common.cleaning import cleaned
 from gimv._readers.common.filters import Filter
-from gimv._readers.common.source import Reading, Request, Scanned, Shape, Source, tally
+from gimv._readers.common.source import Request, Source
 from gimv.scheduler.cluster.session import Session
 from gimv.scheduler.graphs.graph_source import GraphSource
-from gimv.scheduler.graphs.loading import Input, load
-from gimv.scheduler.planning.advice import Admit, check_budgets
-from gimv.tasks.building.recipe import Recipe
+from gimv.scheduler.planning.advice import check_budgets
 from gimv.tasks.errors import InputError
-from gimv.tasks.graph.edges import Duplicates, Generated
+from gimv.tasks.graph.edges import Duplicates
 from gimv.tasks.graph.store import Manifest
 from gimv.tasks.messages import warn
 from gimv.tasks.worker.job import Needs
@@ -61,7 +59,7 @@ def read(
     id_type: Literal["integer", "text"] | None = None,
     seed: int = 0,
     storage_options: Mapping[str, Any] | None = None,
-    cluster: "_cluster.Cluster | None" = None,
+    cluster: Cluster | None = None,
 ) -> Graph:
     """Read or generate a graph.
 
@@ -166,9 +164,9 @@ def read(
             found._load_seconds = time.perf_counter() - started
             return found
         found = cleaned(found, request)
-        session = _cluster.for_running(cluster, 2 * found.edges, lazy=bool(found.lazy))
+        session = for_running(cluster, 2 * found.edges, lazy=bool(found.lazy))
         admit = needs and partial(_admit, session, needs)
-        graph_source, shape = build_shaped(found, request, session, progress, admit)
+        graph_source, shape = build(found, request, session, progress, admit)
     if graph_source.manifest.weights_differed and duplicates is None:
         warn(
             "some repeated edges had different weights, and each kept its least; "
@@ -191,9 +189,7 @@ class Unread:
     graph: Graph | None = None
 
 
-def as_graph(
-    graph: Any, cluster: "_cluster.Cluster | None", needs: LeastNeeds | None = None
-) -> Graph:
+def as_graph(graph: Any, cluster: Cluster | None, needs: LeastNeeds | None = None) -> Graph:
     """``needs`` lets a budget that is too small be refused before the graph is built."""
     if isinstance(graph, Graph):
         return graph
@@ -213,52 +209,6 @@ def _admit(session: Session, needs: LeastNeeds, vertices: int, connected: int) -
         check_budgets(sorted(kinds), least, vertices, connected, options)
 
 
-def build(
-    source: Source, request: Request, session: Session | None, progress: Progress
-) -> tuple[GraphSource, Reading]:
-    graph_source, shape = build_shaped(source, request, session, progress)
-    return graph_source, shape.reading
-
-
-def build_shaped(
-    source: Source,
-    request: Request,
-    session: Session | None,
-    progress: Progress,
-    admit: Admit | None = None,
-) -> tuple[GraphSource, Shape]:
-    shapes: list[Shape] = []
-
-    def conclude(results: Iterator[list[Scanned]]) -> Recipe:
-        shape = source.conclude(tally(chain.from_iterable(results)))
-        reading, directed = shape.reading, shape.directed
-        if request.directed is not None:
-            reading, directed = replace(reading, direction="as asked"), request.directed
-        if request.duplicates == "sum" and not isinstance(source.parts, Generated):
-            reading = replace(reading, weights=reading.weights or "the number of repeats")
-        shapes.append(replace(shape, reading=reading, directed=directed))
-        weighted, mirrored = shape.reading.weights is not None, shape.mirrored and not directed
-        duplicates, sides = request.duplicates or "min", reading.sides or ()
-        return Recipe(directed, duplicates, weighted, mirrored, shape.ids, bool(sides), sides)
-
-    can_read = None if source.files is None else partial(all_unchanged, source.files)
-    graph_source = load(
-        Input(
-            source.parts,
-            conclude,
-            source.edges,
-            source.scratch_bytes,
-            can_read,
-            source.lazy,
-            source.open_ended,
-            admit,
-        ),
-        session,
-        progress.show,
-    )
-    return graph_source, shapes[-1]
-
-
 def _build_again(source: Source, request: Request, session: Session | None) -> GraphSource:
     """For a graph that only other hosts had, once they no longer do."""
     if changed := [
@@ -268,7 +218,7 @@ def _build_again(source: Source, request: Request, session: Session | None) -> G
             f"the workers no longer have the graph, and {changed[0]} has changed since it was read"
         )
     if source.lazy:
-        session = session or _cluster.for_running(None, lazy=True)
+        session = session or for_running(None, lazy=True)
     with Progress("Reading again") as progress, warnings.catch_warnings(action="ignore"):
         return build(source, request, session, progress)[0]
 

@@ -16,3 +16,4 @@ FORMATS = (
     "gimv",
 )
 OUTPUT_FORMATS = ("gimv", "edgelist", "parquet", "mtx", "rodinia", *NETWORKX_FORMATS)
+DIRECTION_KEY = b"gimv.directed"  # in an Arrow or Parquet schema

@@ -1,16 +1,14 @@
 """In-degrees for a result, which must not keep its graph on the workers."""
 
 import weakref
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
+from gimv._built_graph import BuiltGraph
 from gimv.tasks.arrays import HostArray
 from gimv.tasks.errors import InputError
 from gimv.tasks.graph.store import StoredGraph
-
-if TYPE_CHECKING:
-    from gimv._graphs.graph import Graph
 
 COPIED_VERTICES = 1 << 18  # a copy takes under a millisecond, and keeps no file open
 
@@ -18,8 +16,8 @@ COPIED_VERTICES = 1 << 18  # a copy takes under a millisecond, and keeps no file
 class InDegrees:
     """Costs a run nothing: a large graph's arrays stay mapped, and another host's wait there."""
 
-    def __init__(self, graph: "Graph") -> None:
-        self._graph: weakref.ref[Graph] | None = weakref.ref(graph)
+    def __init__(self, graph: BuiltGraph) -> None:
+        self._graph: weakref.ref[BuiltGraph] | None = weakref.ref(graph)
         self._arrays = _arrays(local) if (local := graph._graph_source.local) else None
 
     def __getstate__(self) -> dict[str, Any]:

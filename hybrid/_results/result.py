@@ -143,7 +143,7 @@ class Result:
         return f"<gimv.Result: {self._describe()}>"
 
     def _repr_html_(self) -> str:
-        return html.of_result(self)
+        return html.of_result(self._describe(), self._top(html.TOP_ROWS).to_pydict(), self.report)
 
     def _top(self, k: int, side: str | None = None) -> pa.Table:
         ranks = self._highest(k, side)

@@ -16,6 +16,7 @@ from gimv.scheduler.running.run_log import RunLog
 from gimv.tasks.arrays import HostArray
 from gimv.tasks.compiler.program import SweepProgram
 from gimv.tasks.errors import RunError
+from gimv.tasks.operators.algorithm import Algorithm
 from gimv.tasks.operators.sweep import SweepSpec
 from gimv.tasks.worker.plan import Stopping
 from gimv.tasks.worker.spec import Spec
@@ -104,6 +105,17 @@ def run(
                 if not (isinstance(session, LocalSession) and session.is_outgrown()):
                     raise
                 run_log.notes.append("It started again, with the GPU in a process of its own.")
+
+
+def run_algorithm(
+    graph: Graph,
+    algorithm: Algorithm,
+    cluster: "_cluster.Cluster | None",
+    options: Mapping[str, Any] | None = None,
+) -> tuple[HostArray, Report]:
+    """A record of the algorithm's columns for each vertex, in id order, and the report."""
+    words, report = run(graph, algorithm, Stopping(1), cluster, options)
+    return words.view(algorithm.columns)[:, 0], report
 
 
 def _run_to_end(

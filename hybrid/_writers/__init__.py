@@ -1,1 +1,1 @@
-"""Writers of whole graphs."""
+"""Writers of whole graphs, to files and to other libraries' objects."""

@@ -8,13 +8,11 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import csv
 
+from gimv._built_graph import BuiltGraph
 from gimv._files import output
-from gimv._graphs.exports import edge_schema, named_edges
-from gimv._graphs.graph import Graph
-from gimv._readers import NETWORKX_FORMATS
 from gimv._readers.common import arcs
 from gimv._readers.common.values import first_true
-from gimv._writers import foreign
+from gimv._writers.objects import edge_schema, named_edges
 from gimv._writers.target import Target
 from gimv.tasks.arrow import pc
 from gimv.tasks.building.batches import Batch
@@ -26,24 +24,21 @@ ROW_GROUP = 1 << 20
 RODINIA_MOST = 2**31 - 1  # it reads every number into an int
 
 
-def write(graph: Graph, target: Target, file: IO[bytes], *, raw_ids: bool) -> None:
-    if target.format in NETWORKX_FORMATS:
-        foreign.write(graph, target, file)
-        return
+def write(graph: BuiltGraph, target: Target, file: IO[bytes], *, raw_ids: bool) -> None:
     stored = graph._stored
     first = {"mtx": 1, "rodinia": 0}.get(target.format)
     if first is None and (isolated := stored.manifest.vertices - stored.manifest.connected):
-        _warn(
+        warn(
             f"the isolated vertices ({isolated:,}) are left out of {target.path}; .gimv and .mtx "
             "keep them"
         )
     if first is not None and not graph._ids.count_from(first):
-        _warn(
+        warn(
             f"{target.path} numbers the vertices from {first} in ascending order of id"
             f"{', a side at a time' if graph._sides else ''}, and does not keep the ids"
         )
     if graph._sides:
-        _warn(_lost_sides(graph, target, numbered=first is not None))
+        warn(_lost_sides(graph, target, numbered=first is not None))
     if target.format == "edgelist":
         _edge_list(graph, stored, target.suffix, file, raw_ids)
     else:
@@ -52,7 +47,7 @@ def write(graph: Graph, target: Target, file: IO[bytes], *, raw_ids: bool) -> No
         )
 
 
-def _lost_sides(graph: Graph, target: Target, *, numbered: bool) -> str:
+def _lost_sides(graph: BuiltGraph, target: Target, *, numbered: bool) -> str:
     names = list(graph._sides)
     if numbered:
         advice = f"its first {graph._sides[names[0]]:,} vertices are those of {names[0]}"
@@ -64,10 +59,6 @@ def _lost_sides(graph: Graph, target: Target, *, numbered: bool) -> str:
             "with --bipartite"
         )
     return f"{target.path} does not keep the two sides, as .gimv does: {advice}"
-
-
-def _warn(message: str) -> None:
-    warn(message)
 
 
 def _text(columns: list[Any], delimiter: str, *, quoted: bool = False) -> pa.Buffer:
@@ -94,7 +85,7 @@ def _exact(batch: Batch) -> list[Any]:
 
 
 def _edge_list(
-    graph: Graph, stored: StoredGraph, suffix: str, file: IO[bytes], raw_ids: bool
+    graph: BuiltGraph, stored: StoredGraph, suffix: str, file: IO[bytes], raw_ids: bool
 ) -> None:
     """CSV and TSV get Gephi's header. Others get SNAP's comments, unless text ids need a header."""
     ids, for_sheets = graph._end_ids, suffix in output.DELIMITERS
@@ -130,7 +121,7 @@ def _edge_list(
     _put(file, arcs.each(stored, rows))
 
 
-def _parquet(graph: Graph, stored: StoredGraph, file: IO[bytes]) -> None:
+def _parquet(graph: BuiltGraph, stored: StoredGraph, file: IO[bytes]) -> None:
     from pyarrow import parquet
 
     ids = graph._end_ids
@@ -146,7 +137,7 @@ def _parquet(graph: Graph, stored: StoredGraph, file: IO[bytes]) -> None:
             writer.write_table(pa.concat_tables(held))
 
 
-def _matrix_market(graph: Graph, stored: StoredGraph, file: IO[bytes]) -> None:
+def _matrix_market(graph: BuiltGraph, stored: StoredGraph, file: IO[bytes]) -> None:
     field = {None: "pattern", "int64": "integer"}.get(stored.manifest.weight_dtype, "real")
     file.write(
         f"%%MatrixMarket matrix coordinate {field} {'general' if graph.directed else 'symmetric'}\n"
@@ -160,7 +151,7 @@ def _matrix_market(graph: Graph, stored: StoredGraph, file: IO[bytes]) -> None:
     _put(file, arcs.each(stored, entries))
 
 
-def _rodinia(graph: Graph, stored: StoredGraph, file: IO[bytes]) -> None:
+def _rodinia(graph: BuiltGraph, stored: StoredGraph, file: IO[bytes]) -> None:
     if stored.manifest.arcs > RODINIA_MOST:
         raise InputError(f"Rodinia's format holds at most {RODINIA_MOST:,} arcs")
     file.write(f"{graph.vertices}\n".encode())

@@ -4,9 +4,9 @@ from typing import IO, Any
 
 import numpy as np
 
-from gimv._graphs.exports import require, to_networkx
-from gimv._graphs.graph import Graph
+from gimv._built_graph import BuiltGraph
 from gimv._readers.common.values import first_true
+from gimv._writers.objects import require, to_networkx
 from gimv._writers.target import Target
 from gimv.tasks.arrow import pc
 from gimv.tasks.errors import InputError
@@ -24,7 +24,7 @@ _FORMATS = {
 }
 
 
-def write(graph: Graph, target: Target, file: IO[bytes]) -> None:
+def write(graph: BuiltGraph, target: Target, file: IO[bytes]) -> None:
     title, writer, unfit = _FORMATS[target.format]
     if max(graph.vertices, graph.edges) > MOST:
         raise InputError(
@@ -55,7 +55,7 @@ def write(graph: Graph, target: Target, file: IO[bytes]) -> None:
     getattr(nx, writer)(made, file)
 
 
-def _greatest_integer(graph: Graph) -> int:
+def _greatest_integer(graph: BuiltGraph) -> int:
     """The largest magnitude of a weight, if they are integers."""
     weights = graph._stored.outgoing.weights
     if weights is None or weights.dtype != np.int64:

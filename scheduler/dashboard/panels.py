@@ -1,4 +1,7 @@
-"""The parts of the page that are HTML. Pure. Every text from an event is escaped."""
+"""The parts of the page that are HTML. Pure. Every text from an event is escaped.
+
+They are small and mostly arithmetic, so Jinja2 templates would make them longer.
+"""
 
 import math
 from html import escape

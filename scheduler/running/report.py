@@ -1,8 +1,8 @@
 """The account of a run: who did what in each epoch, and how long it took."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import asdict, dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 from dask.utils import format_bytes, format_time
@@ -64,7 +64,7 @@ class Report(_Record):
     levels: int | None = None
     traversed_edges: int | None = None
     teps: float | None = None
-    _findings: tuple[float, ...] = ()
+    _findings: Mapping[str, Any] = field(default_factory=dict)
     resumed_from: int | None = None  # the iteration of the checkpoint that it started from
     _residuals: tuple[tuple[int, float], ...] = ()  # by iteration; a sample in long epochs
 

@@ -27,7 +27,6 @@ from gimv.tasks.errors import (
     WorkerError,
 )
 from gimv.tasks.messages import warn
-from gimv.tasks.operators.sweep import SweepSpec
 from gimv.tasks.worker.plan import FINAL, Cursor, EpochPlan, Outcome, Pace, Snapshot, Stopping
 from gimv.tasks.worker.spec import Spec
 
@@ -61,6 +60,7 @@ class Run:
         self._workers: list[Worker] = []
         self._plan: EpochPlan | None = None
         self._last_failure = ""
+        self._has_learned = False
 
     def __enter__(self) -> "Run":
         self._present = self._session.available_workers(starting=True)
@@ -79,22 +79,23 @@ class Run:
 
         A second call, with another spec, carries on from where the first ended.
         """
-        if isinstance(spec, SweepSpec) and (allowed := self._iterations_on_rows(spec, stopping)):
+        on_rows = spec.on_rows()
+        if on_rows and (allowed := self._iterations_on_rows(spec, on_rows, stopping)):
             first = self.cursor.iteration
             early = replace(stopping, limit=min(stopping.limit, first + allowed))
-            outcome, values = self._iterate(replace(spec, tiled=False), early)
+            outcome, values = self._iterate(on_rows, early)
             self._placed.row_iterations[spec.layout] += self.cursor.iteration - first
             if outcome != "limit" or stopping.outcome(self.cursor):
                 return outcome, values
         return self._iterate(spec, stopping)
 
-    def _iterations_on_rows(self, spec: SweepSpec, stopping: Stopping) -> int:
+    def _iterations_on_rows(self, spec: Spec, on_rows: Spec, stopping: Stopping) -> int:
         """Before tiles repay themselves. 0 if the run is to start on them."""
         placed = self._placed
         if not self._present or placed.has_tiles(spec) or placed.graph_source.tiles_at_once:
             return 0
         with placed.lock:
-            balancer = placed.balancer(replace(spec, tiled=False))
+            balancer = placed.balancer(on_rows)
             try:
                 workers = placed.workers(self._present, balancer)
             except WorkerError:  # the first epoch meets it again, and recovers
@@ -115,7 +116,7 @@ class Run:
                     if outcome in FINAL:
                         self._publisher.fell_short = outcome == "limit" and bool(stopping.tolerance)
                         return outcome, self._finish(balancer)
-                    if self.cursor.iteration > reached or not spec.iterates:
+                    if self.cursor.iteration > reached or outcome == "paused":
                         failures, reached = 0, self.cursor.iteration
                     self._snapshots.offer_to_checkpoint(balancer.workload)
                 except WorkerError as error:
@@ -135,7 +136,8 @@ class Run:
         if decision is None:
             raise advice.refusal(workers, workload, self._session.options)
         if not workload.needs.by_range:  # a forest cannot be handed on
-            decision = replace(decision, pace=Pace(math.inf if spec.iterates else PAUSE_SECONDS))
+            seconds = PAUSE_SECONDS if workload.needs.pauses else math.inf
+            decision = replace(decision, pace=Pace(seconds))
 
         fresh = self._choose_owners(spec, stopping, decision, balancer)
         self._decision, before = decision, self.cursor
@@ -146,9 +148,10 @@ class Run:
         )
 
         done = self.cursor.iteration - before.iteration
-        if spec.iterates:  # a traversal's time says more about its source than about the worker
+        self._has_learned = all(timing.is_typical for timing in finished.timings.values())
+        if self._has_learned:
             balancer.learn(finished.timings, time.perf_counter() - began)
-        else:
+        if outcome == "paused":
             self._owners = []  # all its state is in the snapshot
         self._run_log.record(decision, workers, workload, finished.timings, done, began)
         self._publisher.timed(decision, workers, balancer, finished.timings)
@@ -202,7 +205,7 @@ class Run:
             run=self._id,
             generation=self._generation,
             number=self._number,
-            spec=spec.for_later_epochs() if isinstance(spec, SweepSpec) and not fresh else spec,
+            spec=spec if fresh else spec.for_later_epochs(),
             blocks=None if informed <= placed.has_blocks else workload.blocks,
             shares=shares,
             cursor=self.cursor,
@@ -222,8 +225,7 @@ class Run:
         if timing.snapshot:
             buffers = {o.host: finished.timings[o.address].snapshot or "" for o in self._owners}
             holders = {owner.host: owner.address for owner in self._owners}
-            paused = not spec.iterates and timing.outcome not in FINAL
-            dtype = PAUSED_DTYPE if paused else workload.needs.dtype
+            dtype = PAUSED_DTYPE if timing.outcome == "paused" else workload.needs.dtype
             snapshot = Snapshot(self.cursor, dtype, buffers)
             self._snapshots.keep(Saved(snapshot, holders, finished.anchors))
         return finished, timing.outcome
@@ -291,7 +293,7 @@ class Run:
     def _finish(self, balancer: Balancer) -> HostArray:
         needs, session = balancer.workload.needs, self._session
         data = self._snapshots.fetch()
-        if self._plan and self._plan.spec.iterates:
+        if self._has_learned:
             self._placed.remember(self._present, balancer)
         workers = balancer.informed(self._workers)
         self.justification = advice.justify(

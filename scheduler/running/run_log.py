@@ -3,6 +3,7 @@
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
 from gimv.scheduler.planning.balancer import Decision
 from gimv.scheduler.planning.costs import Worker
@@ -22,7 +23,7 @@ class RunLog:
         self._load = load_seconds
         self._prepare: float | None = None
         self._kernel = 0.0
-        self._findings: tuple[float, ...] = ()
+        self._findings: Mapping[str, Any] = {}
         self._residuals: dict[int, float] = {}
         self._traversed: int | None = None
         self._workers: dict[str, WorkerReport] = {}
@@ -70,7 +71,7 @@ class RunLog:
             None,
         )
         self._residuals.update(next(iter(timings.values())).residuals)
-        self._findings = tuple(each for timing in timings.values() for each in timing.findings)
+        self._findings = next(iter(timings.values())).findings
         self._epochs.append(
             EpochReport(
                 iterations=iterations,

@@ -1,111 +1,92 @@
 """PageRank by pushing residuals (after Andersen, Chung and Lang 2006).
 
 Each vertex has mass that waits. In a round, those with much for their degree score it, and send
-``alpha`` of it along their arcs. Taking and sending are separate steps, and mass is in integers
-that are added atomically, so none is lost to a race and every worker has the same.
+``alpha`` of it along their arcs. Taking and sending are separate steps, and mass is in integers,
+so none is lost to a race and every worker has the same.
 
 What reaches a dangling vertex would restart as the first mass did, which only scales the scores.
 So it is dropped, and the scores are divided by their total.
 """
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from gimv.tasks.compiler.program import SparseArray
-from gimv.tasks.devices.kernels import Weights
-from gimv.tasks.devices.mining_kernels import Residuals
-from gimv.tasks.graph.layout import Block
-from gimv.tasks.graph.store import Manifest
-from gimv.tasks.memory.row_cache import RowCache
-from gimv.tasks.operators.traversal import RowSpec, Traversal, needs
-from gimv.tasks.worker.job import Needs
-from gimv.tasks.worker.worker_graph import WorkerGraph
+from gimv.tasks.operators.advance import push
+from gimv.tasks.operators.algorithm import Algorithm, Answer
+from gimv.tasks.operators.context import Context
+from gimv.tasks.operators.vertices import select, totals
 
 WHOLE = 2**62  # units of mass
-VERTEX_BYTES = 45  # five numbers, a queue and three bitmaps
-LASTING = ("arrived", "waiting", "scores", "touched", "pending")  # from round to round
 ACTIVE_SHARE = 0.5  # of the mean mass for each arc: those below it hold under half of all
 
 
 @dataclass(frozen=True, eq=False)
-class PushSpec(RowSpec):
+class PushPageRank(Algorithm):
+    """It finds a ``bound`` on the scores' total error."""
+
     alpha: float
     tol: float
     max_rounds: int
     restart: SparseArray | None
 
     name = "pagerank"
+    columns = np.dtype([("score", "float64")])
+    vertex_bytes = 53
 
-    def needs(self, manifest: Manifest) -> Needs:
-        return needs(
-            manifest, 2, VERTEX_BYTES, self.weighted * np.dtype(manifest.weight_dtype).itemsize
+    def run(self, graph: Context) -> Answer:
+        arrived, waiting = (
+            graph.field("arrived", "int64", 0, "sum"),
+            graph.field("waiting", "int64", 0),
         )
+        scores, share = graph.field("scores", "float64", 0), graph.field("share", "float64")
+        touched, pending, frontier = map(graph.subset, ("touched", "pending", "frontier"))
+        degree, out_weight = graph.degree(), graph.wrap(graph.rows.out_weights())
+        alpha, least, scored, first, bound = float(self.alpha), 0.0, 0.0, 0, 2.0
 
-    def open(self, worker_graph: WorkerGraph, blocks: tuple[Block, ...]) -> Traversal:
-        return _Push(self, worker_graph, self.cache(worker_graph, blocks))
+        def take(v: Any) -> Any:
+            """Return its mass, its load, and what it has scored."""
+            mass, load = waiting[v] + arrived[v], degree[v] + 1
+            if mass < least * load:
+                arrived[v], waiting[v], pending[v] = 0, mass, True
+                return mass, load
+            arrived[v], waiting[v], pending[v], frontier[v] = 0, 0, False, True
+            share[v] = alpha * mass / out_weight[v] if out_weight[v] else 0.0
+            scores[v] += mass
+            return mass, load, mass
 
-
-class _Push(Traversal):
-    """Its one finding is a bound on the scores' total error."""
-
-    sides = ("out",)
-
-    def __init__(self, spec: PushSpec, worker_graph: WorkerGraph, cache: RowCache) -> None:
-        super().__init__(worker_graph, cache, "push")
-        self._spec = spec
-        self._queue = self.array("queue", "uint32")
-        numbers = [self.array(name, "int64") for name in Residuals._fields[:2]]
-        numbers += [self.array(name, "float64") for name in Residuals._fields[2:4]]
-        bitmaps = map(self.bitmap, Residuals._fields[6:])
-        self._state = state = Residuals._make(
-            [*numbers, cache.out_weights(), cache.degrees("out"), *bitmaps]
-        )
-        self.values = state.scores.view(np.uint32).reshape(-1, 2)
-
-    def traverse(self) -> int:
-        spec, state, weights = self._spec, self._state, Weights.of(self.manifest.weight_dtype)
-        arrays = {name: getattr(state, name) for name in LASTING}
-        least, scored, first, bound = 0.0, 0.0, 0, 2.0
-        if resumed := self.pauses.resumed:
-            self.restore(arrays)
+        state = {"arrived": arrived, "waiting": waiting, "scores": scores}
+        state |= {"touched": touched, "pending": pending}
+        if resumed := graph.resume(state):
             least, scored, first = (resumed[name].item() for name in ("least", "scored", "rounds"))
+        elif self.restart is None:
+            graph.device.fill(arrived.array, WHOLE // graph.manifest.vertices)
+            select(graph.everyone, lambda v: True, into=touched)
         else:
-            self._seed()
+            touched.add(places := graph.device.upload(graph.positions(self.restart.ranks)))
+            units = (self.restart.values * WHOLE).astype(np.int64)
+            arrived.array[places] = graph.device.upload(units)
+
         rounds = first
-        while bound >= spec.tol and rounds < spec.max_rounds:
+        while bound >= self.tol and rounds < self.max_rounds:
             if rounds > first:
-                numbers = {"least": least, "scored": scored, "rounds": rounds}
-                self.pauses.offer(rounds, arrays | numbers)
-            self.check()
-            mass = self.mining.take_residuals(state, spec.alpha, least)
-            wave = self.kernels.collect(state.frontier, state.degrees, self._queue)
-            for rows in self.holding.active(
-                "out", state.frontier, self._queue[: wave.vertices], self.check
-            ):
-                self.mining.push_residuals(state, rows, wave, weights)
-            self.team.fold(state.arrived, "add")
-            self.team.fold(state.touched, "bitwise_or")
-            scored, rounds = scored + mass.taken, rounds + 1
-            self.note(rounds, wave.vertices)
-            left = mass.total - (1 - spec.alpha) * mass.taken  # or less, if some was dropped
-            to_come = left / (1 - spec.alpha)
+                graph.pause(rounds, {**state, "least": least, "scored": scored, "rounds": rounds})
+            frontier.reset()
+            mass, load, taken = totals(touched | pending, take)
+            touched.reset()
+            push(
+                frontier,
+                lambda u, v, weight: share[u] * weight + 0.5,
+                into=arrived,
+                changed=touched,
+            )
+            scored, rounds = scored + taken, rounds + 1
+            graph.note(rounds, len(frontier))
+            left = mass - (1 - alpha) * taken  # or less, if some was dropped
+            to_come = left / (1 - alpha)
             bound = 2 * to_come / (scored + to_come)
-            least = ACTIVE_SHARE * left / max(mass.load, 1)
-        self.findings, self._scored = (bound,), scored
-        return rounds
-
-    def conclude(self) -> None:
-        self._state.scores[...] /= self._scored
-
-    def _seed(self) -> None:
-        state, restart, vertices = self._state, self._spec.restart, self.manifest.vertices
-        for name in LASTING:
-            self.device.fill(getattr(state, name), 0)
-        if restart is None:
-            self.device.fill(state.arrived, WHOLE // vertices)
-            self.kernels.match(state.touched, state.degrees, 2**32 - 1, equal=False)
-        else:
-            places = self.device.upload(self.graph.position[restart.ranks])
-            state.arrived[places] = self.device.upload((restart.values * WHOLE).astype(np.int64))
-            self.kernels.mark(state.touched, places)
+            least = ACTIVE_SHARE * left / max(load, 1)
+        scores.array /= scored
+        return Answer([scores], rounds, {"bound": bound})

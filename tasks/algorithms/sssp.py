@@ -1,29 +1,30 @@
 """Shortest paths by the near-far method (Davidson, Baxter, Garland and Owens 2014).
 
-Each round relaxes the arcs of the pending vertices that are nearer than a bound. When none is, the
+Each round relaxes the arcs of the pending vertices that are within a bound. When none is, the
 bound moves on by a step that adapts to keep the rounds full. While rounds stay thin, Dijkstra's
 method on one core of the host takes over, until its heap has work for the device again.
 
 Parents are found at the end. A vertex's parent is nearer, or as near and stamped earlier, so edges
-of weight 0 cannot close a cycle. A vertex's value is its distance, in two words, and that rank.
+of weight 0 cannot close a cycle.
 """
 
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
 from gimv.tasks.arrays import HostArray
-from gimv.tasks.devices.cpu.paths import settle_in_order
-from gimv.tasks.devices.kernels import UNREACHED, FrontierSize, Paths, Weights
+from gimv.tasks.compiler.expression import select as where
+from gimv.tasks.devices.cpu.dijkstra import TOO_FAR
+from gimv.tasks.devices.operator_kernels import GREATEST
 from gimv.tasks.graph.edges import NO_VERTEX
-from gimv.tasks.graph.layout import Block
-from gimv.tasks.graph.store import Manifest
-from gimv.tasks.memory.row_cache import RowCache
-from gimv.tasks.operators.traversal import RowSpec, Traversal, needs
-from gimv.tasks.worker.job import Needs
-from gimv.tasks.worker.worker_graph import WorkerGraph
+from gimv.tasks.operators.advance import push
+from gimv.tasks.operators.algorithm import Algorithm, Answer
+from gimv.tasks.operators.context import Context, VertexSet
+from gimv.tasks.operators.serial import dijkstra
+from gimv.tasks.operators.vertices import least, select
 
-VERTEX_BYTES = 37  # two distances, a stamp, a queue, three bitmaps and the result
+UNREACHED = GREATEST  # as a float's bits, it is a NaN
 SAMPLED_WEIGHTS = 4096
 THIN_LOAD = 1 << 12  # one core does this much in the time that a round takes to start
 FULL_LOAD = 1 << 17  # the step grows until the rounds under one bound have this much
@@ -33,136 +34,115 @@ MOST_IN_HEAP = 1 << 15
 
 
 @dataclass(frozen=True, eq=False)
-class SsspSpec(RowSpec):
+class Sssp(Algorithm):
     sources: HostArray  # distinct ranks
+    dtype: str  # of the distances: int64 for integer weights, and otherwise float64
     weighted: bool = field(default=True, init=False)
 
     name = "sssp"
+    vertex_bytes = 37
 
-    def needs(self, manifest: Manifest) -> Needs:
-        return needs(manifest, 3, VERTEX_BYTES, np.dtype(manifest.weight_dtype).itemsize)
+    @property
+    def columns(self) -> np.dtype[np.void]:
+        return np.dtype([("distance", self.dtype), ("parent", "uint32")])  # a rank
 
-    def open(self, worker_graph: WorkerGraph, blocks: tuple[Block, ...]) -> Traversal:
-        return _NearFar(self, worker_graph, self.cache(worker_graph, blocks))
+    def run(self, graph: Context) -> Answer:
+        paths = ShortestPaths(graph)
+        reached = paths.measure_from(graph.positions(self.sources))
+        distance, stamps, extend, rank = paths.distance, paths.stamps, paths.extend, graph.rank
+
+        def as_parent(u: Any, v: Any, weight: Any) -> Any:
+            if extend(distance[u], weight) != distance[v]:
+                return None
+            return rank[u] if distance[u] < distance[v] or stamps[u] < stamps[v] else None
+
+        parent = graph.field("frozen", "uint32", NO_VERTEX, "min")  # which is free by now
+        push(reached, as_parent, into=parent)
+        edges = graph.edges_of(reached.size.arcs)
+        return Answer([distance, parent], max(paths.rounds, 1), traversed_edges=edges)
 
 
-class _NearFar(Traversal):
-    sides = ("out",)
+class ShortestPaths:
+    def __init__(self, graph: Context) -> None:
+        self._graph, self._is_exact = graph, graph.manifest.weight_dtype == "int64"
+        dtype = "int64" if self._is_exact else "float64"
+        self.extend = _add_integers if self._is_exact else _add_floats
+        self.distance = graph.field("distance", dtype, merge="min")
+        self.stamps = graph.field("stamps", "uint32")  # grow with when a distance fell; 0 if never
+        self._frozen = graph.field("frozen", dtype)  # the frontier's distances when its round began
+        self._sets = [graph.subset(name) for name in ("improved", "pending", "frontier")]
+        self._first_step = _typical_step(graph)
+        self.rounds = 0
 
-    def __init__(self, spec: SsspSpec, worker_graph: WorkerGraph, cache: RowCache) -> None:
-        super().__init__(worker_graph, cache, spec.name)
-        self._sources = self.graph.position[spec.sources]
-        self._degrees = cache.degrees("out")
-        self._queue = self.array("queue", "uint32")
-        self._paths = Paths(
-            distances=self.array("distances", "int64"),
-            frozen=self.array("frozen", "int64"),
-            stamps=self.array("stamps", "uint32"),
-            improved=self.bitmap("improved"),
-            pending=self.bitmap("pending"),
-            frontier=self.bitmap("frontier"),
-            least=self.device.empty(1, np.int64),
-            weights=Weights.of(self.manifest.weight_dtype),
-        )
-        self.values = cache.scratch("values", 3 * self.manifest.vertices, np.uint32).reshape(-1, 3)
-        self._parents = self._paths.frozen.view(np.uint32)[: self.manifest.vertices]  # free by then
-        self._stamp = self._rounds = 0
-
-    def traverse(self) -> int:
-        paths, sources = self._paths, self.device.upload(self._sources)
-        self.device.fill(paths.distances, UNREACHED)
-        for array in (paths.stamps, paths.improved, paths.pending):
-            self.device.fill(array, 0)
-        paths.distances[sources] = 0
-        self.kernels.mark(paths.improved, sources)
-        patience = 0 if self.team.alone and self.device.kind == "cpu" else FIRST_PATIENCE
-        self._step, self._longest_step = self._first_step(), 1e300
-        while self._relax_in_rounds(patience) and self._settle_on_host():
+    def measure_from(self, sources: HostArray) -> VertexSet:
+        """Return the vertices that are reached."""
+        graph, stamps, (improved, pending, reached) = self._graph, self.stamps, self._sets
+        graph.device.fill(self.distance.array.view(np.int64), UNREACHED)
+        graph.device.fill(self.stamps.array, 0)
+        self.distance.array[graph.device.upload(sources)] = 0
+        improved.reset(sources)
+        self._stamp, self._step, self._longest_step = 0, self._first_step, 1e300
+        patience = 0 if graph.is_on_cores else FIRST_PATIENCE
+        while self._relax_in_rounds(patience):
+            most = min(MOST_IN_HEAP, graph.manifest.vertices // 16 + 16)
+            self._stamp = max(self._stamp, dijkstra(pending, self.distance, self.stamps, most))
             patience = max(2 * patience, FIRST_PATIENCE)
-        self._reached = self._find_parents()
-        return max(self._rounds, 1)
-
-    def conclude(self) -> int:
-        halves = self._paths.distances.view(np.uint32)
-        for index, column in enumerate((halves[::2], halves[1::2], self._parents)):
-            self.values[:, index] = column
-        return self.edges_of(self._reached.arcs)
+        select(graph.everyone, lambda v: stamps[v] != 0, into=reached)
+        return reached
 
     def _relax_in_rounds(self, patience: int) -> bool:
         """Return whether work is left, which is when ``patience`` rounds have been thin."""
-        paths, bound, under_bound, thin = self._paths, 0, 0, 0
+        graph, (improved, pending, frontier) = self._graph, self._sets
+        distance, stamps, frozen, extend = self.distance, self.stamps, self._frozen, self.extend
+        nothing = bound = -1 if self._is_exact else -1.0
+        stamp = under_bound = thin = 0
+
+        def take_if_near(v: Any) -> Any:
+            if improved[v]:
+                stamps[v], improved[v] = stamp, False
+            if is_near := bool(distance[v] <= bound):
+                frozen[v] = distance[v]
+            pending[v] = not is_near
+            return is_near
+
         while True:
-            self.check()
-            wave = self._select(bound if thin < patience else 0)
-            if not wave.vertices:
-                least = int(self.team.to_host(paths.least)[0])
-                if least == UNREACHED or thin >= patience:
-                    return least != UNREACHED
-                bound, under_bound = self._next_bound(least, under_bound), 0
+            stamp = self._stamp = self._stamp + 1
+            bound = bound if thin < patience else nothing
+            select(improved | pending, take_if_near, into=frontier)
+            if not (size := frontier.size).vertices:
+                if (nearest := least(pending, distance)) is None or thin >= patience:
+                    return nearest is not None
+                bound, under_bound = self._next_bound(nearest, under_bound), 0
                 continue
-            with self.device.phase("relax"):
-                for rows in self.holding.active(
-                    "out", paths.frontier, self._queue[: wave.vertices], self.check
-                ):
-                    self.kernels.relax(paths, rows, wave)
-            if not self.team.alone:
-                mine = self.kernels.collect(paths.improved, self._degrees, self._queue)
-                self.team.lower(paths.distances, paths.improved, self._queue[: mine.vertices])
-            self._rounds += 1
-            self.note(self._rounds, wave.vertices)
-            under_bound += wave.load
-            if under_bound > REPEATS * (self.manifest.arcs + self.manifest.vertices):
+            push(frontier, lambda u, v, w: extend(frozen[u], w), into=distance, changed=improved)
+            self.rounds += 1
+            graph.note(self.rounds, size.vertices)
+            under_bound += size.load
+            if under_bound > REPEATS * (graph.manifest.arcs + graph.manifest.vertices):
                 self._step = self._longest_step = self._step / 8
-                bound, under_bound = 0, 0
-            thin = thin + 1 if wave.load < THIN_LOAD else max(thin - wave.load // THIN_LOAD, 0)
+                bound, under_bound = nothing, 0
+            thin = thin + 1 if size.load < THIN_LOAD else max(thin - size.load // THIN_LOAD, 0)
 
-    def _select(self, bound: int) -> FrontierSize:
-        self._stamp += 1
-        self._paths.least.fill(UNREACHED)
-        self.kernels.select(self._paths, self._stamp, bound)
-        return self.kernels.collect(self._paths.frontier, self._degrees, self._queue)
-
-    def _first_step(self) -> float:
-        """About the distance in which a vertex finds one neighbour."""
-        weights, manifest = self.holding.nearest_weights("out"), self.manifest
-        sample = np.sort(self.on_host(weights[:: len(weights) // SAMPLED_WEIGHTS + 1].copy()))
-        typical = float(sample[sample > 0][np.count_nonzero(sample) // 2]) if sample.any() else 1.0
-        return typical * manifest.connected / max(manifest.arcs, 1)
-
-    def _next_bound(self, least: int, load: int) -> int:
+    def _next_bound(self, nearest: float, load: int) -> float:
         """``load`` was under the last bound. Too short a step starves; too long repeats work."""
         if load < FULL_LOAD:
             self._step = min(2 * self._step, self._longest_step)
-        elif load > max(self.manifest.arcs // 8, 4 * FULL_LOAD):
+        elif load > max(self._graph.manifest.arcs // 8, 4 * FULL_LOAD):
             self._step /= 2
-        if self._paths.weights is Weights.INT64_WEIGHTS:
-            return min(least + 1 + int(self._step), UNREACHED)
-        with np.errstate(over="ignore"):
-            return int((np.int64(least).view(np.float64) + self._step).view(np.int64)) + 1
+        return min(nearest + int(self._step), TOO_FAR) if self._is_exact else nearest + self._step
 
-    def _settle_on_host(self) -> bool:
-        """Every worker does the same, so they need no exchange. Return whether work is left."""
-        paths, most = self._paths, min(MOST_IN_HEAP, self.manifest.vertices // 16 + 16)
-        arrays = paths.distances, paths.stamps, paths.pending
-        distances, stamps, pending = copies = list(map(self.on_host, arrays))
-        with self.device.phase("dijkstra on the host"):
-            latest = settle_in_order(
-                self.graph.outgoing, paths.weights, distances, stamps, pending, most, self.check
-            )
-        self._stamp = max(self._stamp, latest)
-        for copy, array in zip(copies, arrays, strict=True):
-            self.put_back(copy, array)
-        return bool(pending.any())
 
-    def _find_parents(self) -> FrontierSize:
-        paths, parents = self._paths, self._parents
-        self.device.fill(parents, NO_VERTEX)
-        self.kernels.match(paths.frontier, paths.stamps, 0, equal=False)
-        wave = self.kernels.collect(paths.frontier, self._degrees, self._queue)
-        with self.device.phase("parents"):
-            for rows in self.holding.active(
-                "out", paths.frontier, self._queue[: wave.vertices], self.check
-            ):
-                self.kernels.adopt(paths, rows, wave, self.rank, parents)
-        self.team.fold(parents, "minimum")
-        return wave
+def _add_integers(distance: Any, weight: Any) -> Any:
+    return where(weight < TOO_FAR - distance, distance + weight, TOO_FAR)
+
+
+def _add_floats(distance: Any, weight: Any) -> Any:
+    return distance + weight
+
+
+def _typical_step(graph: Context) -> float:
+    """About the distance in which a vertex finds one neighbour."""
+    weights = graph.rows.nearest_weights("out")
+    sample = np.sort(graph.on_host(weights[:: len(weights) // SAMPLED_WEIGHTS + 1].copy()))
+    typical = float(sample[sample > 0][np.count_nonzero(sample) // 2]) if sample.any() else 1.0
+    return typical * graph.manifest.connected / max(graph.manifest.arcs, 1)

@@ -11,23 +11,31 @@ _lock = threading.Lock()
 _waiting = 0  # threads
 _since = 0.0  # when the first of them began
 _earlier_seconds = 0.0
+_this_thread = threading.local()
 
 
 @contextmanager
 def compiling() -> Iterator[None]:
     """Any compiler wraps its work in this, on any thread."""
     global _waiting, _since, _earlier_seconds
+    started = time.monotonic()
     with _lock:
         if not _waiting:
-            _since = time.monotonic()
+            _since = started
         _waiting += 1
     try:
         yield
     finally:
+        _this_thread.seconds = seconds_compiling() + time.monotonic() - started
         with _lock:
             _waiting -= 1
             if not _waiting:
                 _earlier_seconds += time.monotonic() - _since
+
+
+def seconds_compiling() -> float:
+    """That this thread has spent so far."""
+    return getattr(_this_thread, "seconds", 0.0)
 
 
 def is_compiling_long() -> bool:

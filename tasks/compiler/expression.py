@@ -2,10 +2,12 @@
 
 import math
 import operator
-from collections.abc import Callable
+import threading
+from collections.abc import Callable, Hashable
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from typing import Any, NoReturn
+from typing import Any, NoReturn, TypeVar
+from weakref import WeakValueDictionary
 
 import numpy as np
 
@@ -19,14 +21,30 @@ MAX_EXPONENT = 16  # a whole power up to this is multiplied out
 BITWISE = ("&", "|", "^", "<<", ">>")
 
 
-@dataclass(frozen=True)
+T = TypeVar("T")
+_nodes: "WeakValueDictionary[Hashable, Node]" = WeakValueDictionary()
+_nodes_lock = threading.RLock()
+
+
+@dataclass(frozen=True, eq=False)
 class Node:
-    """An operation, a ``"constant"`` or an ``"input"``, with the NumPy type of its result."""
+    """An operation, a ``"constant"`` or an ``"input"``, with the NumPy type of its result.
+
+    Equal nodes are one object, so comparing or hashing one never walks its operands.
+    Checkpoints digest these fields, in this order.
+    """
 
     op: str
     dtype: str
     operands: tuple["Node", ...] = ()
     value: Any = None
+
+    def __new__(cls, op: str, dtype: str, operands: Hashable = (), value: Any = None) -> "Node":
+        with _nodes_lock:
+            return _nodes.setdefault((op, dtype, operands, repr(value)), super().__new__(cls))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Node, (self.op, self.dtype, self.operands, self.value)
 
 
 def cast(value: Any, dtype: str) -> Node:
@@ -176,36 +194,47 @@ class Lanes(np.ndarray[Any, Any]):
         return result.view(Lanes) if isinstance(result, np.ndarray) else result
 
 
-def trace(name: str, call: Callable[[], Any], dtype: str, width: int) -> tuple[Node, ...]:
-    """The ``width`` expressions that ``call`` returns, as ``dtype``.
+def explore(call: Callable[[], T], join: Callable[[Node, T, T], T]) -> T:
+    """Run ``call`` once for each way through its branches, and ``join`` the two sides of each.
 
-    ``call`` runs once for each way through its branches, so ``if``, ``and``, ``min`` and ``max``
-    all work. The ways are joined by ``"select"`` nodes.
+    So ``if``, ``and``, ``min`` and ``max`` all work on symbols.
     """
     paths = 0
 
-    def explore(preset: tuple[bool, ...]) -> tuple[Node, ...]:
+    def follow(preset: tuple[bool, ...]) -> T:
         nonlocal paths
         if (paths := paths + 1) > MAX_PATHS:
             raise TypeError(f"it has more than {MAX_PATHS} ways through its branches")
         path = _Path(preset)
         _path.set(path)
+        taken = call()
+        for index in reversed(range(len(preset), len(path.asked))):
+            other = follow((*preset, *[True] * (index - len(preset)), False))
+            taken = join(path.asked[index], taken, other)
+        return taken
+
+    return follow(())
+
+
+def trace(name: str, call: Callable[[], Any], dtype: str, width: int) -> tuple[Node, ...]:
+    """The ``width`` expressions that ``call`` returns, as ``dtype``. Branches become selects."""
+
+    def results() -> tuple[Node, ...]:
         returned = call()
         if isinstance(returned, np.ndarray) and not returned.ndim:
             returned = returned.item()
         values = list(returned) if isinstance(returned, np.ndarray | tuple | list) else [returned]
         if len(values) not in (1, width):
             raise TypeError(f"it returns {len(values)} values, not {width}")
-        taken = tuple(cast(value, dtype) for value in values) * (width // len(values))
-        for index in reversed(range(len(preset), len(path.asked))):
-            other = explore((*preset, *[True] * (index - len(preset)), False))
-            taken = tuple(
-                yes if yes == no else Node("select", dtype, (path.asked[index], yes, no))
-                for yes, no in zip(taken, other, strict=True)
-            )
-        return taken
+        return tuple(cast(value, dtype) for value in values) * (width // len(values))
+
+    def join(condition: Node, taken: tuple[Node, ...], other: tuple[Node, ...]) -> tuple[Node, ...]:
+        return tuple(
+            yes if yes is no else Node("select", dtype, (condition, yes, no))
+            for yes, no in zip(taken, other, strict=True)
+        )
 
     try:
-        return explore(())
+        return explore(results, join)
     except Exception as error:  # the function is the user's
         raise InputError(f"cannot compile {name}: {error}") from error

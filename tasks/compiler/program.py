@@ -56,12 +56,12 @@ class Traced:
     def inputs(self) -> set[tuple[str, int]]:
         """The kind and the index of each one that the functions read."""
         waiting = [*self.initial, *self.send, *self.combine2, *self.assign, *self.terms]
-        seen: dict[int, Node] = {}
+        seen: set[Node] = set()
         while waiting:
-            if id(node := waiting.pop()) not in seen:
-                seen[id(node)] = node
+            if (node := waiting.pop()) not in seen:
+                seen.add(node)
                 waiting += node.operands
-        return {node.value for node in seen.values() if node.op == "input"}
+        return {node.value for node in seen if node.op == "input"}
 
 
 @dataclass(frozen=True, kw_only=True)

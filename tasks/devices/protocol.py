@@ -7,20 +7,19 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from enum import IntEnum
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple, Protocol
+from typing import Any, ClassVar, Literal, NamedTuple, Protocol
 
 from gimv.tasks.arrays import DeviceArray, DType, HostArray, Span
 from gimv.tasks.compiler.program import Traced
+from gimv.tasks.devices.operator_kernels import OperatorKernels
+from gimv.tasks.devices.rows import Rows
 from gimv.tasks.graph.edges import Chunk, Duplicates, Generated
 from gimv.tasks.graph.layout import Packed
 from gimv.tasks.graph.subrows import Subrows
 from gimv.tasks.system.threads import Pool
 
-if TYPE_CHECKING:
-    from gimv.tasks.devices.kernels import TraversalKernels
-    from gimv.tasks.devices.mining_kernels import MiningKernels
-
 Kind = Literal["cpu", "gpu"]
+MOST_PROGRAMS = 32  # that a device keeps compiled
 PIECE_BYTES = 8 << 20  # a GPU merges and reorders vectors this much at a time
 LINK_DEPTH = 4  # blocks on their way to a GPU: enough to keep copying through an update
 Chunks = Sequence[Callable[[], Chunk]]  # each call brings one chunk of edges onto the device
@@ -76,7 +75,7 @@ LooseSweep = Callable[[DeviceArray, DeviceArray, DeviceArray], None]  # (data, s
 class SweepKernels(Protocol):
     """One program, compiled for one device."""
 
-    def bind_rows(self, rows: "Rows", hub_share: float) -> Sweep:
+    def bind_rows(self, rows: Rows, hub_share: float) -> Sweep:
         """A function that sweeps CSR rows. ``hub_share`` is that of `StoredGraph`."""
 
     def bind(self, blocks: Sequence[Packed]) -> Sweep:
@@ -110,18 +109,6 @@ class SweepKernels(Protocol):
 
         If the batch stops early, ``combined`` is left spoilt.
         """
-
-
-class Rows(NamedTuple):
-    """CSR rows on a device: all of ``rows``, or those of ``vertices`` that are among them."""
-
-    rows: Span
-    offsets: DeviceArray  # for each of ``rows``; or if packed, for each of ``vertices``
-    columns: DeviceArray
-    weights: DeviceArray | None = None
-    first_arc: int = 0  # ``offsets[0]``, which is the number of ``columns[0]``
-    vertices: DeviceArray | None = None
-    packed: bool = False
 
 
 class ForestKernels(Protocol):
@@ -240,10 +227,7 @@ class Device(Protocol):
     def forest(self) -> ForestKernels: ...
 
     @property
-    def traversal(self) -> "TraversalKernels": ...
-
-    @property
-    def mining(self) -> "MiningKernels": ...
+    def operators(self) -> OperatorKernels: ...
 
     def phase(self, name: str) -> AbstractContextManager[None]:
         """Names a stretch of work for a profiler."""

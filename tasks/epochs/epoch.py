@@ -141,9 +141,9 @@ class Epoch:
         self._worker_graph.in_id_order(values, target, self._spare[0])
         return str(buffer.name)
 
-    def _prepare_to_publish(self) -> None:
+    def _prepare_to_publish(self, nbytes: int) -> None:
         """Fresh shared memory is slow, and that is part of preparing."""
-        _, give_back = self._worker_graph.buffers.take(self._job.values.nbytes)
+        _, give_back = self._worker_graph.buffers.take(nbytes)
         give_back()
 
     @property

@@ -74,7 +74,7 @@ class IteratedEpoch(Epoch):
         if values is not None:
             values = values.reshape(-1, self._job.sent.shape[1])
         sums = self._job.start(self._owners[self._me], values)
-        self._prepare_to_publish()
+        self._prepare_to_publish(self._job.values.nbytes)
         return sums
 
     def _meet(self, sums: Sums) -> tuple[Cursor, Outcome | None]:

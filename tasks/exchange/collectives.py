@@ -1,16 +1,17 @@
 """How the workers of a traversal tell each other what changed. Every call is made by them all."""
 
 import time
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 from gimv.tasks.arrays import DeviceArray, HostArray, Span, chunks
+from gimv.tasks.devices.operator_kernels import PIECE_ITEMS
 from gimv.tasks.devices.protocol import Device
 from gimv.tasks.exchange.vectors import Exchange
 
 MESSAGE_BYTES = 4 << 20
-PIECE_ITEMS = 1 << 18  # that are brought onto a device at once
 
 
 class Collectives:
@@ -75,31 +76,24 @@ class Collectives:
         for theirs, is_list in self.share(self.to_host(fresh if listed else bits), listed):
             for part in chunks(len(theirs), PIECE_ITEMS):
                 if is_list:
-                    self._device.traversal.mark(bits, self._device.upload(theirs[part.slice]))
+                    self._device.operators.mark(bits, self._device.upload(theirs[part.slice]))
                 else:
                     self._combine(bits[part.slice], theirs[part.slice], "bitwise_or")
 
-    def lower(self, values: DeviceArray, bits: DeviceArray, lowered: DeviceArray) -> int:
-        """Give each value the least that any worker has lowered it to, and set its bit.
-
-        Returns how many changes there were in all.
-        """
-        device, vertices = self._device, self.to_host(lowered)
-        mine = np.empty((2, len(vertices)), values.dtype)
-        mine[0] = vertices
-        for part in chunks(len(vertices), PIECE_ITEMS):
-            device.read(values[lowered[part.slice]], mine[1, part.slice])
-        total = len(vertices)
-        for message, _ in self.share(mine.ravel()):
-            where, theirs = message.reshape(2, -1)
-            total += len(where)
-            for part in chunks(len(where), PIECE_ITEMS):
-                places = device.upload(where[part.slice].astype(np.uint32))
-                values[places] = device.xp.minimum(
-                    values[places], device.upload(theirs[part.slice])
-                )
-                device.traversal.mark(bits, places)
-        return total
+    def gather_changes(
+        self, values: DeviceArray, vertices: HostArray
+    ) -> Iterator[tuple[DeviceArray, DeviceArray]]:
+        """Every worker's ``vertices`` and their ``values``, this one's too, in pieces."""
+        device, mine = self._device, np.empty(len(vertices), [("at", "u4"), ("is", values.dtype)])
+        mine["at"] = vertices
+        for part in chunks(len(mine), PIECE_ITEMS):
+            mine["is"][part.slice] = self.to_host(
+                values[device.upload(mine["at"][part.slice].copy())]
+            )
+        for message in [mine, *(theirs for theirs, _ in self.share(mine))]:
+            for part in chunks(len(message), PIECE_ITEMS):
+                piece = message[part.slice]
+                yield device.upload(piece["at"].copy()), device.upload(piece["is"].copy())
 
     def _combine(self, target: DeviceArray, theirs: HostArray, how: str) -> None:
         getattr(self._device.xp, how)(target, self._device.upload(theirs), out=target)

@@ -7,11 +7,11 @@ from typing import Any, Self
 
 import numpy as np
 
-from gimv.tasks.arrays import DeviceArray, DType, HostArray, Span, cut_rows, union
+from gimv.tasks.arrays import DeviceArray, HostArray, Span, cut_rows, union
 from gimv.tasks.compiler.jit import int64, kernel
 from gimv.tasks.devices.allocation import Allocation, pinned
 from gimv.tasks.devices.cpu.bitmap import set_bits
-from gimv.tasks.devices.protocol import Rows
+from gimv.tasks.devices.rows import Rows
 from gimv.tasks.graph.layout import Block
 from gimv.tasks.graph.store import MAX_VERTICES, Csr, Side
 from gimv.tasks.system.threads import Check
@@ -44,7 +44,7 @@ class RowCache:
         self._device = worker_graph.device
         self._graph = worker_graph.graph
         self._blocks = blocks
-        self._weighted = weighted
+        self.weighted = weighted
         self.sides: list[Side] = ["in", "out"] if worker_graph.graph.manifest.directed else ["out"]
         self.moved_bytes = 0
         self.notes: dict[str, Any] = {}  # what runs have measured
@@ -106,7 +106,7 @@ class RowCache:
         if "weights" not in self.arrays:
             totals = np.zeros(len(self._graph.rank))
             totals[: self._graph.manifest.connected] = self._graph.out_weight(
-                weighted=self._weighted
+                weighted=self.weighted
             )
             self.arrays["weights"] = self._device.upload(totals)
         return self.arrays["weights"]
@@ -128,7 +128,7 @@ class RowCache:
     def csr(self, side: Side) -> Csr:
         """On the host, and whole."""
         csr = self._graph.incoming if side == "in" else self._graph.outgoing
-        return csr if self._weighted else csr._replace(weights=None)
+        return csr if self.weighted else csr._replace(weights=None)
 
     def begin(self, user: str) -> None:
         """An algorithm starts. The plan leaves no room for what another had."""
@@ -137,13 +137,13 @@ class RowCache:
             self.arrays = {name: array for name, array in self.arrays.items() if name == "rank"}
         self.moved_bytes = 0
 
-    def scratch(self, name: str, count: int, dtype: DType) -> DeviceArray:
+    def scratch(self, name: str, nbytes: int) -> DeviceArray:
         """A CPU keeps it for the next run, because fresh pages cost more than a search."""
         if self._device.kind == "gpu":
-            return self._device.empty(count, dtype)
-        if name not in self._scratch:
-            self._scratch[name] = self._device.empty(count, dtype)
-            self._device.pool.touch(self._scratch[name].view(np.uint8))
+            return self._device.empty(nbytes, np.uint8)
+        if name not in self._scratch or len(self._scratch[name]) < nbytes:
+            self._scratch[name] = self._device.empty(nbytes, np.uint8)
+            self._device.pool.touch(self._scratch[name])
         return self._scratch[name]
 
     def arrange(self, homes: Homes) -> None:
@@ -277,7 +277,7 @@ class RowCache:
             parts = (self._built(side, part) for part in ("offsets", "columns", "weights"))
             offsets, columns, weights = parts
             if offsets is not None and columns is not None:
-                return Rows(rows, offsets, columns, weights if self._weighted else None)
+                return Rows(rows, offsets, columns, weights if self.weighted else None)
         csr, upload = self.csr(side), self._device.upload
         offsets = csr.offsets[rows.start : rows.stop + 1]
         arcs = slice(offsets[0], offsets[-1])

@@ -29,16 +29,16 @@ class Pauses:
 
     def __init__(
         self,
-        team: Collectives,
+        peers: Collectives,
         seconds: float = math.inf,
         save: Callable[[HostArray], str] | None = None,
         saved: HostArray | None = None,
     ) -> None:
         """``saved`` is given to all when the run resumes, but only the leader's has content."""
         self.resumed: dict[str, HostArray] = {}
-        self._team, self._seconds, self._save = team, seconds, save
+        self._peers, self._seconds, self._save = peers, seconds, save
         if saved is not None:
-            whole = max([saved, *(theirs for theirs, _ in team.share(saved))], key=len)
+            whole = max([saved, *(theirs for theirs, _ in peers.share(saved))], key=len)
             self.resumed = dict(np.load(io.BytesIO(whole.data)))
         self._started = time.monotonic()
 
@@ -49,15 +49,15 @@ class Pauses:
 
     def offer(self, steps: int, state: State) -> None:
         """Every worker calls this at the same point. If it is time, all raise `Paused`."""
-        mine = self._store(state) if self._team.leads and self.is_due(state) else None
-        theirs = [name for _, name in self._team.share(np.empty(0, np.uint8), mine)]
+        mine = self._store(state) if self._peers.leads and self.is_due(state) else None
+        theirs = [name for _, name in self._peers.share(np.empty(0, np.uint8), mine)]
         if name := next(filter(None, [mine, *theirs]), None):
             raise Paused(steps, name)
 
     def _store(self, state: State) -> str | None:
         assert self._save is not None
         arrays = {
-            name: each if isinstance(each, np.ndarray | int | float) else self._team.to_host(each)
+            name: each if isinstance(each, np.ndarray | int | float) else self._peers.to_host(each)
             for name, each in state.items()
         }
         np.savez(packed := io.BytesIO(), allow_pickle=False, **arrays)

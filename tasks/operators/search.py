@@ -1,4 +1,4 @@
-"""A direction-optimizing breadth-first search (Beamer, Asanović and Patterson 2012).
+"""The operator for breadth-first search, which chooses its direction (Beamer et al. 2012).
 
 A level either *pushes* from the frontier, or lets each unvisited vertex *pull*: look for a parent
 and stop at the first. Rows list hubs first, so that is usually the first arc. Such a level costs a
@@ -11,21 +11,29 @@ import time
 from bisect import bisect_right
 from collections.abc import Generator, Iterator
 from dataclasses import dataclass
+from itertools import chain
 
 import numpy as np
 
 from gimv.tasks.arrays import DeviceArray, HostArray, Span, chunks
+from gimv.tasks.compiler.functions import Call, Field, Signature, bind
 from gimv.tasks.devices.cpu.search import walk
-from gimv.tasks.devices.kernels import HEAVY_ROW, Balance, Front, FrontierSize, Walked
-from gimv.tasks.exchange.collectives import PIECE_ITEMS
+from gimv.tasks.devices.operator_kernels import (
+    HEAVY_ROW,
+    PIECE_ITEMS,
+    Advance,
+    Balance,
+    Front,
+    FrontierSize,
+    Walked,
+)
 from gimv.tasks.graph.store import MAX_VERTICES, Side
-from gimv.tasks.operators.traversal import Traversal
+from gimv.tasks.operators.advance import advance_here, find_here
+from gimv.tasks.operators.context import Context, VertexSet
+from gimv.tasks.operators.levels import HOST_LOAD, ONE_CORE_LOAD
 
 PULL_ADVANTAGE = 15  # pull once the frontier has more than this fraction of the unexplored arcs
 POOR_ADVANTAGE = 3  # and after a pull that found little: in such a graph, pulling reads every arc
-FIRST_PULLED = 8  # of a row that must cross the link: the rest goes only if these hold no parent
-HOST_LOAD = 1 << 15  # one core does this much in the time that a level takes to start
-ONE_CORE_LOAD = 1 << 20  # over the threads: a few do not repay their atomics on less
 DEVICE_LOAD = 1 << 18
 DEVICE_LEVELS = 1 << 16  # between looks at whether the run has been stopped
 THIN_SHARE = 8  # no level of a small graph is thin if it has over this fraction of the arcs
@@ -33,6 +41,7 @@ TINY_LOAD = 1 << 14  # but one core walks this much sooner than it would set up 
 BALANCED_LEVELS = 16  # a balance that was asked for is used for this many, however thin
 TELLING_LEVELS = 64  # fewer are too short to time
 NOTED_LEVELS = 48  # of one walk on the host
+_OFFER = Signature(3)
 
 
 @dataclass
@@ -48,24 +57,56 @@ class ThinCosts:
         return int(self.device_level / self.host_item)
 
 
-class Search:
+def search(
+    graph: Context, tree: Field, sources: HostArray, limit: int, balance: Balance | None
+) -> int:
+    """Write ``depth << 32 | parent`` in the tree of the worker that finds it. Return the depth."""
+    forward = _Search(graph, "out", tree, balance)
+    forward.visited.reset()
+    list(forward.steps(sources, limit))
+    return forward.deepest
+
+
+def search_both_ways(within: VertexSet, pivot: int, *, overlap: bool) -> list[VertexSet]:
+    """Among these vertices, what the pivot reaches and what reaches it. Others are in both."""
+    graph, arcs = within.graph, within.size.arcs
+    sides: list[Side] = ["out", "in"]
+    searches = [_Search(graph, side, None, None) for side in sides]
+
+    def steps(lane: int) -> Iterator[None]:
+        graph.rows.resident(sides[lane])
+        searches[lane].visited.become_complement(within)
+        yield from searches[lane].steps(np.array([pivot], np.uint32), arcs=arcs)
+
+    def on_a_thread(lanes: Span) -> None:
+        with graph.device.lane(lanes.start):
+            list(steps(lanes.start))
+
+    with graph.device.phase("forward and backward"):
+        if not (overlap and graph.peers.alone and graph.rows.is_whole):
+            graph.rows.resident("in")
+            list(chain(steps(0), steps(1)))
+        elif graph.rows.has("in"):
+            graph.device.overlap([steps(0), steps(1)])
+        else:  # uploading blocks its thread
+            graph.device.pool.over(on_a_thread, Span(0, 2), 1)
+    return [each.visited for each in searches]
+
+
+class _Search:
     def __init__(
-        self, job: Traversal, side: Side, tree: DeviceArray | None, balance: Balance | None = None
+        self, graph: Context, side: Side, tree: Field | None, balance: Balance | None
     ) -> None:
-        self._job, self._side, self._balance = job, side, balance
+        self._graph, self._side, self._balance = graph, side, balance
         self._back: Side = "in" if side == "out" else "out"
-        bitmaps = (job.bitmap(f"{side}-{name}") for name in ("visited", "known", "frontier"))
-        visited, known, frontier = bitmaps
-        self.front = Front(
-            visited,
-            known,
-            frontier,
-            job.array(f"{side}-queue", "uint32"),
-            job.holding.degrees(side),
-            job.holding.firsts(self._back),
-            tree,
+        self.visited, self._known, self._frontier = (  # known: visited before this level
+            VertexSet(graph, f"{side} {name}") for name in ("visited", "known", "frontier")
         )
-        self._costs = job.holding.notes.setdefault("thin costs", ThinCosts())
+        queue = graph.array(f"{side} queue", np.uint32, graph.manifest.vertices)
+        entries, self._tree = (None, 0) if tree is None else (tree.array, tree.address)
+        self._front = Front(self.visited.array, queue, graph.rows.degrees(side), entries)
+        graph.rows.firsts(self._back)  # before two threads could want them
+        self._costs = graph.rows.notes.setdefault("thin costs", ThinCosts())
         self.deepest = 0
         self._host_arrays: tuple[HostArray, HostArray | None] | None = None
 
@@ -76,123 +117,113 @@ class Search:
 
         It keeps out of what is visited at the start. ``arcs`` are those of the other vertices.
         """
-        job, front = self._job, self.front
-        offsets = job.holding.offsets(self._side)
+        graph, front = self._graph, self._front
+        offsets = graph.rows.offsets(self._side)
         degrees = offsets.take(sources + 1, mode="clip") - offsets.take(sources, mode="clip")
-        wave = FrontierSize(len(sources), int(degrees.sum()), int(degrees.max()))
-        job.device.write(sources, listed := front.queue[: len(sources)])
-        job.kernels.visit(front, listed, None)
-        depth, unexplored, advantage = 0, arcs or job.manifest.arcs, PULL_ADVANTAGE
+        size = FrontierSize(len(sources), int(degrees.sum()), int(degrees.max()))
+        graph.device.write(sources, listed := front.queue[: len(sources)])
+        graph.kernels.visit(front, listed, None)
+        depth, unexplored, advantage = 0, arcs or graph.manifest.arcs, PULL_ADVANTAGE
         narrow = False
-        while wave.vertices and depth < limit:
-            job.check()
+        while size.vertices and depth < limit:
+            graph.check()
             if front.tree is not None:
-                job.note(depth, wave.vertices)
-            if walked := (yield from self._thin_levels(wave, range(depth, limit), narrow)):
+                graph.note(depth, size.vertices)
+            if walked := (yield from self._thin_levels(size, range(depth, limit), narrow)):
                 depth, unexplored = walked.depth, unexplored - walked.arcs
-                wave = self._resume(walked.frontier)
-                narrow = not narrow and wave.load < self._costs.even_load
+                size = self._resume(walked.frontier)
+                narrow = not narrow and size.load < self._costs.even_load
                 continue
             if not depth:
                 self._resume(listed)
-            depth, unexplored, narrow = depth + 1, unexplored - wave.arcs, False
-            pulling = advantage * wave.arcs > unexplored + job.manifest.connected // 4
-            if pulling := pulling and (job.holding.has(self._back) or not job.team.alone):
-                self._pull(depth)
+            depth, unexplored, narrow = depth + 1, unexplored - size.arcs, False
+            pulling = advantage * size.arcs > unexplored + graph.manifest.connected // 4
+            if pulling := pulling and (graph.rows.has(self._back) or not graph.peers.alone):
+                find_here(
+                    self.visited, _from_frontier(self._frontier, depth), self._back, self._tree
+                )
             else:
-                self._push(depth, wave)
+                self._push(depth, size)
             yield
-            if not job.team.alone:
+            if not graph.peers.alone:
                 self._exchange()
-            wave = job.kernels.advance(front)
-            if pulling and POOR_ADVANTAGE * wave.arcs < unexplored:
+            size = graph.kernels.collect(
+                front.visited, front.degrees, front.queue, self._known.array, self._frontier.array
+            )
+            if pulling and POOR_ADVANTAGE * size.arcs < unexplored:
                 advantage = POOR_ADVANTAGE
-        self.deepest = depth - (not wave.vertices)
+        self.deepest = depth - (not size.vertices)
 
-    def _push(self, depth: int, wave: FrontierSize) -> None:
-        job, front = self._job, self.front
-        with job.device.phase("push"):
-            for rows in job.holding.active(
-                self._side, front.frontier, front.queue[: wave.vertices], job.check
-            ):
-                job.kernels.push(front, rows, depth, wave, self._balance)
-
-    def _pull(self, depth: int) -> None:
-        job, front = self._job, self.front
-        with job.device.phase("pull"):
-            if resident := job.holding.resident(self._back):
-                job.kernels.pull(front, resident, depth)
-            for arcs in (Span(0, FIRST_PULLED), Span(FIRST_PULLED, MAX_VERTICES)):
-                for rows in job.holding.gathered(
-                    self._back, front.visited, job.check, unset=True, arcs=arcs
-                ):
-                    job.kernels.pull(front, rows, depth)
+    def _push(self, depth: int, size: FrontierSize) -> None:
+        offer = bind(lambda u, v, _: depth << 32 | u, _OFFER)
+        step, listed = Advance(offer, "first", self._tree, self.visited.address), self._front.queue
+        advance_here(self._frontier, size, listed[: size.vertices], self._side, step, self._balance)
 
     def _exchange(self) -> None:
-        job, front = self._job, self.front
-        with job.device.phase("exchange"):
-            job.device.xp.bitwise_xor(front.visited, front.known, out=front.frontier)
-            mine = job.kernels.collect(front.frontier, front.degrees, front.queue)
-            job.team.unite(front.visited, front.queue[: mine.vertices])
+        graph, front, fresh = self._graph, self._front, self._frontier.array
+        with graph.device.phase("exchange"):
+            graph.device.xp.bitwise_xor(front.visited, self._known.array, out=fresh)
+            mine = graph.kernels.collect(fresh, front.degrees, front.queue)
+            graph.peers.unite(front.visited, front.queue[: mine.vertices])
 
     def _thin_levels(
-        self, wave: FrontierSize, depths: range, narrow: bool
+        self, size: FrontierSize, depths: range, narrow: bool
     ) -> Generator[None, None, Walked | None]:
         """``narrow`` says that the GPU has just met many levels that one core would do sooner."""
-        job, share = self._job, max(self._job.manifest.arcs // THIN_SHARE, THIN_SHARE)
+        graph, share = self._graph, max(self._graph.manifest.arcs // THIN_SHARE, THIN_SHARE)
         if self._balance and depths.start < BALANCED_LEVELS:
             return None
-        if job.device.kind == "cpu" or not job.team.alone or not job.holding.is_whole:
-            most = max(HOST_LOAD, job.manifest.vertices // 128)
-            if job.device.kind == "cpu" and job.team.alone:
-                most = max(most, ONE_CORE_LOAD // job.device.pool.threads)
+        if graph.device.kind == "cpu" or not graph.peers.alone or not graph.rows.is_whole:
+            most = max(HOST_LOAD, graph.manifest.vertices // 128)
+            if graph.is_on_cores:
+                most = max(most, ONE_CORE_LOAD // graph.device.pool.threads)
                 share = max(share, TINY_LOAD)
             most = min(most, share)
-            return self._on_host(wave, depths, most) if wave.load <= most else None
+            return self._on_host(size, depths, most) if size.load <= most else None
         if narrow:
-            return self._on_host(wave, depths, 4 * self._costs.even_load)
+            return self._on_host(size, depths, 4 * self._costs.even_load)
         most = min(DEVICE_LOAD, share)
         if (
-            wave.load > most
-            or wave.widest > HEAVY_ROW
-            or not (rows := job.holding.resident(self._side))
+            size.load > most
+            or size.widest > HEAVY_ROW
+            or not (rows := graph.rows.resident(self._side))
         ):
             return None
         started, loads = time.perf_counter(), range(self._costs.even_load, most)
-        with job.device.phase("thin levels"):
-            wait = job.kernels.stay(self.front, rows, wave, depths[:DEVICE_LEVELS], loads)
+        with graph.device.phase("thin levels"):
+            wait = graph.kernels.stay(self._front, rows, size, depths[:DEVICE_LEVELS], loads)
         yield
         walked = wait()
         if (levels := walked.depth - depths.start) >= TELLING_LEVELS:
             self._costs.device_level = (time.perf_counter() - started) / levels
         return walked
 
-    def _on_host(self, wave: FrontierSize, depths: range, most: int) -> Walked:
-        job, front = self._job, self.front
-        queue, tree, visited = front.queue, front.tree, job.on_host(front.visited)
+    def _on_host(self, size: FrontierSize, depths: range, most: int) -> Walked:
+        graph, front = self._graph, self._front
+        queue, tree, visited = front.queue, front.tree, graph.on_host(front.visited)
         if visited is not front.visited:
-            count = job.manifest.vertices
+            count = graph.manifest.vertices
             self._host_arrays = self._host_arrays or (
                 np.empty(count, np.uint32),
                 None if tree is None else np.empty(count, np.uint64),
             )
             queue, tree = self._host_arrays
-            job.device.read(front.queue[: wave.vertices], queue[: wave.vertices])
+            graph.device.read(front.queue[: size.vertices], queue[: size.vertices])
         started = time.perf_counter()
-        with job.device.phase("thin levels on the host"):
+        with graph.device.phase("thin levels on the host"):
             depth, last, arcs = walk(
-                job.holding.csr(self._side), visited, queue, wave.vertices, tree, depths, most
+                graph.rows.csr(self._side), visited, queue, size.vertices, tree, depths, most
             )
         if depth - depths.start >= TELLING_LEVELS:
             self._costs.host_item = (time.perf_counter() - started) / (arcs + last.stop)
-        if job.detailed and tree is not None:
-            self._note_walk(queue[wave.vertices : last.stop], tree, range(depths.start + 1, depth))
+        if graph.is_watched and tree is not None:
+            self._note_walk(queue[size.vertices : last.stop], tree, range(depths.start + 1, depth))
         if visited is not front.visited:
-            found = queue[wave.vertices : last.stop]
+            found = queue[size.vertices : last.stop]
             for part in chunks(len(found), PIECE_ITEMS):
-                entries = None if tree is None else job.device.upload(tree[found[part.slice]])
-                job.kernels.visit(front, job.device.upload(found[part.slice]), entries)
-        job.device.write(queue[last.slice].copy(), front.queue[: last.size])
+                entries = None if tree is None else graph.device.upload(tree[found[part.slice]])
+                graph.kernels.visit(front, graph.device.upload(found[part.slice]), entries)
+        graph.device.write(queue[last.slice].copy(), front.queue[: last.size])
         return Walked(depth, front.queue[: last.size], arcs)
 
     def _note_walk(self, found: HostArray, tree: HostArray, depths: range) -> None:
@@ -201,15 +232,18 @@ class Search:
         for index in range(0, len(depths), stride):
             levels = depths[index : index + stride]
             stop = bisect_right(found.data, levels[-1], start, key=lambda v: tree.item(v) >> 32)
-            self._job.note(levels[len(levels) // 2], (stop - start) // len(levels))
+            self._graph.note(levels[len(levels) // 2], (stop - start) // len(levels))
             start = stop
 
     def _resume(self, frontier: DeviceArray) -> FrontierSize:
         """Bring the bitmaps up to date with a frontier that is only listed."""
-        job, front = self._job, self.front
         if not len(frontier):
             return FrontierSize(0, 0, 0)
-        front.known[...] = front.visited
-        front.frontier.fill(0)
-        job.kernels.mark(front.frontier, frontier)
-        return job.kernels.collect(front.frontier, front.degrees, front.queue)
+        self._known.array[...] = self.visited.array
+        self._frontier.reset()
+        self._frontier.add(frontier)
+        return self._frontier.listed(self._side, self._front.queue)[0]
+
+
+def _from_frontier(frontier: VertexSet, depth: int) -> Call:
+    return bind(lambda u, v, _: depth << 32 | u if frontier[u] else None, _OFFER)

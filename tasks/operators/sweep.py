@@ -18,6 +18,7 @@ from gimv.tasks.memory.tile_cache import TileCache
 from gimv.tasks.operators.row_sweeps import SweptRows
 from gimv.tasks.system.threads import Check, Pool
 from gimv.tasks.worker.job import Homes, Needs
+from gimv.tasks.worker.spec import Spec
 from gimv.tasks.worker.worker_graph import WorkerGraph
 
 
@@ -33,7 +34,7 @@ def least_sweep_needs(
 
 
 @dataclass(frozen=True)
-class SweepSpec:
+class SweepSpec(Spec):
     name: str
     traced: Traced
     parameters: tuple[float, ...]
@@ -42,8 +43,6 @@ class SweepSpec:
     to_residual: Callable[[Any], float]
     gate: int = -1  # the number of `SweepProgram.residual_floor`
     tiled: bool = True  # else it reads the graph's own rows
-
-    iterates = True
 
     @classmethod
     def of(cls, program: SweepProgram) -> "SweepSpec":
@@ -62,6 +61,9 @@ class SweepSpec:
         return replace(
             self, arrays=tuple(each for each in self.arrays if isinstance(each, GraphArray))
         )
+
+    def on_rows(self) -> "SweepSpec":
+        return replace(self, tiled=False)
 
     @property
     def weight_dtype(self) -> str | None:

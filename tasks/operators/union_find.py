@@ -3,7 +3,8 @@
 The first iteration joins each vertex with two neighbours, which in most graphs already gathers the
 largest component. The second joins the vertices outside that tree with all their neighbours: an
 edge inside it changes nothing, and an edge that leaves it is seen from its other end. So there are
-two iterations whatever the diameter, and most arcs are never read.
+two iterations whatever the diameter, and most arcs are never read. That is why it has kernels of
+its own: spreading labels with the operators would read every arc, once for each step of a path.
 """
 
 from collections.abc import Callable
@@ -13,7 +14,8 @@ from functools import partial
 import numpy as np
 
 from gimv.tasks.arrays import DeviceArray, HostArray, Span
-from gimv.tasks.devices.protocol import Device, Rows, reordering_bytes
+from gimv.tasks.devices.protocol import Device, reordering_bytes
+from gimv.tasks.devices.rows import Rows
 from gimv.tasks.graph.blocks import row_blocks
 from gimv.tasks.graph.edges import NO_VERTEX
 from gimv.tasks.graph.layout import Block
@@ -21,6 +23,7 @@ from gimv.tasks.graph.store import MAX_VERTICES, Manifest
 from gimv.tasks.memory.row_cache import RowCache
 from gimv.tasks.system.threads import Check
 from gimv.tasks.worker.job import Homes, Needs
+from gimv.tasks.worker.spec import Spec
 from gimv.tasks.worker.worker_graph import WorkerGraph
 
 ITERATIONS = 2
@@ -29,10 +32,9 @@ SAMPLED_VERTICES = 1024  # to find the largest tree
 
 
 @dataclass(frozen=True)
-class ForestSpec:
+class ForestSpec(Spec):
     name = "components"
     layout = "rows"
-    iterates = True
     cut = staticmethod(row_blocks)
 
     def needs(self, manifest: Manifest) -> Needs:

@@ -16,6 +16,7 @@ ROOM_BYTES = 4 << 20  # a few programs' kernels
 def cache_folder() -> Path:
     """``$XDG_CACHE_HOME/gimv``, else the user's own temporary one, else one for this process."""
     with suppress(OSError, RuntimeError):  # RuntimeError: the user has no home
+        # platformdirs would replace only this line, and none of the fallbacks.
         folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "gimv"
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         if _has_room(folder):

@@ -12,7 +12,7 @@ def cpu_count() -> int:
 
 
 def count_cores(root: Path = Path("/")) -> int:
-    """Dask's count misses a limit on a parent cgroup, and most layouts of version 1."""
+    """`dask.system` misses a parent cgroup's limit and most of version 1, and loads all Dask."""
     limits = read_limits("cpu", ["cpu.cfs_quota_us", "cpu.cfs_period_us"], ["cpu.max"], root)
     return min([cpu_count(), *(math.ceil(quota / period) for quota, period in limits if quota > 0)])
 

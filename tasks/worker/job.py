@@ -49,6 +49,7 @@ class Needs:
     packed: bool = True  # False: blocks are read from the stored graph, and cost no host memory
     by_range: bool = True  # False: any block may change any vertex, so there is one owner
     exchanges: int = 1  # what a team sends, in whole vectors, if it is not divided by range
+    pauses: bool = False  # whether, if so, it can end an epoch midway
 
 
 class Holding(Protocol):

@@ -1,8 +1,9 @@
 """What the scheduler tells the workers for one epoch, and what they tell it back."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import Literal
+from typing import Any, Literal
 
 from gimv.tasks.arrays import Span
 from gimv.tasks.devices.protocol import Kind
@@ -11,7 +12,7 @@ from gimv.tasks.worker.job import Homes
 from gimv.tasks.worker.spec import Spec
 
 # Why an epoch ended. After the first three, so does the run.
-Outcome = Literal["converged", "limit", "stalled", "time", "drift"]
+Outcome = Literal["converged", "limit", "stalled", "time", "drift", "paused"]
 FINAL: tuple[Outcome, ...] = ("converged", "limit", "stalled")
 PROGRESS_TOPIC = "gimv-progress"
 DASHBOARD_TOPIC = "gimv-dashboard"
@@ -139,8 +140,11 @@ class Timing:
     held: frozenset[int]  # the blocks that it could now take at no cost
     device_bytes: int  # all that gimv holds on its GPU
     snapshot: str | None
+    is_typical: bool = True  # False: its time says more about its source than about the worker
     streamed_bytes: int | None = None  # in all, by a traversal: it moves only what it needs
     traversed_edges: int | None = None
     residuals: tuple[tuple[int, float], ...] = ()  # by iteration: all, or an even sample
-    findings: tuple[float, ...] = ()  # of the whole graph, beside the values
+    findings: Mapping[str, Any] = field(
+        default_factory=dict
+    )  # of the whole graph, beside the values
     frontiers: tuple[tuple[int, float], ...] = ()  # of a traversal, by step: all, or a sample

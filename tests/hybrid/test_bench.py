@@ -22,13 +22,14 @@ import pytest
 from scipy import sparse
 
 import gimv
-from gimv._bench import arrays, plots, tables, with_gimv, with_sparse
 from gimv._bench.catalog import ALGORITHMS, TOOLS, Settings
 from gimv._bench.checks import disagreement
-from gimv._bench.contest import Given, TextFile
-from gimv._bench.resident import resident
+from gimv._bench.contenders import arrays, with_gimv, with_sparse
+from gimv._bench.contenders.protocol import Given, TextFile
+from gimv._bench.measures.resident import resident
+from gimv._bench.processes.stage import Stage
+from gimv._bench.report import plots, tables
 from gimv._bench.rows import Row, repayments
-from gimv._bench.stage import Stage
 from gimv.tasks.memory.tile_cache import TileCache
 
 extended = pytest.mark.extended
@@ -112,7 +113,7 @@ def test_bench(bench):
 )
 def test_a_contender_answers_as_networkx_does(own, network, name, tmp_path):
     installed(name)
-    module = import_module(f"gimv._bench.{TOOLS[name].module}")
+    module = import_module(f"gimv._bench.contenders.{TOOLS[name].module}")
     for algorithm in TOOLS[name].algorithms:
         if algorithm == "scc" and not network.is_directed():
             continue

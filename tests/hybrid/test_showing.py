@@ -15,7 +15,8 @@ from support import table, until
 
 import gimv
 from gimv._cli import summary
-from gimv._display import html, plots
+from gimv._display import plots
+from gimv._display.figure import family_with
 from gimv._ids import Ids
 from gimv._results import in_degrees
 from gimv._results.result import Result
@@ -80,7 +81,7 @@ def test_names_stay_text(ranks, cpu, monkeypatch):
     epoch = dataclasses.replace(ranks.report.epochs[0], shares={NASTY: 1.0})
     report = dataclasses.replace(ranks.report, epochs=(epoch,) * 50)
     monkeypatch.setattr(gimv.Cluster, "dashboard_link", f"http://{NASTY}", raising=False)
-    for page in map(Page, (graph._repr_html_(), report._repr_html_(), html.of_cluster(cpu))):
+    for page in map(Page, (graph._repr_html_(), report._repr_html_(), cpu._repr_html_())):
         assert "<img src=x" in page.text
         assert "img" not in page.tags
     epoch = dataclasses.replace(epoch, shares={"_$\\bad{$": 1.0})
@@ -97,7 +98,7 @@ def test_a_letter_is_drawn_in_a_font_that_has_it_or_else_spelled():
     assert figure._repr_png_()
     shown = {each.get_text() for each in figure.axes[0].get_legend().get_texts()}
     assert {"Москва", elsewhere} <= shown
-    assert figure.family_with(nowhere, ()) or "\\U00010600" in shown
+    assert family_with(nowhere, ()) or "\\U00010600" in shown
 
 
 @pytest.mark.filterwarnings("error")
@@ -143,8 +144,8 @@ def test_a_cluster_lists_its_workers():
     with gimv.Cluster(devices="cpu", dashboard=False) as cluster:
         gimv.components("grid:2")
         [address] = cluster.client.nthreads()
-        assert address in html.of_cluster(cluster)
-    assert Page(html.of_cluster(cluster)).text == "gimv.Cluster: closed"
+        assert address in cluster._repr_html_()
+    assert Page(cluster._repr_html_()).text == "gimv.Cluster: closed"
 
 
 def test_plots_show_the_true_counts(oracle, ranks):

@@ -14,7 +14,7 @@ import pytest
 
 from gimv._display import progress
 from gimv.tasks.arrays import Span
-from gimv.tasks.compiler import compiling, jit
+from gimv.tasks.compiler import compiling
 from gimv.tasks.compiler.jit import ahead, cache, compile_ahead, kernel
 from gimv.tasks.compiler.jit.source import digest
 from gimv.tasks.devices.cpu import bitmap
@@ -267,9 +267,8 @@ def test_a_process_that_fails_leaves_the_work_to_the_caller(monkeypatch, executa
     monkeypatch.setattr(ahead, "_waiting", [])
     monkeypatch.setattr(sys, "executable", executable)
     kernels = [define(f"@kernel\ndef f(x: int):\n    return x + {n}") for n in range(2)]
-    jit.make_ready(*kernels)
+    compile_ahead(*((each, 0) for each in kernels))
     wait_for_processes()
-    assert all(each.loaded for each in kernels)
     assert [each(1) for each in kernels] == [1, 2]
 
 

@@ -17,34 +17,34 @@ from support import (
 )
 
 import gimv
-from gimv.tasks.algorithms.communities import CommunitySpec
-from gimv.tasks.algorithms.push_pagerank import PushSpec
-from gimv.tasks.algorithms.radius import STANDARD_ERROR, RadiusSpec
-from gimv.tasks.algorithms.triangles import TriangleSpec
+from gimv.tasks.algorithms.communities import LabelPropagation
+from gimv.tasks.algorithms.push_pagerank import PushPageRank
+from gimv.tasks.algorithms.radius import Radius
+from gimv.tasks.algorithms.triangles import Triangles
+from gimv.tasks.operators.sketches import STANDARD_ERROR
 
 
 def check_triangles(matrix, device, streamed):
     both = sparse.csr_array(matrix != 0, dtype=np.int64)
     plain = gimv.read(both + both.T, undirected=True)
     for weighted in (False, True):
-        found = (
-            run_alone(TriangleSpec(weighted=weighted), plain, device, streamed)[0].view(np.int64).T
-        )
+        found = run_alone(Triangles(weighted=weighted), plain, device, streamed)[0]
+        found = found["triangles"], found["weight"]
         np.testing.assert_array_equal(
             found[: 1 + weighted], oracle_triangles(matrix)[: 1 + weighted]
         )
 
 
 def check_communities(graph, device, streamed):
-    found = run_alone(CommunitySpec(3), graph, device, streamed)[0]
-    np.testing.assert_array_equal(found[:, 0], oracle_communities(as_matrix(graph), 3))
+    found = run_alone(LabelPropagation(3), graph, device, streamed)[0]
+    np.testing.assert_array_equal(found["community"], oracle_communities(as_matrix(graph), 3))
 
 
 def check_push(graph, device, streamed):
     found = run_alone(
-        PushSpec(0.85, 1e-7, 999, None, weighted=graph.weighted), graph, device, streamed
+        PushPageRank(0.85, 1e-7, 999, None, weighted=graph.weighted), graph, device, streamed
     )[0]
-    assert np.abs(found.view(np.float64)[:, 0] - scipy_pagerank(as_matrix(graph))).sum() < 1e-7
+    assert np.abs(found["score"] - scipy_pagerank(as_matrix(graph))).sum() < 1e-7
 
 
 def check_radii(graph, device, streamed):
@@ -55,13 +55,16 @@ def check_radii(graph, device, streamed):
         np.interp(0.9 * each[-1], each[: int(radius) + 1], range(int(radius) + 1))
         for each, radius in zip(within.T, radii, strict=True)
     ]
-    found, _, job = run_alone(RadiusSpec(exact=True), graph, device, streamed)
-    np.testing.assert_array_equal(found[:, 0], radii)
-    np.testing.assert_allclose(found.view(np.float32)[:, 1], effective, atol=1e-5)
-    assert job.findings == tuple(within.sum(axis=1))
-    found, _, job = run_alone(RadiusSpec(exact=False), graph, device, streamed)
-    assert (found[:, 0] <= radii).all()
-    return np.array(job.findings) / within.sum(axis=1)[: len(job.findings)]
+    found, answer, _ = run_alone(Radius(exact=True), graph, device, streamed)
+    np.testing.assert_array_equal(found["radius"], radii)
+    np.testing.assert_allclose(found["effective_radius"], effective, atol=1e-5)
+    assert answer.findings["neighbourhood"] == list(within.sum(axis=1))
+    found, answer, _ = run_alone(Radius(exact=False), graph, device, streamed)
+    assert (found["radius"] <= radii).all()
+    return (
+        np.array(answer.findings["neighbourhood"])
+        / within.sum(axis=1)[: len(answer.findings["neighbourhood"])]
+    )
 
 
 @pytest.mark.parametrize("streamed", [0, 0.5])

@@ -1,16 +1,21 @@
 """Tracing a program, and compiling every CUDA kernel with NVRTC, which needs no GPU."""
 
+import gc
 import math
+import pickle
 import re
+import weakref
 from dataclasses import replace
 from importlib import resources
 
 import numpy as np
 import pytest
+from support import check_nvrtc
 
 import gimv
 from gimv._algorithms.pagerank import _program
 from gimv.tasks.compiler import emit
+from gimv.tasks.compiler.functions import Signature, bind
 from gimv.tasks.compiler.program import SparseArray, SweepProgram
 from gimv.tasks.devices.gpu import sources
 
@@ -37,8 +42,12 @@ PROGRAMS = [
 ]
 SOURCES = [
     sources.graph_source(),
-    sources.traversal_source(),
-    sources.mining_source(),
+    sources.frontier_source(),
+    sources.neighbourhood_source(),
+    *(
+        sources.operator_source(file, bind(lambda *_: 1, Signature(3)).traced, "sum", False)
+        for file in ("map.cu", "expand.cu", "find.cu")
+    ),
     *map(sources.build_source, ["int64", "float32", "float64"]),
     sources.intake_source(),
     *(
@@ -102,12 +111,33 @@ def test_every_cuda_file_is_among_the_sources():
 @pytest.mark.parametrize("architecture", ["sm_75", "sm_90"])
 @pytest.mark.parametrize("index", range(len(SOURCES)))
 def test_nvrtc_compiles(index, architecture):
-    nvrtc = pytest.importorskip("cuda.bindings.nvrtc")
-    _, program = nvrtc.nvrtcCreateProgram(SOURCES[index].encode(), b"gimv.cu", 0, [], [])
-    options = [
-        option.encode() for option in (*sources.OPTIONS, f"--gpu-architecture={architecture}")
-    ]
-    [status] = nvrtc.nvrtcCompileProgram(program, len(options), options)
-    log = b" " * nvrtc.nvrtcGetProgramLogSize(program)[1]
-    nvrtc.nvrtcGetProgramLog(program, log)
-    assert status == nvrtc.nvrtcResult.NVRTC_SUCCESS, log.decode()
+    check_nvrtc(SOURCES[index], architecture)
+
+
+def test_a_value_that_is_used_many_times_is_traced_once():
+    def newton(old, arriving, v):
+        root = old
+        for _ in range(60):  # 2^60 ways down
+            root = (root + old / root) / 2
+        return root if root > 1 else 1
+
+    traced = replace(LABELS, dtype="float64", assign=newton).trace()
+    assert pickle.loads(pickle.dumps(traced)) in {traced}
+    exec(emit.numba_source(traced), namespace := {"np": np, "inlined": lambda function: function})
+    assert namespace["assign"]((81.0,), (0.0,), 0, None, None) == (9.0,)
+
+
+def test_the_code_of_old_programs_is_freed(monkeypatch):
+    from gimv.tasks.devices.cpu import device, sweep
+
+    monkeypatch.setattr(device, "MOST_PROGRAMS", 1)
+    cpu, (first, second) = device.CpuDevice(), (each.trace() for each in PROGRAMS[:2])
+    kernel = cpu.compile(first)._kernels.merge_partial
+    kernel(0, 0, 0, 0)
+    kept = [weakref.ref(each) for each in (*kernel.loaded.values(), *kernel._variants.values())]
+    del kernel
+    assert cpu.compile(second) is cpu.compile(second)
+    assert sweep._load.cache_info().maxsize
+    sweep._load.cache_clear()
+    gc.collect()
+    assert [each() for each in kept] == [None, None]

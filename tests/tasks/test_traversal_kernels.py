@@ -18,9 +18,8 @@ from support import (
 
 import gimv
 from gimv.tasks.algorithms import sssp, strong_components
-from gimv.tasks.algorithms.bfs import BfsSpec
+from gimv.tasks.algorithms.bfs import Bfs
 from gimv.tasks.devices.cpu.device import CpuDevice
-from gimv.tasks.devices.kernels import UNREACHED
 from gimv.tasks.graph.edges import NO_VERTEX
 from gimv.tasks.operators import search
 
@@ -34,7 +33,11 @@ def no_graph_is_tiny(monkeypatch):
 
 
 def check_bfs(graph, sources, device, streamed=0.0, **options):
-    values, done, job = run_alone(BfsSpec(np.unique(sources), **options), graph, device, streamed)
+    found, answer, job = run_alone(Bfs(np.unique(sources), **options), graph, device, streamed)
+    values, done = (
+        np.column_stack([found["parent"], found["depth"]]),
+        (answer.steps, answer.traversed_edges),
+    )
     parents, depths = np.where(values == NO_VERTEX, [-1, np.inf], values).T
     matrix, limit = as_matrix(graph), options.get("limit", np.inf)
     check_paths(matrix, sources, depths, parents.astype(int), weighted=False, limit=limit)
@@ -44,23 +47,24 @@ def check_bfs(graph, sources, device, streamed=0.0, **options):
 
 
 def check_sssp(graph, sources, device, streamed=0.0):
-    values, _, _ = run_alone(sssp.SsspSpec(np.unique(sources)), graph, device, streamed)
-    bits = values[:, :2].copy().view(np.int64)[:, 0]
-    distances = bits if graph._manifest.weight_dtype == "int64" else bits.view(np.float64)
-    parents = values[:, 2].view(np.int32)
+    dtype = "int64" if graph._manifest.weight_dtype == "int64" else "float64"
+    found = run_alone(sssp.Sssp(np.unique(sources), dtype), graph, device, streamed)[0]
+    distances, parents = found["distance"].copy(), found["parent"].astype(np.int32)
     check_paths(
         as_matrix(graph),
         sources,
-        np.where(bits == UNREACHED, np.inf, distances),
+        np.where(distances.view(np.int64) == sssp.UNREACHED, np.inf, distances),
         parents,
         weighted=True,
     )
 
 
 def check_scc(graph, device, streamed=0.0, **options):
-    values, done, _ = run_alone(strong_components.SccSpec(**options), graph, device, streamed)
-    np.testing.assert_array_equal(values[:, 0], scipy_strong_labels(as_matrix(graph)))
-    return done[0]
+    found, answer, _ = run_alone(
+        strong_components.StrongComponents(**options), graph, device, streamed
+    )
+    np.testing.assert_array_equal(found["component"], scipy_strong_labels(as_matrix(graph)))
+    return answer.steps
 
 
 @pytest.fixture(autouse=True)
@@ -153,7 +157,7 @@ def test_any_graph(device, edges, fold, dtype, directed, sources, method, limit,
 
 def test_a_hub_that_keeps_getting_nearer_is_not_expanded_every_time(monkeypatch):
     device = CpuDevice()  # the rule is the same on a GPU, where a sanitizer would take minutes
-    monkeypatch.setattr(device.traversal, "relax", relax := Mock(wraps=device.traversal.relax))
+    monkeypatch.setattr(device.operators, "advance", relax := Mock(wraps=device.operators.advance))
     steps, hub = np.arange(20_000), 20_001
     src, dst = (
         np.r_[steps, steps, steps * 0 + hub],

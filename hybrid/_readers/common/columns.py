@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pyarrow as pa
 
+from gimv._ids import is_text
 from gimv._readers.common.values import (
     BadValueError,
     first_failure,
     first_true,
-    is_text,
     missing_end,
     one_array,
     parse_numbers,

@@ -12,7 +12,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from gimv._readers.common.values import MISSING, BadValueError, first_failure, is_text
+from gimv._ids import is_text
+from gimv._readers.common.values import MISSING, BadValueError, first_failure
 from gimv.tasks.arrays import HostArray
 from gimv.tasks.arrow import as_texts, pc
 from gimv.tasks.errors import InputError

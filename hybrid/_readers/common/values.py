@@ -23,10 +23,6 @@ class BadValueError(Exception):
         self.cause = cause
 
 
-def is_text(column: pa.Array) -> bool:
-    return bool(pa.types.is_string(column.type) or pa.types.is_large_string(column.type))
-
-
 def one_array(column: pa.Array | pa.ChunkedArray) -> pa.Array:
     """Copies only if there are several chunks."""
     if not isinstance(column, pa.ChunkedArray):

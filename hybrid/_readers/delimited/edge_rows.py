@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from gimv._files import text
 from gimv._files.text import LineError
+from gimv._ids import is_text
 from gimv._readers.common.roles import Roles
 from gimv._readers.common.source import Facts, Request
 from gimv._readers.common.values import (
@@ -17,7 +18,6 @@ from gimv._readers.common.values import (
     BadValueError,
     as_integers,
     first_true,
-    is_text,
     missing_end,
     parse_ids,
     parse_numbers,

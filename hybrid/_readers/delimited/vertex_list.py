@@ -9,9 +9,10 @@ from gimv._files import text
 from gimv._files.head import Head, read_head
 from gimv._files.locations import locate
 from gimv._files.text import LineError, error_at
+from gimv._ids import is_text
 from gimv._readers.common import column_names
 from gimv._readers.common.source import Facts, Shape, Source, Suspect
-from gimv._readers.common.values import BadValueError, is_text, parse_ids, parse_numbers
+from gimv._readers.common.values import BadValueError, parse_ids, parse_numbers
 from gimv._readers.delimited import scanning
 from gimv._readers.delimited.dialect import (
     Row,

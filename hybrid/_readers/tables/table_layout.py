@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from gimv._ids import is_text
+from gimv._readers import DIRECTION_KEY
 from gimv._readers.common import column_names, roles
 from gimv._readers.common.columns import are_missing, take, to_array, to_ends, to_weights
 from gimv._readers.common.filters import Filter
@@ -21,7 +23,7 @@ from gimv._readers.common.source import (
     batch_edges,
     side_names,
 )
-from gimv._readers.common.values import BadValueError, as_integers, is_text
+from gimv._readers.common.values import BadValueError, as_integers
 from gimv.tasks.arrays import HostArray
 from gimv.tasks.building.batches import Batch, Intake
 from gimv.tasks.errors import InputError
@@ -29,7 +31,6 @@ from gimv.tasks.messages import warn
 
 TEXT_BATCH_EDGES = 1 << 17  # hashing is slow enough that a table of a few million needs every core
 TEXT_BYTES_PER_EDGE = 256  # where the length of the ids is not known
-DIRECTION_KEY = b"gimv.directed"  # in an Arrow or Parquet schema
 _ROLES = "source", "destination", "weight"
 Label = Callable[[int], Any]  # of a row, for messages
 

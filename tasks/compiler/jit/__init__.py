@@ -10,7 +10,7 @@ import functools
 import inspect
 import struct
 from collections.abc import Callable
-from typing import Any, cast, get_args
+from typing import Any, cast
 
 import numpy as np
 
@@ -43,7 +43,6 @@ __all__ = [
     "intrinsic",
     "kernel",
     "lowest_bit",
-    "make_ready",
     "pointer",
     "prefetch",
     "reinterpret",
@@ -60,6 +59,7 @@ class Kernel(Inlined):
         super().__init__(function)
         functools.update_wrapper(self, function)
         self.loaded: dict[Kinds, Callable[[list[Any]], Any]] = {}
+        self._variants: dict[Kinds, Variant] = {}
 
     def __call__(self, *arguments: Any, **named: Any) -> Any:
         if named:
@@ -80,7 +80,9 @@ class Kernel(Inlined):
         return self.loaded.setdefault(kinds, loaded)
 
     def variant(self, kinds: Kinds) -> Variant:
-        return Variant.of(self.function, signature_of(kinds))
+        if kinds not in self._variants:
+            self._variants[kinds] = Variant.of(self.function, signature_of(kinds))
+        return self._variants[kinds]
 
 
 def kernel(function: F) -> F:
@@ -95,16 +97,3 @@ def compile_ahead(*calls: tuple[Any, ...]) -> None:
     """
     wanted = [(each, flatten(arguments, [])) for each, *arguments in calls]
     compile_elsewhere([each.variant(kinds) for each, kinds in wanted if kinds not in each.loaded])
-
-
-def make_ready(*kernels: Any) -> None:
-    """Compile or load kernels that take only integers and tuples of them, before they are timed."""
-    calls = [(each, *_zeros_for(each.function)) for each in kernels if not each.loaded]
-    compile_ahead(*calls[1:])
-    for each, *arguments in calls:
-        each.load(flatten(arguments, []))
-
-
-def _zeros_for(function: Callable[..., Any]) -> list[Any]:
-    hints = [hint for name, hint in function.__annotations__.items() if name != "return"]
-    return [(0,) * len(get_args(hint)) or 0 for hint in hints]

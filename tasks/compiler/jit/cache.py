@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, ClassVar
+from weakref import WeakValueDictionary
 
 import numpy as np
 
@@ -28,7 +29,7 @@ Compiler = Callable[[Callable[..., Any], Signature], Code]
 class Variant:
     """A kernel for one signature. Its file is three lines: a checksum, and the parts of `Code`."""
 
-    _known: ClassVar[dict[str, "Variant"]] = {}
+    _known: ClassVar["WeakValueDictionary[str, Variant]"] = WeakValueDictionary()
 
     def __init__(self, function: Callable[..., Any], signature: Signature, name: str) -> None:
         self.signature = signature

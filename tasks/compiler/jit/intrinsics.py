@@ -17,10 +17,16 @@ def pointer(_: Any, address: Any, dtype: Any) -> Any:
     return result(types.int64, dtype), generate
 
 
-def _atomic(operation: str) -> Callable[..., Any]:
-    """``function(base, index, operand)`` changes ``base[index]``, and returns what it held."""
+def _atomic(signed: str, unsigned: str, real: str) -> Callable[..., Any]:
+    """``function(base, index, operand)`` changes ``base[index]``, and returns what it held.
+
+    The arguments are LLVM's names of the operation for each kind of number.
+    """
 
     def typed(_: Any, base: Any, index: Any, operand: Any) -> Any:
+        is_real = isinstance(base.dtype, types.Float)
+        operation = real if is_real else signed if base.dtype.signed else unsigned
+
         def generate(_: Any, builder: Any, __: Any, arguments: Any) -> Any:
             place = builder.gep(arguments[0], [arguments[1]])
             return builder.atomic_rmw(operation, place, arguments[2], "acq_rel")
@@ -30,7 +36,9 @@ def _atomic(operation: str) -> Callable[..., Any]:
     return intrinsic(typed)
 
 
-fetch_add, fetch_or, fetch_min = map(_atomic, ("add", "or", "min"))
+fetch_add = _atomic("add", "add", "fadd")
+fetch_or = _atomic("or", "or", "or")
+fetch_min = _atomic("min", "umin", "fmin")
 
 
 @intrinsic

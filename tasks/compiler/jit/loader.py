@@ -18,7 +18,6 @@ LIBRARIES = (None, "libm.so.6", "libsvml.so")  # this process, and Numba uses In
 _Entry = ctypes.CFUNCTYPE(ctypes.c_int32, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_char_p)
 _UNREAD_EXCEPTION = ctypes.pointer(ctypes.c_void_p())
 _ELF_SYMBOL = struct.Struct("IxxH16x")  # where its name starts, and its section: 0 if it has none
-_engines: list[Any] = []  # they own the code, which a thread may be running until the very end
 
 
 class Code(NamedTuple):
@@ -47,7 +46,9 @@ def target_machine() -> Any:
 
 def load(name: str, signature: Signature, code: Code) -> Callable[[list[Any]], Any]:
     """The function takes the words that `flatten` lists. ctypes releases the GIL."""
-    entry = _Entry(_link(name, code.object_file))
+    engine = _link(name, code.object_file)
+    entry = _Entry(engine.get_function_address(ENTRY))
+    vars(entry)["engine"] = engine  # it owns the code, and goes when the function does
     pack = struct.Struct(word_format(signature)).pack
     result, is_tuple = struct.Struct(code.result.strip("()")), "(" in code.result
     room = ctypes.c_int64 * (result.size // WORD_BYTES + 1)
@@ -64,7 +65,7 @@ def load(name: str, signature: Signature, code: Code) -> Callable[[list[Any]], A
     return call
 
 
-def _link(name: str, object_file: bytes) -> int:
+def _link(name: str, object_file: bytes) -> Any:
     """LLVM would abort the process for a symbol that it cannot find, so each is found first."""
     for symbol in _undefined_symbols(object_file):
         if (address := _find(symbol)) is None:
@@ -72,10 +73,9 @@ def _link(name: str, object_file: bytes) -> int:
         if not llvm.address_of_symbol(symbol):
             llvm.add_symbol(symbol, address)
     engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), target_machine())
-    _engines.append(engine)
     engine.add_object_file(llvm.ObjectFileRef.from_data(object_file))
     engine.finalize_object()
-    return int(engine.get_function_address(ENTRY))
+    return engine
 
 
 def _undefined_symbols(object_file: bytes) -> list[str]:

@@ -41,12 +41,15 @@ _OPTIONS = {
     "_nrt": False,  # Numba's allocator and reference counts, which a later run will not have
 }
 _ADDRESS = "numba.dynamic.globals"
+MOST_GIVEN = 500
 _lock = threading.Lock()
 _given: dict[str, Any] = {}  # to Numba, by digest. It keeps a helper's IR for the next kernel.
 
 
 def compile_kernel(function: Callable[..., Any], signature: Signature) -> Code:
     with _lock, _without_collection():
+        if len(_given) > MOST_GIVEN:
+            _given.clear()
         try:
             entry = _entry(_for_numba(Inlined(function)), signature)
             words = (types.CPointer(types.int64),)

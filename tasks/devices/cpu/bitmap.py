@@ -1,4 +1,4 @@
-"""Bitmaps and lists of vertices on the CPU, and how traversal kernels read rows.
+"""Bitmaps and lists of vertices on the CPU, and how kernels read rows.
 
 Arrays come as addresses, 0 for none. Threads that run a kernel together take their work from
 ``tickets``, a counter that they share.
@@ -19,7 +19,7 @@ from gimv.tasks.compiler.jit import (
     lowest_bit,
     pointer,
 )
-from gimv.tasks.devices.kernels import Record
+from gimv.tasks.devices.rows import Record
 
 WORDS = 512  # of a bitmap, for each ticket
 
@@ -66,6 +66,14 @@ def claim(bits: Any, vertex: int) -> bool:
 
 
 @inlined
+def put_bit(bits: Any, vertex: int, value: bool) -> None:
+    """For a thread that has the vertex's word to itself."""
+    bits[vertex >> 5] = int64(bits[vertex >> 5]) & ~(1 << (vertex & 31)) | int64(value) << (
+        vertex & 31
+    )
+
+
+@inlined
 def row_at(rows: Record, item: int) -> tuple[int, int, int]:
     """The vertex, and where its arcs start and stop. One that is not among the rows is -1."""
     vertex = int64(words_at(rows[0])[item]) if rows[0] else (rows[5] & ~31) + item
@@ -84,24 +92,8 @@ def mark(bits: int, vertices: int, count: int) -> None:
 
 
 @kernel
-def match(
-    tickets: int, bits: int, words: int, values: int, count: int, value: int, equal: int
-) -> None:
-    target, source = words_at(bits), words_at(values)
-    while True:
-        start, stop = take(tickets, WORDS, words)
-        if start >= stop:
-            return
-        for index in range(start, stop):
-            word = 0
-            for bit in range(min(32, count - 32 * index)):
-                word |= int64((source[32 * index + bit] == value) == equal) << bit
-            target[index] = word
-
-
-@kernel
 def collect(
-    tickets: int, bits: int, known: int, frontier: int, words: int, degrees: int, queue: int
+    tickets: int, words: int, bits: int, known: int, frontier: int, degrees: int, queue: int
 ) -> tuple[int, int, int]:
     """With ``known``, list only what it lacks, which then goes into it and ``frontier``."""
     source, old, fresh = words_at(bits), words_at(known), words_at(frontier if known else bits)

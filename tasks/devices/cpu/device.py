@@ -4,6 +4,7 @@ import platform
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
+from functools import lru_cache, partial
 from typing import NoReturn
 
 import numpy as np
@@ -12,11 +13,10 @@ from gimv.tasks.arrays import DType, HostArray, Span
 from gimv.tasks.compiler.program import Traced
 from gimv.tasks.devices.cpu.build import CpuBuild
 from gimv.tasks.devices.cpu.forest import CpuForest
-from gimv.tasks.devices.cpu.mining import CpuMining
+from gimv.tasks.devices.cpu.operators import CpuOperators
 from gimv.tasks.devices.cpu.pack import pack
 from gimv.tasks.devices.cpu.sweep import CpuSweep
-from gimv.tasks.devices.cpu.traversal import CpuTraversal
-from gimv.tasks.devices.protocol import Kind
+from gimv.tasks.devices.protocol import MOST_PROGRAMS, Kind
 from gimv.tasks.system.cores import CPU_COUNT
 from gimv.tasks.system.scratch import available_memory
 from gimv.tasks.system.threads import Pool
@@ -54,9 +54,8 @@ class CpuDevice:
         self.pool = Pool()
         self.build = CpuBuild(self.pool)
         self.forest = CpuForest(self.pool)
-        self.mining = CpuMining(self.pool)
-        self.traversal = CpuTraversal(self.pool)
-        self._compiled: dict[Traced, CpuSweep] = {}
+        self.operators = CpuOperators(self.pool)
+        self._compiled = lru_cache(MOST_PROGRAMS)(partial(CpuSweep, pool=self.pool))
 
     def phase(self, name: str) -> AbstractContextManager[None]:
         return nullcontext()
@@ -68,9 +67,7 @@ class CpuDevice:
         self.pool.over(lambda lanes: list(works[lanes.start]), Span(0, len(works)), 1)
 
     def compile(self, program: Traced) -> CpuSweep:
-        if program not in self._compiled:
-            self._compiled[program] = CpuSweep(program, self.pool)
-        return self._compiled[program]
+        return self._compiled(program)
 
     def link(self, nbytes: int) -> _InPlace:
         return _InPlace()

@@ -7,7 +7,7 @@ import numpy as np
 
 from gimv.tasks.arrays import HostArray, Span
 from gimv.tasks.compiler.jit import compare_and_swap, inlined, kernel, pointer
-from gimv.tasks.devices.protocol import Rows
+from gimv.tasks.devices.rows import Rows
 from gimv.tasks.system.threads import Pool
 
 ROWS_PER_CALL = 1 << 16

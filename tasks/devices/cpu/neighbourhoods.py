@@ -6,7 +6,7 @@ import numpy as np
 
 from gimv.tasks.compiler.jit import fetch_add, inlined, int64, kernel, prefetch
 from gimv.tasks.devices.cpu.bitmap import longs_at, row_at, take, words_at
-from gimv.tasks.devices.kernels import Record
+from gimv.tasks.devices.rows import Record
 from gimv.tasks.graph.edges import NO_VERTEX
 
 ROWS = 32  # for each ticket

@@ -6,8 +6,8 @@ import numpy as np
 
 from gimv.tasks.compiler.jit import count_bits, int64, kernel, pointer, prefetch, reinterpret
 from gimv.tasks.devices.cpu.bitmap import has, longs_at, row_at, take, words_at
-from gimv.tasks.devices.kernels import Record
-from gimv.tasks.devices.mining_kernels import SKETCH_BYTES
+from gimv.tasks.devices.operator_kernels import SKETCH_BYTES
+from gimv.tasks.devices.rows import Record
 
 ROWS = 256  # for each ticket
 AHEAD = 8  # arcs

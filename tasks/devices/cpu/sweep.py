@@ -13,7 +13,8 @@ import numpy as np
 from gimv.tasks.arrays import HostArray, Span
 from gimv.tasks.compiler.emit import numba_source
 from gimv.tasks.compiler.program import Traced
-from gimv.tasks.devices.protocol import LooseSweep, Rows, Step, Sweep, Vectors
+from gimv.tasks.devices.protocol import MOST_PROGRAMS, LooseSweep, Step, Sweep, Vectors
+from gimv.tasks.devices.rows import Rows
 from gimv.tasks.graph.layout import LANES, SLICE, STRIPE, Packed, slice_work
 from gimv.tasks.system.threads import Pool
 
@@ -26,10 +27,10 @@ ROW_ARCS = 8  # starting a row takes as long as this many arcs
 _NO_TICKETS = np.zeros(1, np.int64)
 
 
-@functools.cache
+@functools.lru_cache(MOST_PROGRAMS)
 def _load(program: Traced) -> ModuleType:
     """The template with the program in it."""
-    template = (resources.files("gimv.tasks.devices.cpu") / "template.py").read_text()
+    template = (resources.files("gimv.tasks.devices.cpu") / "sweep_template.py").read_text()
     source = re.sub(r"if TYPE_CHECKING:\n(    .*\n)+", lambda _: numba_source(program), template)
     module = ModuleType("gimv_program")
     exec(source, vars(module))

@@ -3,6 +3,7 @@
 import weakref
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import lru_cache
 from typing import Any, Literal
 
 import cupy
@@ -15,12 +16,11 @@ from gimv.tasks.devices.gpu import transfer
 from gimv.tasks.devices.gpu.build import CudaBuild
 from gimv.tasks.devices.gpu.forest import CudaForest
 from gimv.tasks.devices.gpu.link import CudaLink
-from gimv.tasks.devices.gpu.mining import CudaMining
 from gimv.tasks.devices.gpu.module import Module, copy, is_staged, upload
+from gimv.tasks.devices.gpu.operators import CudaOperators
 from gimv.tasks.devices.gpu.sources import graph_source
 from gimv.tasks.devices.gpu.sweep import CudaSweep
-from gimv.tasks.devices.gpu.traversal import CudaTraversal
-from gimv.tasks.devices.protocol import PIECE_BYTES, Exported, Kind
+from gimv.tasks.devices.protocol import MOST_PROGRAMS, PIECE_BYTES, Exported, Kind
 from gimv.tasks.graph.subrows import Subrows
 from gimv.tasks.system.threads import Pool
 
@@ -43,10 +43,9 @@ class CudaDevice:
         self._module = Module(graph_source)
         self.build = CudaBuild()
         self.forest = CudaForest(self._module)
-        self.mining = CudaMining()
-        self.traversal = CudaTraversal()
+        self.operators = CudaOperators()
         self._lanes = [cupy.cuda.Stream(non_blocking=True) for _ in range(2)]
-        self._compiled: dict[Traced, CudaSweep] = {}
+        self._compiled = lru_cache(MOST_PROGRAMS)(CudaSweep)
 
     @contextmanager
     def phase(self, name: str) -> Iterator[None]:
@@ -83,10 +82,8 @@ class CudaDevice:
                 stream.synchronize()
 
     def compile(self, program: Traced) -> CudaSweep:
-        if program not in self._compiled:
-            self._module.start_compiling()  # for the result
-            self._compiled[program] = CudaSweep(program)
-        return self._compiled[program]
+        self._module.start_compiling()  # for the result
+        return self._compiled(program)
 
     def pack(
         self, columns: HostArray, weights: HostArray | None, plan: Subrows, data: DeviceArray

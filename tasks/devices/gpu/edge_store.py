@@ -11,8 +11,7 @@ import numpy as np
 
 from gimv.tasks.arrays import DeviceArray, HostArray, Span, chunks
 from gimv.tasks.devices.gpu import transfer
-from gimv.tasks.devices.gpu.launcher import struct
-from gimv.tasks.devices.gpu.module import Module
+from gimv.tasks.devices.gpu.module import Module, struct
 from gimv.tasks.devices.gpu.sources import TEXT_BYTES, intake_source
 from gimv.tasks.graph.edges import NumericRows
 

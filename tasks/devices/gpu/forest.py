@@ -5,7 +5,7 @@ import numpy as np
 
 from gimv.tasks.arrays import DeviceArray
 from gimv.tasks.devices.gpu.module import Module, copy
-from gimv.tasks.devices.protocol import Rows
+from gimv.tasks.devices.rows import Rows
 
 
 class CudaForest:

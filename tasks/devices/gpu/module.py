@@ -17,6 +17,15 @@ NULL = np.uint64(0)
 _compilers = ThreadPoolExecutor(4, thread_name_prefix="gimv-nvrtc")
 
 
+def address(array: DeviceArray | None) -> int:
+    return 0 if array is None else int(array.data.ptr)
+
+
+def struct(*fields: int) -> Any:
+    """A kernel's argument that is a struct of 8-byte fields."""
+    return np.array(fields, np.int64).view(f"V{8 * len(fields)}")
+
+
 def copy(source: DeviceArray, target: DeviceArray) -> None:
     """Copy from the host or from any GPU, and wait: the source may be another worker's."""
     if not target.size:

@@ -2,10 +2,12 @@
 
 from importlib import resources
 
-from gimv.tasks.compiler.emit import C_TYPES, cuda_source
+from gimv.tasks.compiler.emit import cuda_source
+from gimv.tasks.compiler.emit_expressions import C_TYPES
+from gimv.tasks.compiler.emit_functions import cuda_function
+from gimv.tasks.compiler.functions import TracedFunction
 from gimv.tasks.compiler.program import Traced
-from gimv.tasks.devices import kernels
-from gimv.tasks.devices.mining_kernels import LIGHT_ROW
+from gimv.tasks.devices.operator_kernels import HEAVY_ROW, LIGHT_ROW
 from gimv.tasks.graph import edges, layout
 
 OPTIONS = ("--std=c++17",)
@@ -61,18 +63,24 @@ def build_source(weight_dtype: str | None) -> str:
     return _assemble(["generate.cu", "build.cu"], f"typedef {weight_type} weight_type;")
 
 
-def traversal_source() -> str:
-    files = ["rows.cu", "bitmap.cu", "expand.cu", "search.cu", "thin.cu", "paths.cu", "strong.cu"]
-    named = {each.name: int(each) for each in (*kernels.Weights, *kernels.Labelling)}
-    return _assemble(files, "", THREADS=THREADS, HEAVY_ROW=kernels.HEAVY_ROW, **named)
+def frontier_source() -> str:
+    files = ["rows.cu", "bitmap.cu", "search.cu", "thin.cu"]
+    return _assemble(files, THREADS=THREADS, HEAVY_ROW=HEAVY_ROW)
 
 
-def mining_source() -> str:
-    files = ["rows.cu", "expand.cu", "residuals.cu", "sketches.cu", "triangles.cu", "votes.cu"]
-    named = {each.name: int(each) for each in kernels.Weights}
-    return _assemble(
-        files, "", THREADS=THREADS, HEAVY_ROW=kernels.HEAVY_ROW, LIGHT_ROW=LIGHT_ROW, **named
+def neighbourhood_source() -> str:
+    files = ["rows.cu", "sketches.cu", "triangles.cu", "votes.cu"]
+    return _assemble(files, THREADS=THREADS, LIGHT_ROW=LIGHT_ROW)
+
+
+def operator_source(file: str, function: TracedFunction, merge: str, pulls: bool) -> str:
+    """map.cu, expand.cu or find.cu, with this function in it."""
+    flags = {"BY_MIN": merge == "min", "BY_FIRST": merge == "first", "PULLS": pulls}
+    constants = {name: int(value) for name, value in flags.items()}
+    start = _assemble(
+        ["rows.cu", "merge.cu"], "", THREADS=THREADS, HEAVY_ROW=HEAVY_ROW, **constants
     )
+    return "\n".join([start, _read("arithmetic.cu"), cuda_function(function), _read(file)])
 
 
 def graph_source() -> str:

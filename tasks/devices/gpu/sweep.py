@@ -10,8 +10,15 @@ import numpy as np
 
 from gimv.tasks.arrays import DeviceArray, HostArray, Span, chunks
 from gimv.tasks.compiler.program import Traced
-from gimv.tasks.devices.gpu.launcher import address, struct
-from gimv.tasks.devices.gpu.module import NULL, Module, copy, pinned_address, upload
+from gimv.tasks.devices.gpu.module import (
+    NULL,
+    Module,
+    address,
+    copy,
+    pinned_address,
+    struct,
+    upload,
+)
 from gimv.tasks.devices.gpu.sources import (
     PROGRAM_FILES,
     SPARSE_THREADS,
@@ -20,7 +27,8 @@ from gimv.tasks.devices.gpu.sources import (
     cached_columns,
     program_source,
 )
-from gimv.tasks.devices.protocol import PIECE_BYTES, Batch, LooseSweep, Rows, Step, Sweep, Vectors
+from gimv.tasks.devices.protocol import PIECE_BYTES, Batch, LooseSweep, Step, Sweep, Vectors
+from gimv.tasks.devices.rows import Rows
 from gimv.tasks.graph.layout import LANES, SLICE, SPARSE, Packed, slice_work
 
 # A shift takes 1 / (SHIFT_DIVISOR * processors) of the work left: large ones first, which load

@@ -18,7 +18,7 @@ from support import (
 )
 
 import gimv
-from gimv.tasks.algorithms.bfs import BfsSpec
+from gimv.tasks.algorithms.bfs import Bfs
 
 METHODS = [{}, {"method": "legacy"}, *({"balance": each} for each in ("local", "even", "strided"))]
 MATRIX = random_matrix(100_000, 600_000, weighted=True)
@@ -92,9 +92,7 @@ class TestEveryTeam:
 @pytest.mark.parametrize(("cpus", "share"), [(0, None), (1, None), (1, 0.3)])
 def test_past_gpu_memory(cpus, share):
     graph = gimv.read(MATRIX)
-    budget = (
-        BfsSpec(None).needs(graph._manifest).vector_bytes + 4_600_000
-    )  # enough for SSSP's vectors
+    budget = Bfs(None).needs(graph._manifest).vector_bytes + 4_600_000  # enough for SSSP's vectors
     with start_team(cpus, 1, share, gpu_memory=budget):
         reports = check_all(graph)
     assert max(worker.gpu_bytes for report in reports for worker in report.workers) <= budget

@@ -15,7 +15,7 @@ from gimv._readers.formats import stored
 from gimv._running import checkpoint
 from gimv.scheduler.planning import balancer
 from gimv.scheduler.running import epochs
-from gimv.tasks.algorithms import triangles
+from gimv.tasks.operators import neighbourhoods
 
 STORED = ROOT / "tests" / "stored" / "checkpoints-v1"
 JOBS = {
@@ -55,7 +55,7 @@ def eager(short_epochs, monkeypatch):
     monkeypatch.setattr(balancer, "LONG_EPOCH_SECONDS", 0.0)
     monkeypatch.setattr(checkpoint, "LEAST_SECONDS", 0.0)
     monkeypatch.setattr(checkpoint, "WORK_PER_SAVE", 0)
-    monkeypatch.setattr(triangles, "LEAST_PART_ARCS", 1)
+    monkeypatch.setattr(neighbourhoods, "LEAST_PART_ARCS", 1)
 
 
 def interrupt(job, graph, folder, file="*.npz"):
@@ -122,7 +122,7 @@ def test_pausing_changes_no_answer(team, request, job):
     expected = JOBS[job](graph := gimv.read(edges()))
     request.getfixturevalue("eager")
     run_on_workers(
-        team, exec, "from gimv.tasks.algorithms import triangles as t; t.LEAST_PART_ARCS = 1"
+        team, exec, "from gimv.tasks.operators import neighbourhoods as t; t.LEAST_PART_ARCS = 1"
     )
     result = JOBS[job](graph)
     assert_same(result, expected)

@@ -114,8 +114,8 @@ def test_a_kill_leaves_no_draft_or_one_that_the_next_writer_clears(python, tmp_p
     python(
         "-c",
         f"import os, pathlib\nif {named}: del os.O_TMPFILE\n"
-        "from gimv.tasks.system.atomic_files import drafting\n"
-        "with drafting(pathlib.Path('a.csv')) as file:\n"
+        "from gimv.tasks.system.atomic_files import atomic_file\n"
+        "with atomic_file(pathlib.Path('a.csv')) as file:\n"
         "    file.write(bytes(10**5)); os.kill(os.getpid(), 9)",
     )
     assert len(list(tmp_path.iterdir())) == 1 + named

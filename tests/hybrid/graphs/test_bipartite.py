@@ -15,8 +15,8 @@ from support import as_matrix, start_team
 import gimv
 from gimv._cli.summary import describe, summarize
 from gimv._display.progress import Progress
+from gimv._graphs.building import build
 from gimv._graphs.graph import Graph
-from gimv._graphs.read import build
 from gimv._readers.common.source import Request, add_batches
 from gimv._readers.tables import frames
 from gimv.tasks.building.batches import Batch, on_side
@@ -244,9 +244,9 @@ def test_listed_vertices_need_a_side():
 
     def built(part):
         with Progress("") as progress:
-            return Graph(
-                *build(replace(source, parts=[*source.parts, part]), request, None, progress), 0
-            )
+            longer = replace(source, parts=[*source.parts, part])
+            graph_source, shape = build(longer, request, None, progress)
+        return Graph(graph_source, shape.reading, 0)
 
     assert gimv.info(built(on_side(1, listing)))["sides"] == {"account": 2, "device": 4}
     with pytest.raises(gimv.InputError, match="which side"):

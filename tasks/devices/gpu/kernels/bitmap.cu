@@ -4,19 +4,11 @@ extern "C" __global__ void mark(u32* bits, const u32* vertices, i64 count) {
   if (thread_number() < count) claim(bits, vertices[thread_number()]);
 }
 
-// A thread for each bit.
-extern "C" __global__ void match(u32* bits, i64 words, const u32* values, i64 count, i64 value,
-                                 i64 equal) {
-  const i64 v = thread_number();
-  const u32 word = __ballot_sync(WHOLE_WARP, v < count && (values[v] == value) == (bool)equal);
-  if (lane_number() == 0 && v / 32 < words) bits[v / 32] = word;
-}
-
 // A thread reads each word. Its warp then lists the words' vertices together, a lane for each bit,
 // so that the writes are coalesced. With `known`, only what that lacks is listed, and is put in
-// `frontier`. `wave` receives the vertices, their arcs and their greatest degree.
+// `frontier`. `size` receives the vertices, their arcs and their greatest degree.
 extern "C" __global__ void collect(const u32* bits, u32* known, u32* frontier, i64 words,
-                                   const u32* degrees, u32* queue, u64* wave) {
+                                   const u32* degrees, u32* queue, u64* size) {
   const i64 index = thread_number();
   const int lane = lane_number();
   u32 word = index < words ? bits[index] : 0;
@@ -29,7 +21,7 @@ extern "C" __global__ void collect(const u32* bits, u32* known, u32* frontier, i
   if (!filled) return;
 
   const u32 count = warp_sum(__popc(word));
-  u64 place = __shfl_sync(WHOLE_WARP, lane == 0 ? atomicAdd(&wave[0], (u64)count) : 0, 0);
+  u64 place = __shfl_sync(WHOLE_WARP, lane == 0 ? atomicAdd(&size[0], (u64)count) : 0, 0);
   u64 arcs = 0;
   u32 widest = 0;
   for (; filled; filled &= filled - 1) {
@@ -46,7 +38,7 @@ extern "C" __global__ void collect(const u32* bits, u32* known, u32* frontier, i
   arcs = warp_sum(arcs);
   widest = ~warp_min(~widest);
   if (lane == 0) {
-    atomicAdd(&wave[1], arcs);
-    atomicMax(&wave[2], (u64)widest);
+    atomicAdd(&size[1], arcs);
+    atomicMax(&size[2], (u64)widest);
   }
 }

@@ -1,10 +1,29 @@
-// Three ways to divide the arcs of a list of rows among threads. Each calls
+// An advance, with three ways to divide the arcs of a list of rows among threads. Each calls
 // `visit(rows, vertex, arc)` once for every arc.
 //
 //   local    A thread block takes THREADS consecutive items, and works through their arcs together.
 //   even     All arcs are numbered by a running total of the degrees, and divided equally.
 //   strided  A block takes items a grid's width apart, which parts the hubs. It expands light rows
 //            as `local` does, and cuts heavy ones into equal tiles for a second kernel.
+
+// An `Advance` of operator_kernels.py.
+struct Visit {
+  Given given;
+  scalar* into;
+  u32* changed;
+
+  __device__ __forceinline__ void operator()(const Rows& rows, u32 vertex, i64 arc) const {
+    const u32 other = rows.columns[arc], receiver = PULLS ? vertex : other;
+    const weight_type weight = WEIGHTED ? ((const weight_type*)rows.weights)[arc] : 1;
+    const Result offer = function(given, PULLS ? other : vertex, receiver, weight);
+    if (!offer.present) return;
+    if (BY_FIRST) {
+      if (claim(changed, receiver) && into) into[receiver] = offer.at[0];
+    } else if (merge(&into[receiver], offer.at[0]) && changed) {
+      claim(changed, receiver);
+    }
+  }
+};
 
 struct Tile {
   u32 item;
@@ -23,8 +42,7 @@ __device__ i64 first_above(const i64* totals, i64 count, i64 value) {
   return low;
 }
 
-template <class Visit>
-__device__ void expand_together(const Rows& rows, Row row, Visit visit) {
+__device__ void expand_together(const Rows& rows, Row row, const Visit& visit) {
   __shared__ i64 ends[THREADS], shifts[THREADS], warp_ends[THREADS / LANES];
   __shared__ u32 vertices[THREADS];
   i64 end = warp_scan((i64)row.degree);
@@ -45,8 +63,7 @@ __device__ void expand_together(const Rows& rows, Row row, Visit visit) {
 }
 
 // `tiles` is null for `local`. Otherwise `tile_count` receives how many were listed.
-template <class Visit>
-__device__ void expand_blocks(const Rows& rows, Tile* tiles, u64* tile_count, Visit visit) {
+extern "C" __global__ void expand_blocks(Rows rows, Tile* tiles, u64* tile_count, Visit visit) {
   const i64 item = tiles ? (i64)threadIdx.x * gridDim.x + blockIdx.x : thread_number();
   Row row = rows.row(item);
   if (tiles && row.degree > HEAVY_ROW) {
@@ -58,8 +75,7 @@ __device__ void expand_blocks(const Rows& rows, Tile* tiles, u64* tile_count, Vi
   expand_together(rows, row, visit);
 }
 
-template <class Visit>
-__device__ void expand_tiles(const Rows& rows, const Tile* tiles, const u64* count, Visit visit) {
+extern "C" __global__ void expand_tiles(Rows rows, const Tile* tiles, const u64* count, Visit visit) {
   for (u64 index = blockIdx.x; index < *count; index += gridDim.x) {
     const Row row = rows.row(tiles[index].item);
     const u32 first = tiles[index].number * HEAVY_ROW, end = min(first + HEAVY_ROW, row.degree);
@@ -75,8 +91,7 @@ extern "C" __global__ void list_degrees(Rows rows, i64* degrees) {
 
 // `ends` is the running total of the degrees. A block finds the items that its HEAVY_ROW arcs
 // span, so that each thread searches only those.
-template <class Visit>
-__device__ void expand_evenly(const Rows& rows, const i64* ends, Visit visit) {
+extern "C" __global__ void expand_evenly(Rows rows, const i64* ends, Visit visit) {
   const i64 total = ends[rows.count - 1];
   for (i64 first = (i64)blockIdx.x * HEAVY_ROW; first < total; first += gridDim.x * HEAVY_ROW) {
     const i64 end = min(first + HEAVY_ROW, total);
@@ -89,14 +104,3 @@ __device__ void expand_evenly(const Rows& rows, const i64* ends, Visit visit) {
     }
   }
 }
-
-#define EXPANSIONS(name, Visit)                                                                  \
-  extern "C" __global__ void name##_blocks(Rows rows, Tile* tiles, u64* count, Visit visit) {    \
-    expand_blocks(rows, tiles, count, visit);                                                    \
-  }                                                                                              \
-  extern "C" __global__ void name##_tiles(Rows rows, Tile* tiles, u64* count, Visit visit) {     \
-    expand_tiles(rows, tiles, count, visit);                                                     \
-  }                                                                                              \
-  extern "C" __global__ void name##_evenly(Rows rows, const i64* ends, Visit visit) {            \
-    expand_evenly(rows, ends, visit);                                                            \
-  }

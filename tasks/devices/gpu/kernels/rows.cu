@@ -1,4 +1,4 @@
-// How traversal kernels read CSR rows, and the few things that a warp does together.
+// How the operators' kernels read CSR rows, and the few things that a warp does together.
 
 struct Row {
   u32 vertex;  // NO_VERTEX if the item is not among the rows
@@ -6,7 +6,7 @@ struct Row {
   i64 start;
 };
 
-// The `record` of traversal/kernels.py.
+// `Rows.record` of devices/rows.py.
 struct Rows {
   const u32* vertices;
   i64 count;
@@ -61,33 +61,4 @@ __device__ T warp_min(T value) {
     value = min(value, __shfl_xor_sync(WHOLE_WARP, value, gap));
   }
   return value;
-}
-
-constexpr int OWN_ARCS = 8;  // of its row that a lane reads alone: most searches end within them
-
-// The least `offer(key, vertex, neighbour)` over each lane's row, where NO_VERTEX offers nothing.
-// With `any`, the first offer will do. The whole warp calls this, and shares the long rows.
-template <class Offer>
-__device__ u32 least_offer(const Rows& rows, Row row, u32 key, bool any, Offer offer) {
-  u32 least = NO_VERTEX;
-  for (u32 arc = 0; arc < min(row.degree, OWN_ARCS) && !(any && least != NO_VERTEX); ++arc) {
-    least = min(least, offer(key, row.vertex, rows.columns[row.start + arc]));
-  }
-  const bool unfinished = row.degree > OWN_ARCS && !(any && least != NO_VERTEX);
-  for (u32 lanes = __ballot_sync(WHOLE_WARP, unfinished); lanes; lanes &= lanes - 1) {
-    const int owner = __ffs(lanes) - 1;
-    const i64 start = __shfl_sync(WHOLE_WARP, row.start, owner);
-    const u32 degree = __shfl_sync(WHOLE_WARP, row.degree, owner);
-    const u32 vertex = __shfl_sync(WHOLE_WARP, row.vertex, owner);
-    const u32 its_key = __shfl_sync(WHOLE_WARP, key, owner);
-    u32 found = NO_VERTEX;
-    for (u32 first = OWN_ARCS; first < degree; first += LANES) {
-      const u32 arc = first + lane_number();
-      if (arc < degree) found = min(found, offer(its_key, vertex, rows.columns[start + arc]));
-      if (any && __any_sync(WHOLE_WARP, found != NO_VERTEX)) break;
-    }
-    found = warp_min(found);
-    if (lane_number() == owner) least = min(least, found);
-  }
-  return least;
 }

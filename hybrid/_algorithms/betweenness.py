@@ -1,0 +1,92 @@
+"""Betweenness. `gimv.tasks.algorithms.betweenness` explains the method."""
+
+import random
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from gimv import _checks
+from gimv._cluster import Cluster
+from gimv._graphs.read import as_graph
+from gimv._results.result import Columns, Result
+from gimv._running import engine
+from gimv.tasks.algorithms.betweenness import Betweenness
+from gimv.tasks.errors import InputError
+
+
+def betweenness(
+    graph: Any,
+    *,
+    k: int | None = None,
+    normalized: bool = True,
+    seed: int = 0,
+    unweighted: bool = False,
+    cluster: Cluster | None = None,
+) -> Result:
+    """How many of the shortest paths between other vertices pass through each, on NetworkX's scale.
+
+    Paths follow the edges' direction, and weights are lengths. The result has the columns
+    ``vertex`` and ``betweenness``.
+
+    Parameters
+    ----------
+    graph
+        A `Graph`, or anything that `read` takes.
+    k, seed
+        Estimate from this many sources, drawn with this seed. Without ``k`` every vertex is a
+        source, so the time grows with the vertices times the edges.
+    normalized
+        Divide by the number of pairs of other vertices.
+    unweighted
+        Give every edge the length 1.
+
+    Raises
+    ------
+    InputError
+        If a weight is not above 0, or floats cannot hold the lengths or the numbers of paths.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> path = pd.DataFrame({"src": [1, 2, 3], "dst": [2, 3, 4]})
+    >>> betweenness(path, normalized=False).to_pandas()["betweenness"].tolist()
+    [0.0, 2.0, 2.0, 0.0]
+    """
+    if k is not None:
+        _checks.count("k", k, 1)
+    _checks.count("seed", seed, 0)
+    graph = as_graph(graph, cluster, Betweenness(None).needs)
+    vertices, weighted = graph.vertices, graph.weighted and not unweighted
+    if weighted and not graph._weight_extremes[0] > 0:
+        raise InputError(
+            f"betweenness needs weights above 0, but the least is {graph._weight_extremes[0]:g}; "
+            "use --unweighted to ignore the weights"
+        )
+    if weighted:
+        graph._require_nonnegative_weights("betweenness")
+    sources, counted = None, np.full(vertices, vertices - 1)  # the sources other than each vertex
+    if k is not None and k < vertices:
+        sources = np.array(random.Random(int(seed)).sample(range(vertices), int(k)))
+        counted[:], counted[sources] = k, k - 1
+
+    options = {"sources": sources, "weighted": weighted}
+    found, report = engine.run_algorithm(
+        graph, Betweenness(sources, weighted=weighted), cluster, options
+    )
+    if report._findings["lost"]:
+        raise InputError(
+            "some weights are too small or too large to add to the length of a path; rescale "
+            "them, or use --unweighted"
+        )
+    if not np.isfinite(found["betweenness"]).all():
+        raise InputError(
+            "some vertices are joined by over 10^597 shortest paths, too many to count"
+        )
+    scale = 1 / max(vertices - 2, 1) if normalized else (vertices - 1) / (2 - graph.directed)
+    scores = found["betweenness"] * scale / np.maximum(counted, 1)
+    summary = "exact" if sources is None else f"estimated from {k:,} of {vertices:,} sources"
+    report = replace(report, dtype="float64")
+    return Columns(
+        graph._ids, {"betweenness": scores}, "betweenness", report, f"betweenness, {summary}"
+    )

@@ -1,0 +1,1 @@
+"""The tools that are timed, gimv among them, and what each must offer."""

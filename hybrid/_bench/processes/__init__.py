@@ -1,0 +1,1 @@
+"""Each contender runs in a process of its own."""

@@ -1,0 +1,148 @@
+"""What the rooms below `gimv.Graph` know of a graph."""
+
+import threading
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from gimv._ids import Ids
+from gimv._readers.common import arcs
+from gimv._readers.common.source import Reading
+from gimv._sides import ids_of
+from gimv.scheduler.cluster.session import Session
+from gimv.scheduler.graphs.graph_source import GraphSource
+from gimv.scheduler.graphs.placed_graph import PlacedGraph
+from gimv.tasks.arrays import DType, HostArray
+from gimv.tasks.errors import InputError
+from gimv.tasks.graph.fingerprint import Fingerprint, fingerprint
+from gimv.tasks.graph.store import StoredGraph
+
+
+class BuiltGraph:
+    """A graph's arrays, its ids, how it was read, and the clusters that it is placed on."""
+
+    def __init__(
+        self,
+        graph_source: GraphSource,
+        reading: Reading,
+        seconds: float,
+        verify: Callable[[], None] | None = None,
+    ) -> None:
+        self._graph_source = graph_source
+        self._manifest = graph_source.manifest
+        self._reading = reading
+        self._format = "gimv" if verify else reading.format
+        self._load_seconds = seconds
+        self._unverified = verify
+        self._residences: dict[Session, PlacedGraph] = {}
+        self._derived: dict[str, Self] = {}  # other graphs that algorithms have made of it
+        self._lock = threading.RLock()
+
+    @property
+    def vertices(self) -> int:
+        return self._manifest.vertices
+
+    @property
+    def edges(self) -> int:
+        """Without repeats. An undirected edge counts once."""
+        return self._manifest.edges
+
+    @property
+    def directed(self) -> bool:
+        return self._manifest.directed
+
+    @property
+    def weighted(self) -> bool:
+        return self._manifest.weight_dtype is not None
+
+    def release(self) -> None:
+        """Free what the workers hold of this graph. A later call places it again.
+
+        The host that built it keeps its copy until the last reference has gone.
+        """
+        while self._residences:
+            self._residences.popitem()[1].release()
+        self._graph_source.release()
+        while self._derived:
+            self._derived.popitem()[1].release()
+
+    def _verify(self) -> GraphSource:
+        """All that reads the arrays comes through here."""
+        with self._lock:
+            if self._unverified:
+                self._unverified()
+                self._unverified = None
+        return self._graph_source
+
+    @property
+    def _stored(self) -> StoredGraph:
+        return self._verify().fetch()
+
+    @cached_property
+    def _ids(self) -> Ids:
+        def read(name: str, dtype: DType) -> HostArray:
+            return self._verify().array(name, dtype)
+
+        return ids_of(self._manifest, self._reading.sides, read)
+
+    @property
+    def _sides(self) -> dict[str, int]:
+        """How many vertices each has. Empty unless the graph is bipartite."""
+        first = self._manifest.first_side or 0
+        return dict(zip(self._reading.sides or (), (first, self.vertices - first), strict=False))
+
+    @cached_property
+    def _source_side(self) -> int | None:
+        return self._verify().ask(arcs.source_side)
+
+    @property
+    def _spells_ends(self) -> bool:
+        """In a table of edges, a column can hold bare ids only if they are all of one side."""
+        return bool(self._sides) and self._source_side is None
+
+    @property
+    def _end_ids(self) -> Ids:
+        return self._ids.spelled() if self._spells_ends else self._ids
+
+    @cached_property
+    def _weight_extremes(self) -> tuple[float, float, float]:
+        return self._verify().ask(StoredGraph.weight_extremes)
+
+    @cached_property
+    def _fingerprint(self) -> Fingerprint:
+        return self._verify().ask(fingerprint)
+
+    def _on(self, session: Session) -> PlacedGraph:
+        with self._lock:
+            for closed in [other for other in self._residences if other.closed]:
+                del self._residences[closed]
+            if session not in self._residences:
+                if not self._verify().serves(session):
+                    self._graph_source = self._graph_source.renewed(session)
+                if not session.in_process:
+                    self._graph_source.share()
+                self._residences[session] = PlacedGraph(self._graph_source, session)
+            return self._residences[session]
+
+    def _source_ranks(self, source: Any) -> HostArray:
+        """Ascending and distinct."""
+        if source is None and (source := self._reading.start) is None:
+            raise InputError("this needs a source; name a vertex with --source")
+        if not (ids := self._ids.listed(source)):
+            raise InputError("source must name at least one vertex")
+        ranks = self._ids.ranks(ids, "source")
+        return np.unique(ranks) if len(ranks) > 1 else ranks
+
+    def _require_nonnegative_weights(self, algorithm: str) -> None:
+        least, _, greatest = self._weight_extremes
+        if least >= 0 and greatest < np.inf:
+            return
+        ranks, weight = self._graph_source.ask(StoredGraph.first_unusable_weight)
+        src, dst = self._ids.names(ranks).to_pylist()
+        raise InputError(
+            f"{algorithm} needs finite weights of 0 or more, but the edge "
+            f"{src} {'->' if self.directed else '-'} {dst} has weight {weight}; "
+            "use --unweighted to ignore the weights"
+        )

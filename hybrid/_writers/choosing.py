@@ -1,0 +1,17 @@
+"""Writes a graph with the writer of the target's format."""
+
+from gimv._built_graph import BuiltGraph
+from gimv._display.progress import Progress
+from gimv._readers import NETWORKX_FORMATS
+from gimv._writers import exchange, foreign, stored
+from gimv._writers.target import Target
+
+
+def write(graph: BuiltGraph, target: Target, *, raw_ids: bool = False) -> None:
+    with Progress("Writing"), target.open() as file:
+        if target.format == "gimv":
+            stored.write(graph._stored, graph._reading, file)
+        elif target.format in NETWORKX_FORMATS:
+            foreign.write(graph, target, file)
+        else:
+            exchange.write(graph, target, file, raw_ids=raw_ids)
