@@ -32,7 +32,7 @@ def atomic_file(target: Path, *, publish: bool = True, durable: bool = True) -> 
         unnamed = _open_unnamed(target.parent)
         with unnamed or draft.open("xb") as file:
             with suppress(OSError):  # a file system without locks
-                fcntl.flock(file, fcntl.LOCK_EX)
+                fcntl.flock(file, fcntl.LOCK_EX)  # filelock would open a second file, by name
             with suppress(FileNotFoundError):
                 shutil.copymode(target, _link_to(file) if unnamed else draft)
             yield file

@@ -1,7 +1,10 @@
-"""Arrays that lie in one file of the user's, for other processes to map."""
+"""Files as arrays, and arrays that lie in one file of the user's for other processes to map."""
 
 import contextlib
+import ctypes
 import mmap
+import os
+import weakref
 import zlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -12,16 +15,39 @@ import numpy as np
 
 from gimv.tasks.arrays import HostArray
 
+_libc = ctypes.CDLL(None, use_errno=True)
+_libc.mmap.argtypes = [ctypes.c_void_p, ctypes.c_size_t, *[ctypes.c_int] * 3, ctypes.c_int64]
+_libc.mmap.restype = ctypes.c_void_p
+_libc.munmap.argtypes = [ctypes.c_void_p, ctypes.c_size_t]
+_MAP_FAILED = ctypes.c_void_p(-1).value
 
-class MappedFile(mmap.mmap):
-    """Unlike private memory, its pages can be dropped and read again."""
+
+class _Mapping:
+    """Before Python 3.13, `mmap.mmap` keeps a file descriptor open for each mapping."""
+
+    def __init__(self, descriptor: int, size: int, writable: bool) -> None:
+        access = mmap.PROT_READ | (mmap.PROT_WRITE if writable else 0)
+        address = _libc.mmap(None, size, access, mmap.MAP_SHARED, descriptor, 0)
+        if address == _MAP_FAILED:
+            raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+        weakref.finalize(self, _libc.munmap, address, size).atexit = False
+        data = address, not writable
+        self.__array_interface__ = {"version": 3, "typestr": "|u1", "shape": (size,), "data": data}
+
+
+def map_file(path: Path, *, writable: bool = False) -> HostArray:
+    """Its bytes, mapped for as long as any view of them lasts."""
+    with path.open("r+b" if writable else "rb") as file:
+        size = os.fstat(file.fileno()).st_size
+        return np.asarray(_Mapping(file.fileno(), size, writable) if size else [], np.uint8)
 
 
 def is_mapped(array: HostArray) -> bool:
+    """Unlike private memory, a file's pages can be dropped and read again."""
     owner: Any = array
     while isinstance(owner, np.ndarray):
         owner = owner.base
-    return isinstance(getattr(owner, "obj", owner), MappedFile)
+    return isinstance(owner, _Mapping)
 
 
 @dataclass(frozen=True)
@@ -38,9 +64,7 @@ class FileLink:
             with contextlib.suppress(OSError):
                 if path.stat().st_size != self.size:
                     continue
-                with path.open("rb") as file:
-                    memory = MappedFile(file.fileno(), 0, access=mmap.ACCESS_READ)
-                if zlib.crc32(memory[start:end]) == checksum:
-                    data = np.frombuffer(memory, np.uint8)
+                data = map_file(path)
+                if zlib.crc32(data[start:end].data) == checksum:
                     return {name: data[at : at + size] for name, (at, size) in self.extents.items()}
         return None

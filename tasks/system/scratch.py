@@ -24,8 +24,15 @@ import psutil
 from gimv.tasks.arrays import DType, HostArray, Span
 from gimv.tasks.errors import RunError
 from gimv.tasks.system.cgroups import memory_limit
-from gimv.tasks.system.mapped import MappedFile, is_mapped
-from gimv.tasks.system.scratch_lock import ANNEX, SHARED_MEMORY, TOKEN, ScratchLock, clear_abandoned
+from gimv.tasks.system.mapped import is_mapped, map_file
+from gimv.tasks.system.scratch_lock import (
+    ANNEX,
+    SHARED_MEMORY,
+    TOKEN,
+    ScratchLock,
+    clear_abandoned,
+    too_many_files,
+)
 from gimv.tasks.system.threads import Pool
 
 _MEMORY_SHARE = 0.5  # of what is available: shared memory cannot be paged out
@@ -146,6 +153,8 @@ class Scratch:
                 folder = cls(root / name, make=True)
                 (folder.path / TOKEN).write_text(uuid.uuid4().hex)
             except OSError as error:
+                if error.errno == errno.EMFILE:
+                    raise too_many_files() from None
                 raise RunError(
                     f"cannot keep the graph in {root}: {error.strerror}. "
                     "Set GIMV_SCRATCH to a folder that you can write to."
@@ -185,11 +194,7 @@ class Scratch:
         return (self.path / name).exists()
 
     def open(self, name: str, dtype: DType, *, writable: bool = False) -> HostArray:
-        with (self.path / name).open("r+b" if writable else "rb") as file:
-            if os.fstat(file.fileno()).st_size == 0:
-                return np.empty(0, dtype)
-            access = mmap.ACCESS_WRITE if writable else mmap.ACCESS_READ
-            return np.frombuffer(MappedFile(file.fileno(), 0, access=access), dtype)
+        return map_file(self.path / name, writable=writable).view(dtype)
 
     def reserve(self, name: str, count: int, dtype: DType) -> HostArray:
         """A new array that takes no space yet. `commit` each part before writing to it."""

@@ -3,39 +3,81 @@
 Every process that uses a folder holds a shared lock on it, and the last to leave removes it. The
 kernel drops a killed process's locks, so the next process to make a folder clears what is left.
 An annex lasts at least as long as the folder that it belongs to.
+
+filelock has no shared `flock`, and cannot lock a folder.
 """
 
 import atexit
 import contextlib
+import errno
 import fcntl
 import os
 import re
+import resource
 import shutil
+import threading
 import time
 import weakref
+from dataclasses import dataclass
 from pathlib import Path
+
+from gimv.tasks.errors import RunError
 
 SHARED_MEMORY = Path("/dev/shm")
 ANNEX = "annex"  # in a folder: the link to its annex
 TOKEN = "token"  # in a folder: written once its maker has the lock
-_NAME = re.compile(r"(gimv-[0-9a-f]{32})(-annex-\w+)?")  # as `folder.py` names them
+_NAME = re.compile(r"(gimv-[0-9a-f]{32})(-annex-\w+)?")  # as `scratch.py` names them
 _UNBORN_SECONDS = 60  # a folder with no token may be one whose maker is about to lock it
-_joined: dict[object, tuple[Path, list[int], int]] = {}  # a folder, its descriptor, and the process
+_SPARE_DESCRIPTORS = 24  # left for imports, connections and the files of a run
+
+
+@dataclass(eq=False)
+class _User:
+    path: Path
+    pid: int
+    key: tuple[int, ...] = ()  # the process, and the folder's device and inode
+    has_left: bool = False
+
+
+_users: set[_User] = set()
+_descriptors: dict[tuple[int, ...], int] = {}  # the users of one key share one
+_sharing = threading.RLock()  # a finalizer may run while it is held
 
 
 class ScratchLock:
     """A lock on a folder, until `leave`, the end of the last reference to this, or exit."""
 
     def __init__(self, path: Path, *, make: bool) -> None:
-        ticket = object()
-        descriptors: list[int] = []
-        _joined[ticket] = path, descriptors, os.getpid()  # first, for Ctrl-C may come at any line
-        self.leave = weakref.finalize(self, _leave, ticket)
+        _users.add(user := _User(path, os.getpid()))  # first, for Ctrl-C may come at any line
+        self.leave = weakref.finalize(self, _leave, user)
         if make:
             path.mkdir(mode=0o700, exist_ok=True)
-        descriptors.append(os.open(path, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW))
-        self.descriptor = descriptors[0]
+        try:
+            opened = os.open(path, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
+        except OSError as error:
+            raise (too_many_files() if error.errno == errno.EMFILE else error) from None
+        status = os.fstat(opened)
+        with _sharing:
+            user.key = user.pid, status.st_dev, status.st_ino
+            self.descriptor = _descriptors.setdefault(user.key, opened)
         fcntl.flock(self.descriptor, fcntl.LOCK_SH)
+        if opened != self.descriptor:
+            os.close(opened)
+        elif 0 < _file_limit() - opened <= _SPARE_DESCRIPTORS:  # it was the lowest one free
+            self.leave()
+            raise too_many_files()
+
+
+def _file_limit() -> int:
+    return resource.getrlimit(resource.RLIMIT_NOFILE)[0]
+
+
+def too_many_files() -> RunError:
+    return RunError(
+        f"a process has too many open files for its limit of {_file_limit():,}, and each live "
+        "graph keeps two or three. Delete the graphs that you have finished with, or raise the "
+        "limit with `ulimit -n` before starting Python and any workers."
+    )
 
 
 def _is_live_annex(path: Path) -> bool:
@@ -58,23 +100,31 @@ def _remove_if_unused(path: Path) -> None:
             os.close(descriptor)
 
 
-def _leave(ticket: object) -> None:
+def _leave(user: _User) -> None:
     """If this is interrupted, it is finished when the process exits."""
-    if (entry := _joined.get(ticket)) is None:
-        return
-    path, descriptors, pid = entry
-    if os.getpid() == pid:  # a forked child shares its parent's lock, and must leave it alone
-        if descriptors:
-            fcntl.flock(descriptors[0], fcntl.LOCK_UN)
-            os.close(descriptors.pop())
-        _remove_if_unused(path)
-    _joined.pop(ticket, None)
+    if user in _users and os.getpid() == user.pid:  # a forked child must leave its parent's alone
+        with _sharing:
+            user.has_left = True
+            is_last = all(each.has_left for each in _users.copy() if each.key == user.key)
+            if is_last and user.key in _descriptors:
+                fcntl.flock(_descriptors[user.key], fcntl.LOCK_UN)
+                os.close(_descriptors.pop(user.key))
+        _remove_if_unused(user.path)
+    _users.discard(user)
 
 
 @atexit.register
 def _leave_all() -> None:
-    for ticket in list(_joined):
-        _leave(ticket)
+    for user in _users.copy():
+        _leave(user)
+
+
+def _after_fork() -> None:
+    global _sharing
+    _sharing = threading.RLock()
+
+
+os.register_at_fork(after_in_child=_after_fork)
 
 
 def clear_abandoned(root: Path) -> None:
