@@ -162,7 +162,8 @@ class PlacedGraph:
             mapped = self._mapped[name] if name in self._mapped else folder.open(name, np.uint8)
         except FileNotFoundError:
             raise SnapshotLostError(holders[folder.host], "closed too soon") from None
-        if name.startswith("buffer"):  # those are used again, and mapping one is slow
+        if name.startswith("buffer") and name not in self._mapped:  # reused, and slow to map
+            self._mapped = {each: kept for each, kept in self._mapped.items() if folder.has(each)}
             self._mapped[name] = mapped
         copy = np.empty_like(mapped)
         self._pool.copy(mapped, copy)

@@ -2,6 +2,7 @@
 
 import threading
 import time
+from collections import deque
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -9,6 +10,7 @@ from gimv.tasks.system.threads import Check
 
 POLL_SECONDS = 0.05  # how soon a wait sees the stop flag
 STALE_SECONDS = 3600  # mail for an epoch that never ran here
+ENDED_EPOCHS = 256  # that are remembered, to refuse their late mail
 
 
 @dataclass(frozen=True)
@@ -22,12 +24,14 @@ class Mailbox:
 
     def __init__(self) -> None:
         self._letters: dict[tuple[str, str], Letter] = {}
+        self._ended: deque[str] = deque(maxlen=ENDED_EPOCHS)
         self._changed = threading.Condition()
 
     def put(self, epoch: str, label: str, letter: Letter) -> None:
         with self._changed:
-            self._letters[epoch, label] = letter
-            self._changed.notify_all()
+            if epoch not in self._ended:
+                self._letters[epoch, label] = letter
+                self._changed.notify_all()
 
     def has(self, epoch: str, label: str) -> bool:
         return (epoch, label) in self._letters
@@ -45,6 +49,7 @@ class Mailbox:
     def discard(self, epoch: str) -> None:
         stale = time.perf_counter() - STALE_SECONDS
         with self._changed:
+            self._ended.append(epoch)
             self._letters = {
                 key: letter
                 for key, letter in self._letters.items()

@@ -79,6 +79,7 @@ class WorkerState:
         self._stopped: dict[Hashable, threading.Event] = {}
         self._working: threading.Event | None = None  # that of the task that has the device
         self._lock = threading.RLock()
+        self._making = threading.RLock()  # not `_lock`, which the event loop takes
         self._one_task = threading.Lock()
 
     @contextmanager
@@ -116,11 +117,11 @@ class WorkerState:
         been copied elsewhere is no anchor: Dask may drop the original and keep the copy.
         """
         keys = {self.worker.current_task(), anchor} - {None}
-        with self._lock:
-            if name in self._held:
-                self._held[name].keys |= keys
-                return cast(T, self._held[name].value)
-        with ExitStack() as cleanup:
+        with self._making, ExitStack() as cleanup:
+            with self._lock:
+                if name in self._held:
+                    self._held[name].keys |= keys
+                    return cast(T, self._held[name].value)
             value = make(cleanup)
             with self._lock:
                 self._held[name] = _Held(value, cleanup.pop_all().close, keys)
