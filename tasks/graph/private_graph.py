@@ -9,17 +9,29 @@ import atexit
 import threading
 import weakref
 from contextlib import suppress
+from typing import Protocol
 
 import numpy as np
 
 from gimv.tasks.arrays import DeviceArray, DType, HostArray
-from gimv.tasks.devices.protocol import Device
 from gimv.tasks.errors import RunError
-from gimv.tasks.graph.store import Manifest, private_graphs
+from gimv.tasks.graph.manifest import Manifest
 from gimv.tasks.system.scratch import Scratch
 from gimv.tasks.system.threads import Pool
 
 COPY_DELAY_SECONDS = 2.0  # a graph that is made for one answer has gone by then
+
+private_graphs: "weakref.WeakValueDictionary[str, PrivateGraph]" = weakref.WeakValueDictionary()
+
+
+class DeviceMemory(Protocol):
+    """The part of a `Device` that a graph needs to leave it."""
+
+    def read(self, source: DeviceArray, target: HostArray) -> None: ...
+
+    def trim(self) -> None: ...
+
+    def fault(self, error: Exception) -> str | None: ...
 
 
 class PrivateGraph:
@@ -33,7 +45,7 @@ class PrivateGraph:
         name: str,
         manifest: Manifest,
         on_host: dict[str, HostArray],
-        device: Device | None = None,
+        device: DeviceMemory | None = None,
         on_device: dict[str, DeviceArray] | None = None,
     ) -> None:
         """``on_host`` may also have ``out-totals`` and ``weight-extremes``, to spare a copy."""
@@ -107,7 +119,7 @@ class PrivateGraph:
         return target
 
 
-def _end(timer: threading.Timer, arrays: dict[str, DeviceArray], device: Device) -> None:
+def _end(timer: threading.Timer, arrays: dict[str, DeviceArray], device: DeviceMemory) -> None:
     timer.cancel()
     arrays.clear()
     with suppress(RuntimeError):  # a GPU that has failed

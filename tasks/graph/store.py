@@ -7,75 +7,32 @@ side's ids, and then its second's.
 """
 
 import json
-import weakref
 from collections.abc import Callable, Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from functools import cached_property
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from gimv.tasks.arrays import DeviceArray, DType, HostArray, chunks
 from gimv.tasks.errors import InputError
-from gimv.tasks.graph import id_table
-from gimv.tasks.graph.edges import IdKind
 from gimv.tasks.graph.layout import SEGMENT
+from gimv.tasks.graph.manifest import MANIFEST
+from gimv.tasks.graph.manifest import Manifest as Manifest
+from gimv.tasks.graph.manifest import Side as Side
+from gimv.tasks.graph.private_graph import private_graphs
 from gimv.tasks.system.mapped import FileLink
-from gimv.tasks.system.memory_scratch import MemoryScratch
 from gimv.tasks.system.scratch import Scratch
 
-if TYPE_CHECKING:
-    from gimv.tasks.graph.private_graph import PrivateGraph
-
 MAX_VERTICES = 2**31 - 1
-MANIFEST = "manifest"
 LINK = "link"  # in place of the manifest, when the arrays are in a user's file
 VECTOR_BYTES = 16  # for each vertex: room in the folder for a run's snapshots and exchanges
 SCANNED_ARCS = 1 << 20
-Side = Literal["in", "out"]
-
-private_graphs: "weakref.WeakValueDictionary[str, PrivateGraph]" = weakref.WeakValueDictionary()
 
 
 def check_vertex_count(count: int) -> None:
     if count > MAX_VERTICES:
         raise InputError(f"the graph has {count:,} vertices; the limit is {MAX_VERTICES:,}")
-
-
-@dataclass(frozen=True)
-class Manifest:
-    vertices: int
-    connected: int  # vertices with an edge
-    arcs: int
-    directed: bool
-    weight_dtype: str | None
-    self_loops: int
-    duplicates: int  # edges that repeated an earlier one
-    weights_differed: bool  # among the copies of some repeated edge
-    id_kind: IdKind = "range"
-    first_id: int = 0  # of a range
-    first_side: int | None = None  # if bipartite, how many of the ranks are of its first side
-
-    @property
-    def edges(self) -> int:
-        return self.arcs if self.directed else (self.arcs + self.self_loops) // 2
-
-    @property
-    def sides(self) -> list[Side]:
-        """An undirected graph's one side serves as both."""
-        return ["in", "out"] if self.directed else ["in"]
-
-    @property
-    def arrays(self) -> dict[str, str]:
-        """The name and type of each array of the graph."""
-        parts = {"offsets": "int64", "columns": "uint32"}
-        parts |= {"weights": self.weight_dtype} if self.weight_dtype else {}
-        csr = {f"{side}-{part}": dtype for side in self.sides for part, dtype in parts.items()}
-        return {"rank": "uint32", "position": "uint32", **csr, **id_table.ARRAYS[self.id_kind]}
-
-    def write(self, folder: Scratch | MemoryScratch) -> None:
-        """Written last: a folder with a manifest is complete."""
-        folder.write(MANIFEST, [json.dumps(asdict(self)).encode()])
 
 
 class Csr(NamedTuple):
