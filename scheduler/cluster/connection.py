@@ -30,11 +30,8 @@ class Connection:
             work.close()
             raise
 
-    async def call(self, operation: str, **arguments: Any) -> Any:
-        return await dask_internals.call_scheduler(self.client, operation, **arguments)
-
-    def ask(self, operation: str, **arguments: Any) -> Any:
-        asked = self.start(self.call(operation, **arguments))
+    def ask(self, question: Coroutine[Any, Any, T]) -> T:
+        asked = self.start(question)
 
         def check(waited: float) -> None:
             if waited > deadline():
@@ -54,7 +51,7 @@ class Connection:
         return pending.result()
 
     def addresses(self) -> set[str]:
-        return set(self.ask("ncores"))
+        return self.ask(dask_internals.addresses(self.client))
 
     def require_open(self) -> None:
         if self.closed:

@@ -18,6 +18,7 @@ from gimv.scheduler.cluster.lease import Lease
 from gimv.scheduler.cluster.liveness import Liveness, Start
 from gimv.scheduler.cluster.membership import Membership
 from gimv.scheduler.cluster.session import Session, deadline, tell_progress
+from gimv.scheduler.cluster.versions import INTRODUCE
 from gimv.scheduler.options import Options
 from gimv.tasks.arrays import HostArray
 from gimv.tasks.errors import InputError, RunError, WorkerError, WorkerLostError
@@ -27,8 +28,6 @@ from gimv.tasks.worker.attaching import Introduction
 from gimv.tasks.worker.plan import PROGRESS_TOPIC
 
 PRIORITY = 10**6  # an epoch's tasks wait for each other, so they go before other Dask work
-# As text, because a task that a worker cannot unpickle ends that worker.
-INTRODUCE = "__import__('importlib').import_module('gimv.tasks.worker.attaching').introduce()"
 
 
 class DistributedSession(Session):
@@ -57,7 +56,7 @@ class DistributedSession(Session):
             connection,
             self._liveness,
             options,
-            lambda address: self.submit("gimv-meet", address, eval, INTRODUCE, {}),
+            self._introduce,
             self.result,
         )
         self._sought_gpus = False
@@ -73,12 +72,7 @@ class DistributedSession(Session):
         return self._connection.closed
 
     def submit(self, name: str, address: str, function: Callable[..., Any], *arguments: Any) -> Any:
-        self._connection.require_open()
-        key = (name, uuid.uuid4().hex)
-        with dask_internals.in_one_span():
-            return self.client.submit(
-                function, *arguments, key=key, workers=[address], priority=PRIORITY
-            )
+        return self._submit((name, self._lease.task_token()), address, function, *arguments)
 
     def result(
         self,
@@ -115,6 +109,9 @@ class DistributedSession(Session):
 
     def lease(self, *, brief: bool = False) -> AbstractContextManager[None]:
         return self._lease.held(brief=brief)
+
+    def is_lease_wanted(self) -> bool:
+        return self._lease.is_wanted()
 
     def workers(self, *, wait: bool) -> list[Introduction]:
         return self.membership.workers(wait=wait)
@@ -156,6 +153,17 @@ class DistributedSession(Session):
         if self._owns_client:
             with suppress(OSError):  # the scheduler has stopped answering
                 in_time(self.client.close)
+
+    def _introduce(self, address: str) -> Any:
+        """No part of a lease: on a busy worker it may wait for long after one has ended."""
+        return self._submit(("gimv-meet", uuid.uuid4().hex), address, eval, INTRODUCE, {})
+
+    def _submit(self, key: Any, address: str, function: Callable[..., Any], *arguments: Any) -> Any:
+        self._connection.require_open()
+        with dask_internals.in_one_span():
+            return self.client.submit(
+                function, *arguments, key=key, workers=[address], priority=PRIORITY
+            )
 
     def _await(
         self, work: Any, needs: Collection[str], timeout: float | None, start: Start | None = None

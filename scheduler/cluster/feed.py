@@ -69,4 +69,4 @@ class Feed:
             self._due = False
             if events := [self._waiting.popleft() for _ in range(len(self._waiting))]:
                 with suppress(OSError, RuntimeError):
-                    await self._connection.call("log_event", topic=DASHBOARD_TOPIC, msg=events)
+                    await dask_internals.log_event(self._connection.client, DASHBOARD_TOPIC, events)

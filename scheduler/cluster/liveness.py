@@ -15,6 +15,7 @@ from typing import Any
 from gimv.scheduler.cluster.connection import POLL_SECONDS, Connection
 from gimv.scheduler.cluster.session import deadline
 from gimv.tasks.errors import WorkerLostError
+from gimv.tasks.worker import dask_internals
 
 LEAST_SECONDS = 2.0  # four heartbeats
 LEAST_SHARE = 1 / 12  # of the deadline
@@ -31,7 +32,7 @@ class _Pulse:
     unanswered: float = 0.0
     longest: float = 0.0
     pinged: float = 0.0
-    ping: Pending[Any] | None = None
+    ping: Pending[bool] | None = None
     silent: bool = False
 
     @property
@@ -42,14 +43,14 @@ class _Pulse:
     def limit(self) -> float:
         return min(max(LEAST_SECONDS, LEAST_SHARE * deadline(), MARGIN * self.longest), deadline())
 
-    def take(self, listing: dict[str, Any]) -> None:
+    def take(self, heartbeat: dask_internals.Heartbeat) -> None:
         now, before = time.monotonic(), self.silence
         tick = min(now - self.looked, 2 * POLL_SECONDS)  # this process may be the one that stalled
         self.longest *= math.exp((self.looked - now) / MEMORY_SECONDS)
-        beat = listing["last_seen"] != self.heartbeat and listing["status"] == "running"
+        beat = heartbeat.time != self.heartbeat and heartbeat.status == "running"
         ping = self.ping
-        answered = not ping or (ping.done() and not ping.exception() and bool(ping.result()))
-        self.looked, self.heartbeat = now, listing["last_seen"]
+        answered = not ping or (ping.done() and not ping.exception() and ping.result())
+        self.looked, self.heartbeat = now, heartbeat.time
         self.unheard = 0.0 if beat else self.unheard + tick
         self.unanswered = 0.0 if answered else self.unanswered + tick
         if self.silence < before and not self.silent:
@@ -72,7 +73,7 @@ class Liveness:
         self, addresses: Collection[str], useless: Collection[str] = ()
     ) -> list[WorkerLostError]:
         """Call this often while waiting. The last one not ``useless`` gets the whole deadline."""
-        listed = self._connection.ask("identity", n_workers=-1)["workers"]
+        listed = self._connection.ask(dask_internals.heartbeats(self._connection.client))
         gone = [each for each in addresses if each not in listed]
         lost = [WorkerLostError(each, "has left the cluster") for each in gone]
         with self._lock:
@@ -87,7 +88,7 @@ class Liveness:
                 if pulse.silence > (pulse.limit if others else deadline()):
                     pulse.silent = True
                     reason = f"gave no answer for {pulse.silence:.0f} s"
-                    if listed[address]["status"] == "paused":
+                    if listed[address].status == "paused":
                         reason = "was paused by Dask, for being near its memory limit"
                     lost.append(WorkerLostError(address, reason))
         return lost
@@ -95,10 +96,7 @@ class Liveness:
     def _ping(self, address: str, pulse: _Pulse) -> None:
         """One at a time, or a stalled worker would collect connections."""
         if (not pulse.ping or pulse.ping.done()) and pulse.looked - pulse.pinged >= PING_SECONDS:
-            message = {"op": "echo", "data": True}
-            asked = self._connection.call(
-                "broadcast", msg=message, workers=[address], on_error="ignore"
-            )
+            asked = dask_internals.ping(self._connection.client, address)
             pulse.ping, pulse.pinged = self._connection.start(asked), pulse.looked
 
 
@@ -107,12 +105,13 @@ class Start:
 
     def __init__(self, connection: Connection, key: Any) -> None:
         self._connection, self._key = connection, key
-        self._asked: Pending[Any] | None = None
+        self._asked: Pending[bool] | None = None
 
     def is_seen(self) -> bool:
         if (asked := self._asked) and not asked.done():
             return False
         if asked and not asked.exception() and asked.result():
             return True
-        self._asked = self._connection.start(self._connection.call("call_stack", keys=[self._key]))
+        connection = self._connection
+        self._asked = connection.start(dask_internals.has_thread(connection.client, self._key))
         return False

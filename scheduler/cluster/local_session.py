@@ -30,6 +30,7 @@ CLOSED = "the cluster was closed"
 LEAST_GPU_ARCS = 1 << 20  # smaller jobs gain nothing from a GPU, however many there are
 LAZY_THREADS = 4  # for a Dask DataFrame's partitions, each of which is then read on every core
 _lease = threading.RLock()  # sessions share the process's workers
+_wanting: list[None] = []  # a counter of the threads that hold it or wait for it
 
 
 class LocalFuture:
@@ -154,8 +155,16 @@ class LocalSession(Session):
 
     @contextmanager
     def lease(self, *, brief: bool = False) -> Iterator[None]:
-        with _lease:
-            yield
+        wanting = _wanting
+        wanting.append(None)
+        try:
+            with _lease:
+                yield
+        finally:
+            wanting.pop()
+
+    def is_lease_wanted(self) -> bool:
+        return len(_wanting) > 1
 
     def workers(self, *, wait: bool) -> list[Introduction]:
         found = []
@@ -216,8 +225,8 @@ class LocalSession(Session):
 
 def _renew_lease() -> None:
     """The thread that held it does not exist in a forked process."""
-    global _lease
-    _lease = threading.RLock()
+    global _lease, _wanting
+    _lease, _wanting = threading.RLock(), []
 
 
 os.register_at_fork(after_in_child=_renew_lease)

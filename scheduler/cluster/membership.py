@@ -31,7 +31,7 @@ class Membership:
         liveness: Liveness,
         options: Options,
         introduce: Callable[[str], Any],
-        result: Callable[[Any, Collection[str], float], Introduction],
+        result: Callable[[Any, Collection[str], float], Introduction | str],
     ) -> None:
         """``introduce`` submits a meeting to an address, and ``result`` collects it."""
         self._connection, self._liveness, self._options = connection, liveness, options
@@ -150,7 +150,7 @@ class Membership:
                 self._met[address] = self._meet(address)
 
     def _meet(self, address: str) -> Introduction | None:
-        worker: Introduction | None
+        worker: Introduction | str | None
         problem = None
         try:
             worker = self._result(self._meetings.pop(address), [address], deadline())
@@ -158,8 +158,8 @@ class Membership:
             raise
         except Exception as error:  # whatever importing gimv raised there
             worker, problem = None, f"cannot run gimv ({type(error).__name__}: {error})"
-        if worker and worker.version != VERSION:
-            problem, worker = f"has gimv {worker.version}, not {VERSION}", None
+        if isinstance(worker, str):
+            problem, worker = f"has gimv {worker}, not {VERSION}", None
         elif worker and worker.gpu_problem:
             problem = f"cannot use its GPU ({worker.gpu_problem})"
         if problem:

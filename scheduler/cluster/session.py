@@ -84,6 +84,10 @@ class Session(ABC):
         """Surrounds tasks that wait for each other. A ``brief`` one is a single short task."""
 
     @abstractmethod
+    def is_lease_wanted(self) -> bool:
+        """Whether another client or thread is waiting for it."""
+
+    @abstractmethod
     def workers(self, *, wait: bool) -> list[Introduction]:
         """Those that the options allow. Without ``wait``, a newcomer is left until it is ready."""
 

@@ -1,4 +1,4 @@
-"""Asks which gimv the scheduler has, with nothing that needs gimv to unpickle."""
+"""Asks which gimv the scheduler or a worker has, with nothing that needs gimv to unpickle."""
 
 from functools import partial
 from pkgutil import resolve_name
@@ -8,6 +8,13 @@ from distributed import Client
 from gimv.scheduler.cluster.deadlines import in_time
 from gimv.tasks import VERSION
 from gimv.tasks.errors import RunError
+
+# Gives a worker's `Introduction`, or only its version if that differs, as its modules then may.
+# As text, because a task that a worker cannot unpickle ends that worker.
+INTRODUCE = f"""(lambda load: (
+    load("gimv.tasks.worker.attaching").introduce()
+    if load("gimv.tasks").VERSION == {VERSION!r} else load("gimv.tasks").VERSION
+))(__import__("importlib").import_module)"""
 
 
 def check_scheduler(client: Client) -> None:

@@ -4,6 +4,7 @@ One host builds, because its cores parse and sort edges faster than Dask could s
 """
 
 import sys
+import time
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext, suppress
@@ -23,6 +24,8 @@ from gimv.tasks.worker.attaching import Introduction
 
 T = TypeVar("T")
 QUEUED = 2  # tasks for each worker, so that none waits for the client
+TURN_SECONDS = 1.0  # with the lease, before a step of many tasks gives way to those who wait
+HANDOVER_SECONDS = 0.05  # in which one of them takes it
 
 
 def always() -> bool:
@@ -149,20 +152,9 @@ class Builder:
         if not (session := self.session) or not self._workers:
             yield from (run_here(self._allowance(None), step, *call) for call in calls)
             return
-        waiting: deque[tuple[Any, str]] = deque()
-        with session.lease():  # or an epoch would wait at its barrier for a busy worker
-            try:
-                for worker, call in zip(cycle(self._workers), calls, strict=False):
-                    arguments = self._allowance(worker), step, *call
-                    future = session.submit(task_name(step), worker.address, run_step, *arguments)
-                    waiting.append((future, worker.address))
-                    if len(waiting) >= QUEUED * self.size:
-                        yield self._result(*waiting.popleft())
-                while waiting:
-                    yield self._result(*waiting.popleft())
-            finally:
-                for future, _ in waiting:
-                    future.release()
+        tasks = zip(cycle(self._workers), calls, strict=False)
+        while (yield from self._take_turn(session, step, tasks)):
+            time.sleep(HANDOVER_SECONDS)
 
     def map_lazy(
         self, step: Callable[..., T], calls: Iterable[Sequence[Any]]
@@ -179,6 +171,36 @@ class Builder:
         # In this process they occupy no worker, and a partition may itself call gimv.
         with nullcontext() if session.in_process else session.lease(), as_run_errors():
             yield from session.compute(delayed, [*addresses, *filter(None, [self.keeper])])
+
+    def _take_turn(
+        self,
+        session: Session,
+        step: Callable[..., T],
+        tasks: Iterator[tuple[Introduction, Sequence[Any]]],
+    ) -> Generator[T, None, bool]:
+        """Run tasks until none is left or the lease is wanted. Return whether it gave way."""
+        waiting: deque[tuple[Any, str]] = deque()
+        gives_way = False
+        with session.lease():  # or an epoch would wait at its barrier for a busy worker
+            asked = time.monotonic()
+            try:
+                for worker, call in tasks:
+                    arguments = self._allowance(worker), step, *call
+                    future = session.submit(task_name(step), worker.address, run_step, *arguments)
+                    waiting.append((future, worker.address))
+                    if len(waiting) < QUEUED * self.size:
+                        continue
+                    yield self._result(*waiting.popleft())
+                    if time.monotonic() - asked >= TURN_SECONDS:
+                        if gives_way := session.is_lease_wanted():
+                            break
+                        asked = time.monotonic()
+                while waiting:
+                    yield self._result(*waiting.popleft())
+            finally:
+                for future, _ in waiting:
+                    future.release()
+        return gives_way
 
     def _result(self, future: Any, *addresses: str) -> Any:
         assert self.session is not None

@@ -10,7 +10,6 @@ from typing import TypeVar
 
 import numpy as np
 
-from gimv.tasks import VERSION
 from gimv.tasks.arrays import HostArray
 from gimv.tasks.devices.protocol import Kind
 from gimv.tasks.errors import AmnesiaError, SnapshotLostError
@@ -37,7 +36,6 @@ class Introduction:
     cores: int  # that it may use, by its affinity and its cgroup
     affinity: frozenset[int]
     gpu_problem: str | None  # why a dask-cuda worker is serving as a CPU worker
-    version: str
 
 
 @dataclass(frozen=True)
@@ -63,7 +61,6 @@ def introduce() -> Introduction:
         cores=CPU_COUNT,
         affinity=frozenset(getattr(os, "sched_getaffinity", lambda _: range(CPU_COUNT))(0)),
         gpu_problem=worker_state.gpu_problem,
-        version=VERSION,
     )
 
 

@@ -7,7 +7,8 @@ import pickle
 import sys
 from collections.abc import Callable, Coroutine
 from concurrent.futures import Future
-from typing import Any, TypeVar, cast
+from dataclasses import dataclass
+from typing import Any, NamedTuple, TypeVar, cast
 
 import dask
 from distributed import Client, Scheduler, Worker
@@ -27,11 +28,76 @@ def in_loop(owner: Client | Worker, work: Coroutine[Any, Any, T]) -> Future[T]:
     return asyncio.run_coroutine_threadsafe(work, cast(Any, owner.loop).asyncio_loop)
 
 
-async def call_scheduler(client: Client, operation: str, **arguments: Any) -> Any:
+async def _call(client: Client, operation: str, **arguments: Any) -> Any:
     """Call one of the scheduler's handlers. The client's own methods for them cannot time out."""
     if client.scheduler is None or client.status != "running":
         raise OSError("the client is closed")
     return await getattr(client.scheduler, operation)(**arguments)
+
+
+class Heartbeat(NamedTuple):
+    time: float  # on the scheduler's clock
+    status: str
+
+
+async def addresses(client: Client) -> set[str]:
+    return set(await _call(client, "ncores"))
+
+
+async def heartbeats(client: Client) -> dict[str, Heartbeat]:
+    """Each worker's last, by address."""
+    listed = (await _call(client, "identity", n_workers=-1))["workers"]
+    return {key: Heartbeat(each["last_seen"], each["status"]) for key, each in listed.items()}
+
+
+async def ping(client: Client, address: str) -> bool:
+    """Whether the scheduler reaches that worker's event loop."""
+    message = {"op": "echo", "data": True}
+    return bool(await _call(client, "broadcast", msg=message, workers=[address], on_error="ignore"))
+
+
+async def has_thread(client: Client, key: Any) -> bool:
+    """Whether that task, or one that it waits for, is running."""
+    return bool(await _call(client, "call_stack", keys=[key]))
+
+
+async def processing(client: Client) -> list[Any]:
+    """The keys of every client's tasks that workers have been given and have not finished."""
+    return [key for keys in (await _call(client, "processing")).values() for key in keys]
+
+
+async def log_event(client: Client, topic: str, message: Any) -> None:
+    await _call(client, "log_event", topic=topic, msg=message)
+
+
+async def get_metadata(client: Client, key: str) -> Any:
+    return await _call(client, "get_metadata", keys=[key], default=None)
+
+
+async def set_metadata(client: Client, key: str, value: Any) -> None:
+    await _call(client, "set_metadata", keys=[key], value=value)
+
+
+@dataclass(frozen=True)
+class Semaphore:
+    """Of one lease. Unlike with Dask's class, any client may release it for its holder."""
+
+    client: Client
+    name: str
+
+    async def register(self, expiry: float) -> None:
+        options = {"max_leases": 1, "lease_timeout": expiry}
+        await _call(self.client, "semaphore_register", name=self.name, **options)
+
+    async def acquire(self, holder: str, timeout: float) -> bool:
+        options = {"lease_id": holder, "timeout": timeout}
+        return bool(await _call(self.client, "semaphore_acquire", name=self.name, **options))
+
+    async def refresh(self, holder: str) -> None:
+        await _call(self.client, "semaphore_refresh_leases", name=self.name, lease_ids=[holder])
+
+    async def release(self, holder: str) -> None:
+        await _call(self.client, "semaphore_release", name=self.name, lease_id=holder)
 
 
 class _Source(str):
@@ -43,7 +109,7 @@ class _Source(str):
 
 async def evaluate(client: Client, function: str) -> Any:
     """Call the function that this text defines on the scheduler. None if it raises."""
-    reply = await call_scheduler(client, "run_function", function=pickle.dumps(_Source(function)))
+    reply = await _call(client, "run_function", function=pickle.dumps(_Source(function)))
     return reply["result"] if reply["status"] == "OK" else None
 
 

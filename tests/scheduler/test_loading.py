@@ -155,14 +155,15 @@ def test_a_full_disk_at_any_step_is_an_error_that_leaves_nothing(tmp_path):
 
 @pytest.mark.usefixtures("small_parts")
 def test_an_interrupt_while_asking_for_the_lease_gives_it_back(distributed_cpu, monkeypatch):
-    line = distributed_cpu._session._line
+    connection = distributed_cpu._session._connection
 
     def interrupted(granted, _):
         monkeypatch.undo()
         granted.result()
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(line, "wait", interrupted)
+    monkeypatch.setattr(connection, "wait", interrupted)
     with pytest.raises(KeyboardInterrupt):
         gimv.read("grid:9")
-    until(lambda: not line.ask("semaphore_value", name="gimv-epoch"))
+    client = connection.client
+    until(lambda: not client.sync(client.scheduler.semaphore_value, name="gimv-epoch"))

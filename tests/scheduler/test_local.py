@@ -23,6 +23,7 @@ import gimv
 from gimv.scheduler.cluster import gpus, local_session
 from gimv.scheduler.planning import tiling
 from gimv.tasks.building import sort
+from gimv.tasks.worker import dask_internals
 
 MATRIX = random_matrix(20_000, 100_000, weighted=True)
 HEAVY = "{'distributed', 'tornado', 'pandas', 'numba', 'cupy'}"
@@ -99,10 +100,12 @@ def test_asking_for_a_cluster_late_loses_no_graph_and_no_run(monkeypatch, asked)
 def test_a_warm_call_on_a_cluster_is_one_task(distributed_cpu, monkeypatch):
     graph, session, asked = gimv.read("grid:8"), distributed_cpu._session, []
     gimv.bfs(graph, source=0, cluster=distributed_cpu)
-    submit, call = session.submit, session._line.call
+    submit, call = session.submit, dask_internals._call
     monkeypatch.setattr("gimv.scheduler.cluster.lease.POLL_SECONDS", 60)
     monkeypatch.setattr(session, "submit", lambda *a: (asked.append(a[0]), submit(*a))[1])
-    monkeypatch.setattr(session._line, "call", lambda op, **a: (asked.append(op), call(op, **a))[1])
+    monkeypatch.setattr(
+        dask_internals, "_call", lambda *a, **k: (asked.append(a[1]), call(*a, **k))[1]
+    )
     assert gimv.bfs(graph, source=0, cluster=distributed_cpu).report.levels == 15
     assert [each for each in asked if each.startswith(("gimv", "bfs", "semaphore_a"))] == [
         "bfs-cpu"
