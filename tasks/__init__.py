@@ -1,3 +1,3 @@
 """What runs on a worker: graph building, block layouts, kernels and exchange. Private."""
 
-VERSION = "0.1.0"
+VERSION = "0.2.0"

@@ -49,16 +49,16 @@ def test_graphs_and_buffers_that_outgrow_64_mb_of_shared_memory(tmp_path):
 
 OVERFLOW = """
 import os, numpy as np
-from gimv.tasks.system.scratch import Folder, new_name
+from gimv.tasks.system.scratch import Scratch, new_name
 from gimv.tasks.system.threads import Pool
 if pid := os.fork():
     os.waitpid(pid, 0)
     print(len(os.listdir("/dev/shm")), len(os.listdir("tmp")))
-    Folder.create(new_name(), 0).close()
+    Scratch.create(new_name(), 0).close()
     print(len(os.listdir("/dev/shm")), len(os.listdir("tmp")))
 else:
-    maker = Folder.create(new_name(), 0)
-    reader = Folder.find(maker.name)
+    maker = Scratch.create(new_name(), 0)
+    reader = Scratch.find(maker.name)
     promised = maker.reserve("promised", 40 << 20, np.uint8)
     maker.allocate("later", 40 << 20, np.uint8, Pool())[:] = 7
     maker.commit(promised)
@@ -214,7 +214,7 @@ for moment in range(10**6):
         except KeyboardInterrupt:
             pass
         sys.settrace(None)
-        tenancy._leave_all()  # as at exit, which would take a hundred times as long
+        scratch_lock._leave_all()  # as at exit, which would take a hundred times as long
         os._exit(next(lines) <= moment)
     finished = os.waitpid(pid, 0)[1]
     assert not os.listdir("scratch"), moment

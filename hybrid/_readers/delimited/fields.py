@@ -67,8 +67,8 @@ class Splitter:
     def _tidy(self, data: bytes) -> Columns | None:
         """The fast way, for a piece in which every line is a row with single delimiters."""
         delimiter = self.delimiter or ("\t" if self.has_tabs else " ")
-        other = b"" if self.delimiter else b" " if self.has_tabs else b"\t"
-        if not data or (other and other in data):
+        others = b"" if self.delimiter else b" \v\f" if self.has_tabs else b"\t\v\f"
+        if not data or any(other in data for other in others):
             return None
         quoted = b'"' in data
         if quoted and self.delimiter in (None, " "):

@@ -335,3 +335,8 @@ def test_no_later_line_has_a_byte_order_mark(read, monkeypatch, capfd):
     graph = read("ann,bob\nbob,cy\nÿþa,bob\n".encode("cp1252"), header=False)
     assert gimv.degrees(graph).to_pandas()["vertex"].tolist() == ["ann", "bob", "cy", "ÿþa"]
     assert capfd.readouterr().err == ""
+
+
+@pytest.mark.parametrize("comment", ["", "# a comment\n"])
+def test_a_form_feed_is_white_space(read, comment):
+    assert read(f"1 2\n{comment}2 3\f\n3 1\v\n").vertices == 3
