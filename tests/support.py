@@ -301,3 +301,10 @@ def check_nvrtc(source, architecture="sm_90"):
     log = b" " * nvrtc.nvrtcGetProgramLogSize(program)[1]
     nvrtc.nvrtcGetProgramLog(program, log)
     assert status == nvrtc.nvrtcResult.NVRTC_SUCCESS, log.decode()
+
+
+def as_networkx(graph):
+    import networkx as nx
+
+    kind = nx.DiGraph if graph.directed else nx.Graph
+    return nx.from_scipy_sparse_array(as_matrix(graph).astype(float), create_using=kind)

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support import as_matrix, check_nvrtc, from_arcs, random_matrix, run_alone
+from support import as_networkx, check_nvrtc, from_arcs, random_matrix, run_alone
 
 import gimv
 from gimv.tasks.algorithms import strong_components
@@ -32,11 +32,6 @@ def thin_up_to(patch, load):
     for module in (levels, search):
         patch.setattr(module, "HOST_LOAD", load)
         patch.setattr(module, "ONE_CORE_LOAD", 0)
-
-
-def as_networkx(graph):
-    kind = nx.DiGraph if graph.directed else nx.Graph
-    return nx.from_scipy_sparse_array(as_matrix(graph).astype(float), create_using=kind)
 
 
 def check_cores(graph, device, streamed):

@@ -27,6 +27,8 @@ JOBS = {
     "radius": gimv.radius,
     "exact": lambda g: gimv.radius(g, exact=True),
     "triangles": gimv.triangles,
+    "cores": gimv.core_number,
+    "betweenness": lambda g: gimv.betweenness(g, k=5),
     "iterate": lambda g: gimv.iterate(
         g,
         initial=lambda v: v.id,
@@ -117,7 +119,9 @@ def test_checkpoints_of_version_1_resume(either_cpu, tmp_path, job):
     ],
     indirect=True,
 )
-@pytest.mark.parametrize("job", ["push", "communities", "radius", "exact", "triangles"])
+@pytest.mark.parametrize(
+    "job", ["push", "communities", "radius", "exact", "triangles", "cores", "betweenness"]
+)
 def test_pausing_changes_no_answer(team, request, job):
     expected = JOBS[job](graph := gimv.read(edges()))
     request.getfixturevalue("eager")
