@@ -1,12 +1,12 @@
 """Runs the steps of `gimv.tasks.building.on_gpu`, when this process drives a GPU with no budget.
 
-Each method declines what the GPU cannot do, and `loading` then goes on in the usual way.
+Each method declines what the GPU cannot do, and `loading` then goes on in the usual way. The steps
+are imported only once there is a GPU, because they import CuPy.
 """
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from importlib import import_module
-from typing import Any
+from typing import Any, TypeVar
 
 from gimv.scheduler.cluster.local_session import LocalSession
 from gimv.scheduler.graphs.builder import Builder, as_run_errors, task_name
@@ -21,6 +21,8 @@ from gimv.tasks.errors import DeviceFailedError, DeviceFullError
 from gimv.tasks.graph.edges import Generated, Listed
 from gimv.tasks.graph.store import VECTOR_BYTES
 from gimv.tasks.worker.attaching import Introduction
+
+R = TypeVar("R")
 
 
 class GpuLoader:
@@ -40,42 +42,48 @@ class GpuLoader:
         """
         if not self._gpu(wait=getattr(part, "is_numeric", False)):
             return None
-        return self._run("scan", work, part, self._opened())  # type: ignore[no-any-return]
+        from gimv.tasks.building import on_gpu
+
+        return self._run(on_gpu.scan, work, part, self._opened())
 
     def build_scanned(
         self, work: str, edge_batches: list[EdgeBatch], recipe: Recipe, admit: Admit
     ) -> GraphSource | None:
         """If it declines, ``edge_batches`` has all the edges afterwards."""
-        plain = not any(
-            edge_batch.is_text or edge_batch.side is not None for edge_batch in edge_batches
-        )
-        if plain and not recipe.bipartite and self._gpu(wait=True):
+        plain = not any(batch.is_text or batch.side is not None for batch in edge_batches)
+        is_suited = plain and not recipe.bipartite and self._gpu(wait=True)
+        if not (is_suited or self._store):
+            return None
+        from gimv.tasks.building import on_gpu
+
+        if is_suited:
             store = self._opened()
-            edge_batches[:] = self._run("take_shards", work, edge_batches, store)
+            edge_batches[:] = self._run(on_gpu.take_batches, work, edge_batches, store)
             with suppress(DeviceFullError):
                 if store.slabs and not edge_batches:
-                    edges, *on_gpu = self._run("describe", store, recipe)
+                    edges, *resident = self._run(on_gpu.describe, store, recipe)
                     admit(edges.vertices, 0)
-                    if graph_source := self.build(edges, recipe, on_gpu):
+                    if graph_source := self.build(edges, recipe, resident):
                         return graph_source
-        if self._store:
-            edge_batches += self._run("give_back", work, self._store)
+        edge_batches += self._run(on_gpu.give_back, work, self._store)
         return None
 
     def build(
-        self, edges: Generated | Listed, recipe: Recipe, on_gpu: Sequence[Any] = ()
+        self, edges: Generated | Listed, recipe: Recipe, resident: Sequence[Any] = ()
     ) -> GraphSource | None:
         if not self._gpu(wait=True):
             return None
+        from gimv.tasks.building import on_gpu
+
         builder, nbytes = self._builder, sort.folder_bytes(Build("", edges, recipe))
         is_private, graph = builder.may_keep_private(nbytes), None
         name = builder.folder(VECTOR_BYTES * edges.vertices if is_private else nbytes)
         try:
-            graph = self._run("build", Build(name, edges, recipe), *on_gpu)
+            graph = self._run(on_gpu.build, Build(name, edges, recipe), *resident)
         except DeviceFullError:
             pass
         except DeviceFailedError as error:
-            if on_gpu:  # and so lost
+            if resident:  # and so lost
                 raise
             self._session.dismiss(error)
         builder.drop(name)
@@ -89,15 +97,16 @@ class GpuLoader:
         return next((w for w in self._session.workers(wait=wait) if w.kind == "gpu"), None)
 
     def _opened(self) -> Any:
-        self._store = self._store or self._run("open_store", self._expected)
+        from gimv.tasks.building import on_gpu
+
+        self._store = self._store or self._run(on_gpu.open_store, self._expected)
         return self._store
 
-    def _run(self, name: str, *arguments: Any) -> Any:
-        """The steps are named, because importing them imports CuPy."""
-        step: Callable[..., Any] = getattr(import_module("gimv.tasks.building.on_gpu"), name)
+    def _run(self, step: Callable[..., R], *arguments: Any) -> R:
         session, gpu = self._session, self._gpu(wait=True)
         assert gpu is not None
         allowance = Allowance("gpu", gpu.cores, session.options.host_memory, keeps_memory=True)
         task = session.submit(task_name(step), gpu.address, run_step, allowance, step, *arguments)
         with session.lease(), as_run_errors():
-            return session.result(task, [gpu.address])
+            result: R = session.result(task, [gpu.address])
+        return result

@@ -264,7 +264,7 @@ def test_a_gpus_batches_end_on_the_iteration_that_converges(cpu, tol):
 def test_a_cuda_error_in_this_process_is_survived(python, devices, share):
     script = f"""
 import threading, cupy, gimv
-from gimv.scheduler import epochs
+from gimv.scheduler.running import epochs
 trap = [cupy.RawKernel('extern "C" __global__ void f() {{ __trap(); }}', "f")]
 execute = epochs.execute
 def spy(session, plan, arcs):

@@ -203,7 +203,9 @@ def test_parameters_in_another_order_are_another_program(either_cpu, tmp_path, m
 @pytest.mark.extended
 def test_the_same_command_resumes_after_a_kill(tmp_path, python):
     script = (
-        "from gimv.scheduler import balancer, snapshots; from gimv._cli.commands import main\n"
+        "from gimv.scheduler.planning import balancer\n"
+        "from gimv.scheduler.running import snapshots\n"
+        "from gimv._cli.commands import main\n"
         "balancer.LONG_EPOCH_SECONDS, snapshots.SNAPSHOT_SECONDS = 0.1, 0; main()"
     )
     words = "pagerank grid:40 --alpha 0.9999 --iterations 30000 --dtype float64 --report r.json"
