@@ -11,7 +11,7 @@ from gimv.tasks.system import atomic_files
 
 FULL = """
 import os, pathlib, gimv
-from gimv._cli.commands import _write_json
+from gimv._cli.running import _write_json
 graph = gimv.read("rmat:14")
 result = gimv.bfs(graph, source=int(gimv.pagerank(graph).top(1)["vertex"][0]))
 forms = "csv", "tsv", "parquet"
