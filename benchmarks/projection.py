@@ -1,4 +1,4 @@
-"""Prints the tables of docs/projection.md: the real planner on machines that are only rates."""
+"""Prints the projection in docs/benchmarks.md: the real planner on machines that are only rates."""
 
 from dataclasses import replace
 

@@ -1,4 +1,4 @@
-# Added to compose.yaml, for several machines with mutual TLS. See docs/containers.md.
+# Added to compose.yaml, for several machines with mutual TLS. See docs/deployment.md.
 # Workers must reach each other, so the containers use their machine's network. Only Dask's TLS
 # ports listen on GIMV_HOST. The dashboard, JupyterLab and the health checks stay on loopback.
 name: gimv-tls

@@ -22,7 +22,7 @@ PACKAGES = (
 
 @dataclass
 class Row:
-    """docs/bench.md describes the fields."""
+    """docs/benchmarks.md describes the fields."""
 
     name: str
     work: str

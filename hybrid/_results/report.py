@@ -11,7 +11,7 @@ from gimv.tasks.errors import InputError
 
 
 class Report(report.Report):
-    """What a run did. docs/python.md describes the fields."""
+    """What a run did. docs/algorithms.md describes the fields."""
 
     def plot(
         self,

@@ -49,7 +49,7 @@ class EpochReport(_Record):
 
 @dataclass(frozen=True)
 class Report(_Record):
-    """What a run did. docs/python.md describes the fields."""
+    """What a run did. docs/algorithms.md describes the fields."""
 
     algorithm: str
     dtype: str
