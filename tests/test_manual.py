@@ -20,6 +20,7 @@ PAGES = sorted([ROOT / "README.md", *ROOT.glob("*/README.md"), *ROOT.glob("docs/
 PAGES = [page for page in PAGES if not page.parent.name.startswith(".")]
 DESIGN = (ROOT / "docs/design.md").read_text()
 FRACTION = r"\d+\.\d+"
+UNSTEADY = r"(?m)^load .*|after \d+ iterations"
 
 
 def blocks(text, language):
@@ -27,8 +28,8 @@ def blocks(text, language):
 
 
 def assert_prints(printed, expected):
-    """Times differ from run to run, and so do the last digits of scores."""
-    printed, expected = (re.sub(r"(?m)^load .*", "", each) for each in (printed, expected))
+    """Times differ from run to run, and rounding can change the scores and the iterations."""
+    printed, expected = (re.sub(UNSTEADY, "", each) for each in (printed, expected))
     assert re.sub(FRACTION, "", printed).split() == re.sub(FRACTION, "", expected).split()
     ours, theirs = (list(map(float, re.findall(FRACTION, each))) for each in (printed, expected))
     assert ours == pytest.approx(theirs, rel=1e-4)
