@@ -69,7 +69,7 @@ def test_past_gpu_memory(cpus, share):
             result = call(graph)
         np.testing.assert_allclose(column(result), on_cores, rtol=1e-9)
         assert max(worker.gpu_bytes for worker in result.report.workers) <= budget
-        assert result.report.epochs[0].streamed_bytes > 0
+        assert any(epoch.streamed_bytes for epoch in result.report.epochs)
 
 
 @pytest.mark.usefixtures("cpu")

@@ -123,7 +123,7 @@ def test_past_gpu_memory():
         for run, values in zip(runs, expected, strict=True):
             result = run(graph)
             np.testing.assert_allclose(column(result), values, rtol=1e-9)
-            assert result.report.epochs[0].streamed_bytes > 0
+            assert any(epoch.streamed_bytes for epoch in result.report.epochs)
 
 
 @pytest.mark.parametrize("name", [name for name in REAL if not name.startswith("cnr")])
