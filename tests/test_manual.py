@@ -99,7 +99,8 @@ from gimv._cli import commands
 for package in gimv._algorithms, gimv.tasks.algorithms:
     package.__path__.append({str(example.parent)!r} + "/" + package.__name__)
 gimv._MODULES["generations"] = "_algorithms.generations"
-exec({blocks(DESIGN, "python")[2]!r}, vars(commands))
+exec({blocks(DESIGN, "python")[2]!r}, vars(commands.paths))
+commands.cli.add_command(commands.paths.generations)
 commands.main()
 """
     done = python("-c", script, "generations", "-", input=edges.replace("\\n", "\n"))
