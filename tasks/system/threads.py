@@ -4,10 +4,9 @@ import math
 import os
 import threading
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sized
+from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
-from itertools import count
 from typing import TypeVar
 
 import numpy as np
@@ -97,13 +96,20 @@ class Pool:
             self._check()
             return [work(span)]
         pieces = [Span(span.start + a, span.start + b) for a, b in chunks(span.size, size)]
+        return self.across(work, pieces)
+
+    def across(self, work: Callable[[T], R], pieces: Sequence[T]) -> list[R]:
+        """As `over`, for given pieces. After an error or Ctrl-C, no thread starts another."""
         results: dict[int, R] = {}
-        tickets = count()
+        tickets = iter(range(len(pieces)))
 
         def drain() -> None:
-            while (ticket := next(tickets)) < len(pieces):
-                self._check()
-                results[ticket] = work(pieces[ticket])
+            try:
+                for ticket in tickets:
+                    self._check()
+                    results[ticket] = work(pieces[ticket])
+            finally:
+                deque(tickets, maxlen=0)
 
         self.spread(drain, len(pieces))
         return [results[ticket] for ticket in range(len(pieces))]
