@@ -20,8 +20,10 @@ if TYPE_CHECKING:
     from gimv._algorithms.components import components
     from gimv._algorithms.core_number import core_number
     from gimv._algorithms.degrees import degrees
+    from gimv._algorithms.eigenvector import eigenvector
     from gimv._algorithms.hits import hits
     from gimv._algorithms.iterate import iterate
+    from gimv._algorithms.katz import katz
     from gimv._algorithms.pagerank import pagerank
     from gimv._algorithms.paths import bfs, sssp
     from gimv._algorithms.radius import radius
@@ -52,9 +54,11 @@ __all__ = [
     "convert",
     "core_number",
     "degrees",
+    "eigenvector",
     "hits",
     "info",
     "iterate",
+    "katz",
     "pagerank",
     "radius",
     "read",
@@ -80,6 +84,8 @@ _MODULES = {
     "betweenness": "_algorithms.betweenness",
     "core_number": "_algorithms.core_number",
     "degrees": "_algorithms.degrees",
+    "eigenvector": "_algorithms.eigenvector",
+    "katz": "_algorithms.katz",
     "hits": "_algorithms.hits",
     "iterate": "_algorithms.iterate",
     "radius": "_algorithms.radius",

@@ -69,6 +69,14 @@ class SidedIds(Ids):
     def ranks(self, ids: Sequence[Any] | pa.Array, role: str) -> HostArray:
         """Each is ``(side, id)``, ``SIDE:ID``, or an id that only one side has."""
         given = ids.to_pylist() if isinstance(ids, pa.Array) else list(ids)
+        ranks = self.locate(given, role)
+        if (missing := ranks < 0).any():
+            raise self._unknown(role, given[missing.argmax()])
+        return ranks
+
+    def locate(self, ids: Sequence[Any] | pa.Array, role: str) -> HostArray:
+        """As `ranks`, with -1 for one that is not there."""
+        given = ids.to_pylist() if isinstance(ids, pa.Array) else list(ids)
         ranks = np.full(len(given), -1)
         for side, name in enumerate(self.sides):
             said = {row: self._id_on(name, each) for row, each in enumerate(given)}
@@ -83,8 +91,6 @@ class SidedIds(Ids):
                 + " or ".join(f"{name}:{vertex}" for name in self.sides)
             )
         ranks[bare] = np.maximum(first, second)
-        if (missing := ranks < 0).any():
-            raise self._unknown(role, given[missing.argmax()])
         return ranks
 
     def ranks_on(self, sides: HostArray, ids: pa.Array, role: str) -> HostArray:

@@ -8,12 +8,12 @@ from types import FrameType
 _SWITCHES = "bipartite|directed|undirected|unweighted|header|drop-missing|raw-ids"
 _OPTIONS = (
     "src|dst|weight|format|output-format|delimiter|encoding|skip-rows|vertices|duplicates|filter"
-    "|id-type|source|dtype|max-iter|tol|devices|gpu-memory|host-memory"
+    "|id-type|source|dtype|max-iter|tol|devices|gpu-memory|host-memory|alpha|beta|nstart"
 )
 _WORDS = "integer|text|edgelist|adjlist|metis|mtx|float64|cpu|utf-16-le"  # that are values
 _FLAG = re.compile(
     rf"(?<![^ (])--(?:(?P<no>no-)?(?P<switch>{_SWITCHES})|(?P<option>{_OPTIONS}))(?![\w-])"
-    rf"(?(option)(?: (?:(?P<number>\d+)\b|(?P<word>{_WORDS})\b|(?P<quoted>'[^']*')))?)"
+    rf"(?(option)(?: (?:(?P<number>-?\d+)\b|(?P<word>{_WORDS})\b|(?P<quoted>'[^']*')))?)"
 )
 _in_command = False
 

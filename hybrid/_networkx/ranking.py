@@ -1,4 +1,4 @@
-"""NetworkX's PageRank, HITS and Katz centrality, in float64 as it computes them."""
+"""NetworkX's PageRank, HITS, Katz and eigenvector centrality, in float64 as it computes them."""
 
 import math
 from collections.abc import Hashable, Mapping
@@ -15,6 +15,8 @@ Scores = dict[Hashable, float]
 
 # NetworkX's HITS counts ARPACK's restarts, each of which takes up to this many products.
 STEPS_PER_RESTART = 20
+# `gimv.eigenvector` takes shorter steps on some graphs, and must not fail where NetworkX succeeds.
+STEPS_PER_PRODUCT = 2
 
 
 def pagerank(
@@ -93,30 +95,45 @@ def katz_centrality(
     if not G:
         return {}
     try:
-        betas = np.full(len(G), float(beta))
+        betas: float | Array = float(beta)
     except (TypeError, ValueError, AttributeError) as error:
         if set(beta) != set(G.nodes):
             raise nx.NetworkXError("beta dictionary must have a value for every node") from error
         betas = _in_order(G, beta)
     with converging(max_iter), handing_back():
-        result = gimv.iterate(
+        scores = gimv.katz(
             G.graph(weight),
-            initial=np.zeros(len(G)) if nstart is None else _in_order(G, nstart),
-            combine2=lambda weight, value: weight * value,
-            combine_all="sum",
-            assign=lambda old, total, v: v.alpha * total + v.beta,
-            parameters={"alpha": float(alpha)},
-            arrays={"beta": betas},
+            alpha=float(alpha),
+            beta=betas,
             tol=len(G) * float(tol),
             max_iter=max_iter,
-            dtype="float64",
+            nstart=None if nstart is None else _in_order(G, nstart),
+            normalized=normalized,
         )
-    scores = column(result, "value")
-    if not np.isfinite(scores).all():  # scores that have overflowed no longer change
-        raise nx.PowerIterationFailedConvergence(max_iter)
-    if normalized:
-        scores = scores / (math.hypot(*scores.tolist()) or 1)
-    return G.by_node(scores)
+    return G.by_node(column(scores, "katz"))
+
+
+def eigenvector_centrality(
+    G: Numbered,
+    max_iter: int = 100,
+    tol: float = 1e-6,
+    nstart: Mapping[Hashable, float] | None = None,
+    weight: Any = None,
+) -> Scores:
+    if not G:
+        raise nx.NetworkXPointlessConcept("cannot compute centrality for the null graph")
+    if nstart is not None and not any(nstart.values()):
+        raise nx.NetworkXError("initial vector cannot have all zero values")
+    if nstart is not None and set(nstart) != set(G.nodes):
+        raise NotImplementedError("nstart is not for every node")
+    with converging(max_iter), handing_back():
+        scores = gimv.eigenvector(
+            G.graph(weight),
+            tol=len(G) * float(tol),
+            max_iter=STEPS_PER_PRODUCT * max_iter,
+            nstart=None if nstart is None else _in_order(G, nstart),
+        )
+    return G.by_node(column(scores, "eigenvector"))
 
 
 def _distribution(G: Numbered, shares: Mapping[Hashable, float] | None) -> Array:

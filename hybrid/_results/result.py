@@ -373,20 +373,35 @@ def _with_nullable_integers(table: pa.Table) -> "pd.DataFrame":
 
 
 class ConvergenceError(RunError):
-    """``max_iter`` was reached. `result` has the last values."""
+    """``max_iter`` was reached, or the run diverged. `result` has the last values."""
 
-    def __init__(self, result: Result, tol: float) -> None:
-        super().__init__(result, tol)
+    _GROWTH = 10  # of the residual over a run's second half, which suggests divergence
+    _LEAST_ITERATIONS = 20  # in fewer, a front that spreads from one vertex grows as much
+
+    def __init__(self, result: Result, tol: float, cause: str | None = None) -> None:
+        """An algorithm that can diverge gives the ``cause`` that this would have."""
+        super().__init__(result, tol, cause)
         self.result = result
         self._tol = tol
+        self._cause = cause
 
     def __str__(self) -> str:
         report = self.result.report
-        residual = "not a number" if report.residual is None else f"{report.residual:.2g}"
+        name, count = report.algorithm, report.iterations
+        late = [residual for step, residual in report._residuals if 2 * step >= count]
+        first, last = (late[0], late[-1]) if late else (np.inf, np.inf)
+        if self._cause and np.isnan(last):
+            return worded(f"{name} diverged, and was stopped at iteration {count}. {self._cause}.")
+        failed = f"{name} did not converge in {count} iterations"
+        if self._cause and count >= self._LEAST_ITERATIONS and last > self._GROWTH * first:
+            return worded(
+                f"{failed}, and seems to diverge: the residual grew from {first:.2g} to "
+                f"{last:.2g} in the second half of them. {self._cause}."
+            )
+        residual = "not finite" if report.residual is None else f"{report.residual:.2g}"
         return worded(
-            f"{report.algorithm} did not converge in {report.iterations} iterations: the residual "
-            f"is {residual} and tol is {self._tol:g}. Raise --max-iter or --tol"
-            f"{', or use --dtype float64' if report.dtype == 'float32' else ''}."
+            f"{failed}: the residual is {residual} and tol is {self._tol:g}. Raise --max-iter or "
+            f"--tol{', or use --dtype float64' if report.dtype == 'float32' else ''}."
         )
 
 

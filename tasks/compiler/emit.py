@@ -10,6 +10,7 @@ _C_PARAMETERS = {
     "arrays": "const Arrays&",
     "scalars": "const Scalars&",
 }
+_BARE = "weight", "v"  # the inputs that have no index
 _AS_VECTORS = """
 from gimv.tasks.compiler.jit.lanes import add_lanes as merge, load_lanes, store_lanes
 
@@ -60,7 +61,7 @@ def _in_cuda(name: str, parameters: tuple[str, ...], results: tuple[Node, ...]) 
         kind, index = node.value
         if kind == "array":
             return f"__ldg(arrays.at[{index}] + v)"
-        return kind if kind == "weight" else f"{kind}{'s' * (kind == 'scalar')}.at[{index}]"
+        return kind if kind in _BARE else f"{kind}{'s' * (kind == 'scalar')}.at[{index}]"
 
     body, result = CudaStatements(read), "Sums" if name == "terms" else "Value"
     last = f"return {result}{{{{{', '.join(map(body.name, results))}}}}};"
@@ -74,7 +75,7 @@ def _in_numba(name: str, parameters: tuple[str, ...], results: tuple[Node, ...])
         kind, index = node.value
         if kind == "array":
             return f"pointer(arrays[{index}], scalar)[v]"
-        return kind if kind == "weight" else f"{kind}{'s' * (kind == 'scalar')}[{index}]"
+        return kind if kind in _BARE else f"{kind}{'s' * (kind == 'scalar')}[{index}]"
 
     body = NumbaStatements(read)
     last = f"return ({', '.join(map(body.name, results))},)"

@@ -9,10 +9,13 @@ from typing import Any, Literal
 import numpy as np
 
 from gimv.tasks.arrays import HostArray
-from gimv.tasks.compiler.expression import Lanes, Node, Symbol, trace
+from gimv.tasks.compiler.expression import Lanes, Node, Symbol, select, trace
 
 Reduction = Literal["sum", "min", "max", "or", "and"]
 Function = Callable[..., Any]
+Tracer = Callable[[str, Callable[[], Any], str, int], tuple[Node, ...]]  # as `trace`
+# Attributes of ``v`` that are int64 whatever the program's type. The second is a parameter.
+ITERATION, SEED = "the iteration", "the seed"
 
 
 class GraphArray(Enum):
@@ -53,9 +56,10 @@ class Traced:
     def value_bytes(self) -> int:
         return self.width * np.dtype(self.dtype).itemsize
 
-    def inputs(self) -> set[tuple[str, int]]:
-        """The kind and the index of each one that the functions read."""
-        waiting = [*self.initial, *self.send, *self.combine2, *self.assign, *self.terms]
+    def inputs(self, terms: tuple[Node, ...] | None = None) -> set[tuple[str, int]]:
+        """The kind and the index of each one that the functions read, with all or some terms."""
+        terms = self.terms if terms is None else terms
+        waiting = [*self.initial, *self.send, *self.combine2, *self.assign, *terms]
         seen: set[Node] = set()
         while waiting:
             if (node := waiting.pop()) not in seen:
@@ -73,11 +77,17 @@ class SweepProgram:
 
     starting from ``initial(v[i])``. ``v`` has an attribute for each of ``arrays`` (that vertex's
     element) and ``parameters``. Each of ``sums`` is a function ``(old, new, v)`` that is totalled
-    over the vertices in float64; in ``assign``, ``v`` also has the previous iteration's totals.
-    ``residual`` turns the totals into the number that is compared with the tolerance.
+    over the vertices in float64, and ``v`` has the previous iteration's totals. Only ``assign``
+    can rely on them: the others see 0 when a run starts or resumes.
+    ``residual`` turns the totals into the number that is compared with the tolerance. NaN ends
+    the run.
     Naming a sum that it is never under, as ``residual_floor``, lets a GPU run on without asking.
 
     A value is a number, or a NumPy vector of them when ``width`` is more than 1.
+
+    If the program ``counts``, ``v`` has `ITERATION`: the number of the iteration that computes
+    the new value, or 0 for the initial one. It is kept as a last sum, so that it reaches every
+    worker as the others do, and advances on a GPU that runs on without asking.
     """
 
     name: str
@@ -94,6 +104,11 @@ class SweepProgram:
     residual_floor: str | None = None
     arrays: Mapping[str, GraphArray | SparseArray] = field(default_factory=dict)
     parameters: Mapping[str, float] = field(default_factory=dict)
+    counts: bool = False
+
+    @property
+    def all_sums(self) -> Mapping[str, Function]:
+        return {**self.sums, ITERATION: _next_iteration} if self.counts else self.sums
 
     @property
     def identity(self) -> int | float:
@@ -107,8 +122,8 @@ class SweepProgram:
         limits = np.iinfo(self.dtype)
         return limits.max if self.combine_all == "min" else limits.min
 
-    def trace(self) -> Traced:
-        dtype, width = self.dtype, self.width
+    def trace(self, tracer: Tracer = trace) -> Traced:
+        dtype, width, sums = self.dtype, self.width, self.all_sums
         real = dtype if dtype.startswith("float") else "float64"
 
         def symbol(kind: str, index: int, stored: str, used: str) -> Symbol:
@@ -119,17 +134,18 @@ class SweepProgram:
             lanes = [symbol(kind, lane, dtype, dtype) for lane in range(width)]
             return lanes[0] if width == 1 else np.array(lanes, dtype=object).view(Lanes)
 
-        def scope(*scalars: str) -> SimpleNamespace:
-            return SimpleNamespace(
-                **{name: symbol("array", i, dtype, dtype) for i, name in enumerate(self.arrays)},
-                **{name: symbol("scalar", i, "float64", real) for i, name in enumerate(scalars)},
-            )
+        def scalar(index: int, name: str) -> Symbol:
+            whole = name in (ITERATION, SEED)
+            return symbol("scalar", index, "float64", "int64" if whole else real)
 
         def traced(name: str, function: Function, *arguments: Any) -> tuple[Node, ...]:
-            result = ("float64", 1) if name in self.sums else (dtype, width)
-            return trace(f"{name} of {self.name}", lambda: function(*arguments), *result)
+            result = ("float64", 1) if name in sums else (dtype, width)
+            return tracer(f"{name} of {self.name}", lambda: function(*arguments), *result)
 
-        v = scope(*self.parameters)
+        v = SimpleNamespace(
+            **{name: symbol("array", i, dtype, dtype) for i, name in enumerate(self.arrays)},
+            **{name: scalar(i, name) for i, name in enumerate([*self.parameters, *sums])},
+        )
         old, new = value("old"), value("fresh")
         weight = symbol("weight", 0, dtype, dtype) if self.weighted else 1
         return Traced(
@@ -138,13 +154,17 @@ class SweepProgram:
             weighted=self.weighted,
             combine_all=self.combine_all,
             identity=self.identity,
-            scalars=len(self.parameters) + len(self.sums),
+            scalars=len(self.parameters) + len(sums),
             arrays=len(self.arrays),
             initial=traced("initial", self.initial, v),
             send=traced("send", self.send, new, v),
             combine2=traced("combine2", self.combine2, weight, value("sent")),
-            assign=traced(
-                "assign", self.assign, old, value("combined"), scope(*self.parameters, *self.sums)
-            ),
-            terms=tuple(traced(name, term, old, new, v)[0] for name, term in self.sums.items()),
+            assign=traced("assign", self.assign, old, value("combined"), v),
+            terms=tuple(traced(name, term, old, new, v)[0] for name, term in sums.items()),
         )
+
+
+def _next_iteration(old: Any, new: Any, v: Any) -> Any:
+    """The vertex at the first position contributes all of it."""
+    position = Symbol(Node("input", "int64", value=("v", 0)))
+    return select(position == 0, getattr(v, ITERATION) + 1, 0)

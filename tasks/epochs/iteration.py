@@ -73,7 +73,7 @@ class IteratedEpoch(Epoch):
         values = self._open_snapshot()
         if values is not None:
             values = values.reshape(-1, self._job.sent.shape[1])
-        sums = self._job.start(self._owners[self._me], values)
+        sums = self._job.start(self._owners[self._me], values, self._plan.cursor.iteration)
         self._prepare_to_publish(self._job.values.nbytes)
         return sums
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from gimv.tasks.arrays import DeviceArray, HostArray, Span
-from gimv.tasks.compiler.program import GraphArray, SparseArray, SweepProgram, Traced
+from gimv.tasks.compiler.program import ITERATION, GraphArray, SparseArray, SweepProgram, Traced
 from gimv.tasks.devices.protocol import Batch, Step, Vectors, reordering_bytes
 from gimv.tasks.graph.blocks import sweep_blocks, swept_row_blocks
 from gimv.tasks.graph.layout import Block
@@ -51,7 +51,7 @@ class SweepSpec(Spec):
             program.trace(),
             tuple(program.parameters.values()),
             tuple(program.arrays.values()),
-            tuple(program.sums),
+            tuple(program.all_sums),
             program.residual,
             list(program.sums).index(program.residual_floor) if program.residual_floor else -1,
         )
@@ -123,7 +123,7 @@ class SweepJob:
     def arrange(self, homes: Homes, spare_device: int, spare_host: int, check: Check) -> None:
         self.holding.place(homes, self._kernels, (spare_device, spare_host), check)
 
-    def start(self, owned: Span, values: HostArray | None) -> tuple[float, ...]:
+    def start(self, owned: Span, values: HostArray | None, iteration: int = 0) -> tuple[float, ...]:
         self._owned = owned
         self._arrays = [self._array(source) for source in self._spec.arrays]
         self.values = self._vector(self._graph.manifest.vertices)
@@ -131,8 +131,8 @@ class SweepJob:
             mine = np.empty((owned.size, values.shape[1]), values.dtype)
             self._device.pool.gather(values, self._graph.rank[owned.slice], mine)
             self._device.write(mine, self.values[owned.slice])
-        no_sums = (0.0,) * len(self._spec.sum_names)
-        return self._update(no_sums, Step.INITIAL if values is None else Step.KEEP)
+        sums = tuple(float(iteration if name == ITERATION else 0) for name in self._spec.sum_names)
+        return self._update(sums, Step.INITIAL if values is None else Step.KEEP)
 
     def sweep(self, iteration: int, check: Check) -> Callable[[], tuple[float, float]]:
         return self.holding.sweep(self.sent, self.combined, check)

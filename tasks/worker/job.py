@@ -87,8 +87,11 @@ class Iterated(Job, Protocol):
     sent: DeviceArray  # what blocks read; the owners fill it
     combined: DeviceArray  # what blocks write; the owners merge it
 
-    def start(self, owned: Span, values: HostArray | None) -> tuple[float, ...]:
-        """Become the owner of a range, from ``values`` in id order if given. Return its sums."""
+    def start(self, owned: Span, values: HostArray | None, iteration: int = 0) -> tuple[float, ...]:
+        """Become the owner of a range, and return its sums.
+
+        ``values``, if given, are those after that ``iteration``, in id order.
+        """
 
     def sweep(self, iteration: int, check: Check) -> Callable[[], tuple[float, float]]:
         """Process the blocks. The function returned gives `Lap.resident`."""

@@ -300,7 +300,16 @@ class Tally(logging.Handler):
         self.outcomes, self.calls, self.fallbacks = Counter(), Counter(), Counter()
         self.tests = defaultdict(set)
         self.test = None
-        for name in ("bfs", "components", "hits", "iterate", "pagerank", "sssp", "triangles"):
+        for name in (
+            "bfs",
+            "components",
+            "hits",
+            "iterate",
+            "katz",
+            "pagerank",
+            "sssp",
+            "triangles",
+        ):
             setattr(gimv, name, self.counting(getattr(gimv, name)))
         dispatcher = logging.getLogger("networkx.utils.backends")
         dispatcher.setLevel(logging.DEBUG)

@@ -16,7 +16,8 @@ import gimv
 from gimv._algorithms.pagerank import _program
 from gimv.tasks.compiler import emit
 from gimv.tasks.compiler.functions import Signature, bind
-from gimv.tasks.compiler.program import SparseArray, SweepProgram
+from gimv.tasks.compiler.program import ITERATION, SparseArray, SweepProgram
+from gimv.tasks.compiler.uniform import uniform
 from gimv.tasks.devices.gpu import sources
 
 LABELS = SweepProgram(
@@ -39,6 +40,7 @@ PROGRAMS = [
     replace(LABELS, dtype="uint64", combine_all="and", width=4),
     replace(LABELS, assign=lambda a, b, v: np.log1p(a // b) % 3 + a**0.5 // 2 + a % b),
     replace(LABELS, dtype="int32", combine_all="sum"),
+    replace(LABELS, counts=True, assign=lambda a, b, v: uniform(a, getattr(v, ITERATION), b)),
 ]
 SOURCES = [
     sources.graph_source(),

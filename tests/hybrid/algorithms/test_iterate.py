@@ -82,6 +82,20 @@ def test_a_residual_that_predicts_no_end(initial, factors, epoch, monkeypatch):
 
 
 @pytest.mark.parametrize(
+    ("alpha", "message"),
+    [
+        (100, r"^value diverged, and was stopped at iteration 1\d\d\. Check"),
+        (0.55, "in 1000 iterations, and seems to diverge: the residual grew from"),
+        (0.4999, "Raise max_iter or tol"),
+    ],
+)
+def test_only_a_run_that_could_converge_is_told_to_go_on(cpu, alpha, message):
+    with pytest.raises(gimv.ConvergenceError, match=message) as caught:
+        EXAMPLES["katz"]("grid:2", alpha)
+    assert ("max_iter" in str(caught.value)) == (alpha < 0.5)
+
+
+@pytest.mark.parametrize(
     ("options", "message"),
     [
         (
