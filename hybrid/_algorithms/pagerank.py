@@ -16,6 +16,7 @@ from gimv._results.report import Report
 from gimv._results.result import ConvergenceError, Result
 from gimv._running import engine
 from gimv._running.personalization import restart_distribution
+from gimv._running.warm_start import starting_shares
 from gimv.tasks.algorithms.push_pagerank import PushPageRank
 from gimv.tasks.arrays import HostArray
 from gimv.tasks.compiler.program import GraphArray, SparseArray, SweepProgram
@@ -46,6 +47,7 @@ def pagerank(
     iterations: int | None = None,
     personalization: Mapping[Any, float] | str | os.PathLike[str] | None = None,
     restart_at: int | str | Iterable[Any] | None = None,
+    nstart: Any = None,
     method: str = "pull",
     dtype: Any = None,
     unweighted: bool = False,
@@ -68,6 +70,12 @@ def pagerank(
         Series from id to weight, or a file of such pairs. By default, anywhere.
     restart_at
         An id, or several, to restart at with equal chance.
+    nstart
+        Scores to start from: a result, a file that one wrote, a mapping or a pandas Series from id
+        to score, a file of such pairs, or a NumPy array in the order of a result. Ids that are not
+        in the graph are ignored, vertices with no score get the mean of the others, and all are
+        scaled to sum to 1. So the result for an earlier state of the graph saves iterations, and
+        the answer is the same within ``tol``. The push method takes none.
     method
         ``"pull"`` sweeps every edge in each iteration. ``"push"`` passes on what is left,
         from only the vertices that have much of it, until the scores are within ``tol`` in total.
@@ -88,6 +96,8 @@ def pagerank(
     >>> ranks = pagerank(pd.DataFrame({"src": [0], "dst": [5]}), tol=1e-9)
     >>> ranks.to_pandas().round(6).to_dict("list")
     {'vertex': [0, 5], 'pagerank': [0.350877, 0.649123]}
+    >>> pagerank(pd.DataFrame({"src": [0], "dst": [5]}), nstart=ranks).report.iterations
+    1
     """
     _checks.fraction("alpha", alpha)
     _checks.stopping(tol, max_iter, iterations)
@@ -95,6 +105,8 @@ def pagerank(
     _checks.choice("method", method, ("pull", "push"))
     if method == "push" and (iterations is not None or alpha == 1):
         raise InputError("the push method needs an alpha under 1, and takes no fixed iterations")
+    if method == "push" and nstart is not None:
+        raise InputError("the push method cannot start from --nstart; use the pull method")
     graph = as_graph(graph, cluster, partial(least_sweep_needs, arrays=1))
     weighted = graph.weighted and not unweighted
     extreme = weighted and needs_float64(graph, "PageRank")
@@ -102,12 +114,14 @@ def pagerank(
         raise InputError("the weights are too large or too small for float32; use --dtype float64")
     precise = extreme or tol < FLOAT32_TOL
     restart = restart_distribution(graph, personalization, restart_at)
+    start = starting_shares(graph, nstart)
     options = {
         "method": method,
         "alpha": alpha,
         "personalization": restart,
         "weighted": weighted,
         "dtype": chosen,
+        "nstart": start,
     }
     if method == "push":
         options["tol"] = tol
@@ -120,7 +134,7 @@ def pagerank(
         dtype = chosen or ("float64" if precise else "float32")
         scores, report = engine.iterate(
             graph,
-            _program(graph.vertices, alpha, restart, dtype, weighted),
+            _program(graph.vertices, alpha, restart, dtype, weighted, start),
             options,
             tol=tol,
             max_iter=max_iter,
@@ -135,19 +149,25 @@ def pagerank(
 
 
 def _program(
-    vertices: int, alpha: float, restart: SparseArray | None, dtype: str, weighted: bool
+    vertices: int,
+    alpha: float,
+    restart: SparseArray | None,
+    dtype: str,
+    weighted: bool,
+    start: SparseArray | None = None,
 ) -> SweepProgram:
     def assign(old: Any, arriving: Any, v: Any) -> Any:
         restarting = v.restart_chance + v.alpha * v.dangling
         return v.alpha * arriving + restarting * (v.restart if restart else v.uniform)
 
+    given = {name: each for name, each in (("restart", restart), ("start", start)) if each}
     return SweepProgram(
         name="pagerank",
         dtype=dtype,
         weighted=weighted,
         parameters={"alpha": alpha, "restart_chance": 1 - alpha, "uniform": 1 / vertices},
-        arrays={"out_weight": GraphArray.OUT_WEIGHT, **({"restart": restart} if restart else {})},
-        initial=lambda v: v.uniform,
+        arrays={"out_weight": GraphArray.OUT_WEIGHT, **given},
+        initial=lambda v: v.start if start else v.uniform,
         # What a dangling vertex sends reaches no one. Dividing it by 1 keeps the division fast.
         send=lambda score, v: score / (v.out_weight + (v.out_weight == 0)),
         combine2=lambda weight, sent: weight * sent,

@@ -20,6 +20,7 @@ from gimv.scheduler.running.report import joined
 from gimv.tasks.arrays import HostArray
 from gimv.tasks.compiler.expression import select
 from gimv.tasks.compiler.program import Function, GraphArray, SparseArray, SweepProgram
+from gimv.tasks.graph.store import StoredGraph
 from gimv.tasks.operators.sweep import least_sweep_needs
 
 COLUMNS, ROW_BYTES = ("source", "vertex", "score"), 24
@@ -32,6 +33,7 @@ def rwr(
     *,
     source: int | str | Iterable[Any] | None = None,
     top: int | None = 10,
+    exclude_adjacent: bool = False,
     alpha: float = 0.85,
     tol: float = 1e-6,
     max_iter: int = 1000,
@@ -44,10 +46,16 @@ def rwr(
     its ``top`` highest scores above 0, or all with ``top=None``. The other options are PageRank's.
     In a bipartite graph, ``source`` is ``"SIDE:ID"`` and ``side`` follows ``vertex``.
 
+    ``exclude_adjacent`` leaves out the source and the vertices that it has an edge to, before the
+    ``top`` are chosen, so that the rest can be recommended to it. It changes no score. In a
+    directed graph, a vertex that only points to the source stays.
+
     Examples
     --------
     >>> rwr("grid:3", source=[0, 8], top=1).to_pandas()["vertex"].tolist()
     [0, 8]
+    >>> rwr("grid:3", source=0, top=1, exclude_adjacent=True).to_pandas()["vertex"].tolist()
+    [4]
     """
     _checks.fraction("alpha", alpha)
     _checks.stopping(tol, max_iter, None)
@@ -57,7 +65,7 @@ def rwr(
     precise = (weighted and needs_float64(graph, "a random walk")) or tol < FLOAT32_TOL
     dtype, reports = "float64" if precise else "float32", list[Report]()
     options = {"alpha": alpha, "weighted": weighted, "source": sources.astype(np.int64)}
-    whole = {**options, "top": top, "tol": tol}
+    whole = {**options, "top": top, "tol": tol, "exclude_adjacent": bool(exclude_adjacent) or None}
     with engine.checkpoint(graph, "rwr", whole, cluster) as kept:
         stored = kept.load()
         rows = [tuple(stored[name] for name in COLUMNS)] if stored else []
@@ -78,6 +86,9 @@ def rwr(
                 cluster=cluster,
             )
             reports.append(report)
+            if exclude_adjacent:
+                for walk, known in enumerate(graph._verify().ask(partial(_with_adjacent, batch))):
+                    scores[known, walk] = 0
             for rank, lane, best in zip(batch, scores.T, _best(scores, top), strict=False):
                 best = best[lane[best] > 0]
                 rows.append((np.full(len(best), rank), best, lane[best]))
@@ -93,6 +104,16 @@ def rwr(
     if not result.report.converged:
         raise ConvergenceError(result, tol)
     return result
+
+
+def _with_adjacent(sources: HostArray, graph: StoredGraph) -> list[HostArray]:
+    """For each source, its rank and those of the vertices that it points to."""
+    offsets, columns, _ = graph.outgoing
+    last = len(offsets) - 1  # the isolated vertices have no rows
+    return [
+        graph.rank[np.append(columns[offsets[min(v, last)] : offsets[min(v + 1, last)]], v)]
+        for v in graph.position[sources].tolist()
+    ]
 
 
 def _state(walks: int, rows: list[tuple[HostArray, ...]]) -> dict[str, HostArray]:

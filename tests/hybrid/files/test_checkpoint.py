@@ -38,6 +38,22 @@ JOBS = {
         dtype="int64",
     ),
 }
+STORED_JOBS = list(JOBS)
+JOBS |= {
+    "warm": lambda g: gimv.pagerank(g, nstart={1: 5, 2: 1}, iterations=9, dtype="float64"),
+    "eigenvector": gimv.eigenvector,
+    "katz": lambda g: gimv.katz(g, alpha=0.05),
+    "random": lambda g, seed=3: gimv.iterate(
+        g,
+        initial=lambda v: v.random,
+        send=lambda value, v: value * v.random,
+        combine2=lambda weight, sent: sent,
+        combine_all="max",
+        assign=lambda old, most, v: max(old, most) + v.iteration * v.random,
+        iterations=9,
+        seed=seed,
+    ),
+}
 
 
 def edges(vertices=1100, shift=0):
@@ -100,7 +116,7 @@ def test_an_interrupted_run_resumes(either_cpu, tmp_path, request, job):
 
 
 @pytest.mark.extended
-@pytest.mark.parametrize("job", JOBS)
+@pytest.mark.parametrize("job", STORED_JOBS)
 def test_checkpoints_of_version_1_resume(either_cpu, tmp_path, job):
     expected = JOBS[job](graph := graph_for(job))
     with beside(either_cpu, checkpoint=shutil.copytree(STORED / job, tmp_path / job)):
@@ -146,6 +162,7 @@ def test_what_does_not_fit_is_refused_and_kept(either_cpu, tmp_path):
             (graph, {"restart_at": 3}, "another choice of personalization"),
             (graph, {"method": "push"}, "another method: pull"),
             (graph, {"tol": 1e-9}, "another tol"),
+            (graph, {"nstart": {1: 1}}, "another choice of nstart"),
         ]:
             with pytest.raises(gimv.InputError, match=message):
                 gimv.pagerank(other, **{"restart_at": [3, 5], "tol": 1e-10, **options})
@@ -198,6 +215,15 @@ def test_parameters_in_another_order_are_another_program(either_cpu, tmp_path, m
         interrupt("ordered", "grid:3", tmp_path)
         with pytest.raises(gimv.InputError, match="another choice of parameters"):
             job("grid:3", "b", "a")
+
+
+@pytest.mark.extended
+@pytest.mark.usefixtures("eager")
+def test_another_seed_is_another_run(either_cpu, tmp_path):
+    with beside(either_cpu, checkpoint=tmp_path):
+        interrupt("random", "grid:3", tmp_path)
+        with pytest.raises(gimv.InputError, match="another seed: 3"):
+            JOBS["random"]("grid:3", seed=4)
 
 
 @pytest.mark.extended
