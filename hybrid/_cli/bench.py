@@ -3,6 +3,7 @@
 import json
 import os
 import signal
+import sys
 from contextlib import closing
 from pathlib import Path
 from typing import Any
@@ -111,6 +112,8 @@ def bench(
 
         page.write(list(map(page.read, graphs)), html, plots)
         return
+    if sys.platform != "linux":
+        raise InputError("gimv bench measures only under Linux; elsewhere it can only --render")
     from gimv._bench.compare import compare
     from gimv._files.output import is_stream
 

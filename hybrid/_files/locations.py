@@ -169,7 +169,8 @@ def _within(folder: str) -> list[str]:
 
 def _parts(folder: str, paths: list[str]) -> list[str]:
     """A folder's files, less those that describe the data."""
-    parts = sorted(each for each in paths if not _HIDDEN.search(os.path.relpath(each, folder)))
+    within = {each: Path(os.path.relpath(each, folder)).as_posix() for each in paths}
+    parts = sorted(each for each in paths if not _HIDDEN.search(within[each]))
     if prose := [each for each in parts if PROSE.fullmatch(Path(each).name)]:
         warn(f"{', '.join(prose)}: left out, as holding no edges")
     stems = {each: COMPRESSED.sub("", each) for each in parts if each not in prose}

@@ -21,6 +21,7 @@ from gimv.tasks.arrow import pc
 from gimv.tasks.errors import InputError, RunError
 from gimv.tasks.messages import warn
 from gimv.tasks.system.atomic_files import atomic_file
+from gimv.tasks.system.os_calls import user_id
 from gimv.tasks.system.threads import Pool
 
 DELIMITERS = {".csv": ",", ".tsv": "\t"}
@@ -82,7 +83,7 @@ def _obstacle(path: str) -> str | None:
     if target.exists():
         folder = target.parent.stat()
         owners = 0, folder.st_uid, target.stat().st_uid
-        if folder.st_mode & stat.S_ISVTX and os.geteuid() not in owners:
+        if folder.st_mode & stat.S_ISVTX and user_id() not in owners:
             return "only its owner may replace it"
         if str(target) in (mount.mountpoint for mount in psutil.disk_partitions(all=True)):
             return "a mounted file cannot be replaced; mount its folder instead"

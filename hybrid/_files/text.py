@@ -5,13 +5,13 @@ in order adds them up.
 """
 
 import codecs
-import os
 import re
 from collections.abc import Iterator
 
 from gimv._files.streams import DamageError, Stream
 from gimv.tasks.arrays import Span
 from gimv.tasks.errors import InputError
+from gimv.tasks.system.os_calls import read_at
 
 MAX_ROW_BYTES = 1 << 20  # of a line that holds one edge
 MAX_LINE_BYTES = 1 << 28  # of a line that holds all of a vertex's neighbours
@@ -88,7 +88,7 @@ def whole_lines(descriptor: int, body: Span, span: Span) -> Span:
 
 def read_lines(descriptor: int, body: Span, span: Span) -> bytes:
     start, stop = whole_lines(descriptor, body, span)
-    data = os.pread(descriptor, stop - start, start)
+    data = read_at(descriptor, stop - start, start)
     if len(data) < stop - start:
         raise LineError(1, "the file has become shorter while it was being read")
     return data if not data or data.endswith((b"\n", b"\r")) else data + b"\n"
@@ -100,7 +100,7 @@ def _next_line(descriptor: int, body: Span, place: int) -> int:
         return place
     end = min(place + MAX_ROW_BYTES + WINDOW_BYTES, body.stop)
     for start in range(place - 1, end, WINDOW_BYTES):
-        found = LINE_END.search(os.pread(descriptor, WINDOW_BYTES + 1, start))
+        found = LINE_END.search(read_at(descriptor, WINDOW_BYTES + 1, start))
         if found and found.start() < WINDOW_BYTES:
             return min(start + found.end(), body.stop)
     return end

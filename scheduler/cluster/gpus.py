@@ -2,6 +2,7 @@
 
 import ctypes
 import functools
+import sys
 import threading
 from contextlib import suppress
 from importlib.util import find_spec
@@ -63,6 +64,8 @@ def wake() -> None:
 
 
 def _driver() -> ctypes.CDLL:
+    if sys.platform != "linux":
+        raise InputError("no GPU can be used: gimv uses GPUs only under Linux, which includes WSL2")
     try:
         return ctypes.CDLL("libcuda.so.1")
     except OSError:

@@ -1,6 +1,5 @@
 """A session whose workers live in this process. Its task graphs run on Dask's local scheduler."""
 
-import os
 import threading
 import uuid
 import weakref
@@ -22,6 +21,7 @@ from gimv.tasks.arrays import HostArray
 from gimv.tasks.devices.protocol import Kind
 from gimv.tasks.errors import DeviceFailedError, InputError, RunError, WorkerError
 from gimv.tasks.messages import warn
+from gimv.tasks.system.os_calls import after_fork
 from gimv.tasks.worker.attaching import Introduction, introduce
 from gimv.tasks.worker.local_worker import LocalWorker, address_of, is_started, local_worker
 from gimv.tasks.worker.plan import PROGRESS_TOPIC
@@ -229,7 +229,7 @@ def _renew_lease() -> None:
     _lease, _wanting = threading.RLock(), []
 
 
-os.register_at_fork(after_in_child=_renew_lease)
+after_fork(_renew_lease)
 
 
 def _log_event(topic: str, event: Any) -> None:

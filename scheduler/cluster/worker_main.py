@@ -22,7 +22,10 @@ def _wait_for_parent(loop: asyncio.AbstractEventLoop, parent_gone: asyncio.Event
         pass
     loop.call_soon_threadsafe(parent_gone.set)
     threading.Event().wait(CLOSE_SECONDS)
-    os.killpg(0, signal.SIGKILL)  # this process leads a session of its own
+    if sys.platform == "win32":
+        os._exit(1)
+    else:
+        os.killpg(0, signal.SIGKILL)  # this process leads a session of its own
 
 
 async def _serve(kind: str, address: str, name: str) -> None:
@@ -43,6 +46,8 @@ async def _serve(kind: str, address: str, name: str) -> None:
 
 
 if __name__ == "__main__":
+    if sys.platform == "win32":  # it has no sessions, and sends Ctrl-C to all of a console
+        signal.signal(signal.SIGINT, signal.SIG_IGN)
     dask.config.update(dask.config.config, dask.config.deserialize(os.environ.pop(SETTINGS)))
     dask.config.set(CONFIG)
     atexit.register(gc.freeze)  # the client waits for this process to end

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from gimv.tasks.arrays import HostArray, Span, chunks
+from gimv.tasks.arrays import DType, HostArray, Span, chunks
 from gimv.tasks.building.batches import EdgeBatch
 from gimv.tasks.building.context import AnyScratch, BuildContext
 from gimv.tasks.building.ranking import Ranking, look_up_in
@@ -17,6 +17,7 @@ from gimv.tasks.errors import InputError
 from gimv.tasks.graph import id_table
 from gimv.tasks.graph.edges import IdKind
 from gimv.tasks.graph.store import check_vertex_count
+from gimv.tasks.system.mapped import replaceable
 
 
 def separate(
@@ -70,10 +71,14 @@ def _side_of(edge_batch: EdgeBatch, recipe: Recipe) -> int:
 
 def _repeat_ids(context: BuildContext, folder: AnyScratch, kind: IdKind, used: HostArray) -> int:
     """Replace the sorted ids with those of each side in turn. Returns how many bytes they take."""
+
+    def read(name: str, dtype: DType) -> HostArray:
+        return replaceable(folder.open(name, dtype))
+
     if kind == "text":
         order = np.concatenate([np.flatnonzero(side).astype(np.uint32) for side in used])
-        return write_ids(context, folder, id_table.assemble(kind, folder.open), order)
-    ids = folder.open("ids", np.int64)
+        return write_ids(context, folder, id_table.assemble(kind, read), order)
+    ids = read("ids", np.int64)
     parts = chunks(len(ids), PIECE_IDS)
     folder.write("ids", (ids[part.slice][side[part.slice]] for side in used for part in parts))
     return ids.itemsize * int(np.count_nonzero(used))

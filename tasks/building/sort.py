@@ -156,14 +156,14 @@ def close_gaps(context: BuildContext, side: Side, written: Sequence[Written]) ->
     folder = context.folder(side.build.graph)
     starts = folder.open(f"{side.name}-starts", np.int64)
     offsets = folder.open(f"{side.name}-offsets", np.int64, writable=True)
-    targets = _open_arcs(folder, side)
     end = 0
     for each in written:
         start = int(starts[each.rows.start])
         if start > end:
             offsets[1:][each.rows.slice] -= start - end
-            for target in targets:
+            for target in _open_arcs(folder, side):
                 _move(context, folder, target[start:][: each.arcs], target[end:][: each.arcs])
+                del target  # Windows cannot trim a file that is mapped
         end += each.arcs
     for name, dtype in _arc_files(side).items():
         folder.resize(name, end * np.dtype(dtype).itemsize)

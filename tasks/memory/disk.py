@@ -1,8 +1,5 @@
 """Blocks that fit in no memory: a private file, and a reader that keeps ahead of the sweep."""
 
-import contextlib
-import fcntl
-import os
 import tempfile
 from collections import deque
 from collections.abc import Sequence
@@ -11,6 +8,7 @@ from itertools import cycle
 
 from gimv.tasks.arrays import HostArray, Span
 from gimv.tasks.errors import RunError
+from gimv.tasks.system.os_calls import bypass_page_cache, read_into, write_at
 
 READ_AHEAD = 4  # buffers, and so requests that the disk has at once
 
@@ -22,15 +20,14 @@ class SpillFile:
         self._folder = folder
         self._file = tempfile.TemporaryFile(dir=folder, buffering=0)  # noqa: SIM115
         self._size = 0
-        with contextlib.suppress(OSError):
-            fcntl.fcntl(self._file, fcntl.F_SETFL, getattr(os, "O_DIRECT", 0))
+        bypass_page_cache(self._file)
 
     def append(self, data: HostArray) -> Span:
         """``data`` starts on a page boundary and fills whole pages."""
         extent, done = Span(self._size, self._size + len(data)), 0
         try:
             while done < len(data):
-                done += os.pwrite(self._file.fileno(), data[done:].data, extent.start + done)
+                done += write_at(self._file.fileno(), data[done:].data, extent.start + done)
         except OSError as error:
             raise RunError(
                 f"cannot spill blocks to {self._folder}: {error.strerror}. Raise --host-memory, "
@@ -43,7 +40,7 @@ class SpillFile:
         done = 0
         while done < extent.size:
             part = buffer[done : extent.size].data
-            if not (count := os.preadv(self._file.fileno(), [part], extent.start + done)):
+            if not (count := read_into(self._file.fileno(), part, extent.start + done)):
                 raise RunError(f"the spill file in {self._folder} was cut short")
             done += count
         return buffer[: extent.size]

@@ -1,15 +1,18 @@
 """Files that appear whole or not at all, and leave no draft behind."""
 
-import fcntl
+import errno
 import os
 import re
 import shutil
+import sys
 import time
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO
+
+from gimv.tasks.system import os_calls
 
 _DRAFT = re.compile(r"\.gimv-[0-9a-f]{32}\.part")
 _UNBORN_SECONDS = 60  # an empty draft may be one whose writer is about to lock it
@@ -32,7 +35,7 @@ def atomic_file(target: Path, *, publish: bool = True, durable: bool = True) -> 
         unnamed = _open_unnamed(target.parent)
         with unnamed or draft.open("xb") as file:
             with suppress(OSError):  # a file system without locks
-                fcntl.flock(file, fcntl.LOCK_EX)  # filelock would open a second file, by name
+                os_calls.lock(file.fileno())  # filelock would open a second file, by name
             with suppress(FileNotFoundError):
                 shutil.copymode(target, _link_to(file) if unnamed else draft)
             yield file
@@ -42,10 +45,22 @@ def atomic_file(target: Path, *, publish: bool = True, durable: bool = True) -> 
                     os.fsync(file.fileno())
                 if unnamed:  # only given a descriptor does Python follow the link, which it must
                     os.link(_link_to(file), draft, src_dir_fd=file.fileno())
-                draft.replace(target)
+                _rename(file, draft, target)
     finally:
         with suppress(OSError):
             draft.unlink()
+
+
+def _rename(file: IO[bytes], draft: Path, target: Path) -> None:
+    if sys.platform == "win32":
+        file.close()
+        try:
+            draft.replace(target)
+        except PermissionError:
+            reason = "it is read-only, or this program or another has it open"
+            raise PermissionError(errno.EACCES, reason) from None
+    else:
+        draft.replace(target)
 
 
 def _link_to(file: IO[bytes]) -> str:
@@ -63,9 +78,13 @@ def _clear_abandoned(folder: Path) -> None:
     for path in folder.glob(".gimv-*.part"):
         with suppress(OSError):
             status = path.lstat()
-            if not _DRAFT.fullmatch(path.name) or status.st_uid != os.getuid():
+            if not _DRAFT.fullmatch(path.name) or not os_calls.is_mine(status):
                 continue
-            if status.st_size or time.time() - status.st_mtime > _UNBORN_SECONDS:
+            is_old = time.time() - status.st_mtime > _UNBORN_SECONDS
+            if sys.platform == "win32":
+                if is_old:  # else its writer may have closed it to rename it
+                    path.unlink()
+            elif status.st_size or is_old:
                 with path.open("r+b") as file:
-                    fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                    os_calls.lock_alone(file.fileno())
                     path.unlink()

@@ -8,6 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from gimv.tasks.system.atomic_files import atomic_file
+from gimv.tasks.system.os_calls import is_private, user_id
 from gimv.tasks.system.scratch import Scratch, new_name, temporary_root
 
 ROOM_BYTES = 4 << 20  # a few programs' kernels
@@ -22,11 +23,10 @@ def cache_folder() -> Path:
         if _has_room(folder):
             return folder
     with suppress(OSError):
-        folder = temporary_root() / f"gimv-cache-{os.getuid()}"
+        folder = temporary_root() / f"gimv-cache-{user_id()}"
         folder.mkdir(mode=0o700, exist_ok=True)
         status = folder.lstat()  # code is loaded from it, and anyone could have made it
-        private = status.st_uid == os.getuid() and not status.st_mode & 0o077
-        if private and stat.S_ISDIR(status.st_mode) and _has_room(folder):
+        if is_private(status) and stat.S_ISDIR(status.st_mode) and _has_room(folder):
             return folder
     return _for_this_process().path
 

@@ -1,10 +1,11 @@
 """The limits that Linux's control groups put on this process."""
 
 import functools
-import resource
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
+
+from gimv.tasks.system.os_calls import resident_limit
 
 
 def read_limits(
@@ -33,6 +34,6 @@ def memory_limit() -> int:
     found = [
         *read_limits("memory", ["memory.limit_in_bytes"], ["memory.max"]),
         *read_limits("memory", ["memory.soft_limit_in_bytes"], ["memory.high"]),
-        [resource.getrlimit(resource.RLIMIT_RSS)[1]],
+        [resident_limit()],
     ]
     return min((limit for [limit] in found if limit > 0), default=2**63)

@@ -4,7 +4,6 @@ A file that a folder in shared memory has no room for is a link into the folder'
 """
 
 import contextlib
-import ctypes
 import errno
 import functools
 import mmap
@@ -16,7 +15,7 @@ import tempfile
 import uuid
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 import psutil
@@ -24,13 +23,15 @@ import psutil
 from gimv.tasks.arrays import DType, HostArray, Span
 from gimv.tasks.errors import RunError
 from gimv.tasks.system.cgroups import memory_limit
-from gimv.tasks.system.mapped import is_mapped, map_file
+from gimv.tasks.system.mapped import drop_pages, is_mapped, map_file, map_private, take_pages
+from gimv.tasks.system.os_calls import is_mine, preallocate
 from gimv.tasks.system.scratch_lock import (
     ANNEX,
     SHARED_MEMORY,
     TOKEN,
     ScratchLock,
     clear_abandoned,
+    remove_once_unmapped,
     too_many_files,
 )
 from gimv.tasks.system.threads import Pool
@@ -38,9 +39,7 @@ from gimv.tasks.system.threads import Pool
 _MEMORY_SHARE = 0.5  # of what is available: shared memory cannot be paged out
 _SPARE_BYTES = 8 << 20  # of shared memory, left for small files and other programs
 _LARGE_BYTES = 1 << 20  # a smaller file cannot take much of what others have reserved
-_MADV_POPULATE_WRITE = 23  # Linux 5.14
 _COMMIT_BYTES = 4 << 20
-_libc = ctypes.CDLL(None, use_errno=True)
 
 
 def new_name() -> str:
@@ -67,7 +66,8 @@ def temporary_root() -> Path:
 def _roots(*, on_disk: bool = False) -> list[Path]:
     if chosen := os.environ.get("GIMV_SCRATCH"):
         return [Path(chosen)]
-    roots = dict.fromkeys([*([] if on_disk else [SHARED_MEMORY]), temporary_root()])
+    in_memory = [SHARED_MEMORY] if sys.platform == "linux" and not on_disk else []
+    roots = dict.fromkeys([*in_memory, temporary_root()])
     return [root for root in roots if os.access(root, os.W_OK)]
 
 
@@ -85,40 +85,36 @@ def _room(root: Path) -> int:
 def _reserved_bytes() -> int:
     """Of shared memory: what files have reserved, and not yet committed."""
     total = 0
-    for folder in SHARED_MEMORY.glob("gimv-*"):
-        with contextlib.suppress(OSError):
-            for path in folder.iterdir():
-                status = path.lstat()
-                total += max(status.st_size - 512 * status.st_blocks, 0)
+    if sys.platform == "linux":
+        for folder in SHARED_MEMORY.glob("gimv-*"):
+            with contextlib.suppress(OSError):
+                for path in folder.iterdir():
+                    status = path.lstat()
+                    total += max(status.st_size - 512 * status.st_blocks, 0)
     return total
 
 
 def unmap_pages(array: HostArray) -> None:
     """Take a mapped file's pages out of this process's resident size. The contents stay."""
     if array.nbytes and is_mapped(array):
-        skew = array.ctypes.data % mmap.PAGESIZE
-        start, size = ctypes.c_void_p(array.ctypes.data - skew), array.nbytes + skew
-        _libc.madvise(start, ctypes.c_size_t(size), mmap.MADV_DONTNEED)
+        drop_pages(_pages_of(array))
 
 
 def page_aligned(nbytes: int) -> HostArray:
-    memory = mmap.mmap(-1, nbytes, flags=mmap.MAP_PRIVATE)
-    with contextlib.suppress(AttributeError, OSError):
-        memory.madvise(mmap.MADV_HUGEPAGE)
-    return np.frombuffer(memory, np.uint8)
+    return np.frombuffer(map_private(nbytes), np.uint8)
 
 
 def populate(array: HostArray, pool: Pool | None) -> bool:
     """Give it its pages now, and say whether there was room."""
+    if not array.nbytes:
+        return True
+    pages = _pages_of(array)
+    return all(pool.over(take_pages, pages, _COMMIT_BYTES)) if pool else take_pages(pages)
 
-    def one(span: Span) -> bool:
-        start, size = ctypes.c_void_p(span.start), ctypes.c_size_t(span.size)
-        failed = _libc.madvise(start, size, _MADV_POPULATE_WRITE)
-        return not failed or ctypes.get_errno() == errno.EINVAL  # EINVAL: an older kernel
 
+def _pages_of(array: HostArray) -> Span:
     start = array.ctypes.data
-    pages = Span(start - start % mmap.PAGESIZE, start + array.nbytes)
-    return not array.nbytes or all(pool.over(one, pages, _COMMIT_BYTES) if pool else [one(pages)])
+    return Span(start - start % mmap.PAGESIZE, start + array.nbytes)
 
 
 class Scratch:
@@ -171,7 +167,7 @@ class Scratch:
         """Open the folder, if this user has one of that name on this host."""
         for root in _roots():
             with contextlib.suppress(OSError):
-                if (root / name / TOKEN).stat().st_uid == os.getuid():
+                if is_mine((root / name / TOKEN).stat()):
                     return cls(root / name)
         return None
 
@@ -185,10 +181,8 @@ class Scratch:
         return f"{machine()}/{(self.path / TOKEN).read_text()}"
 
     def short_path(self, name: str) -> str:
-        """For a socket, whose path may have only about 100 bytes."""
-        if sys.platform == "linux":
-            return f"/proc/self/fd/{self._scratch_lock.descriptor}/{name}"
-        return str(self.path / name)
+        """On Linux, for a socket, whose path may have only about 100 bytes."""
+        return f"/proc/self/fd/{self._scratch_lock.descriptor}/{name}"
 
     def has(self, name: str) -> bool:
         return (self.path / name).exists()
@@ -227,7 +221,7 @@ class Scratch:
                     os.truncate(draft, size)
                     self._move_to_annex(draft)
                     _append(draft, part)
-            draft.rename(self.path / name)
+            draft.replace(self.path / name)
 
     def claim(self, name: str, nbytes: int, pool: Pool) -> None:
         """A new file whose space is assured, for writing in any order."""
@@ -236,7 +230,7 @@ class Scratch:
             self.allocate(name, nbytes, np.uint8, pool)
         else:  # committing would write every page twice
             with self._writing(), (self.path / name).open("wb") as file:
-                os.posix_fallocate(file.fileno(), 0, nbytes)
+                preallocate(file.fileno(), nbytes)
 
     def commit(self, part: HostArray, pool: Pool | None = None) -> None:
         """Give ``part`` its pages, with an error instead of SIGBUS if there is no room."""
@@ -260,7 +254,7 @@ class Scratch:
         path = self.path / name
         with contextlib.suppress(OSError):  # most files are not links
             path.readlink().unlink()
-        path.unlink(missing_ok=True)
+        remove_once_unmapped(path)
 
     def _can_move(self, path: Path) -> bool:
         in_memory = self.path.parent == SHARED_MEMORY and not path.is_symlink()
@@ -293,6 +287,20 @@ class Scratch:
         link = self.path / ANNEX
         root = (link.readlink() if link.is_symlink() else self.path).parent
         return RunError(f"{root} is full. Set GIMV_SCRATCH to a folder with more room.")
+
+
+@contextlib.contextmanager
+def temporary_file() -> Iterator[tuple[IO[bytes], str]]:
+    """A file, and a path by which this process can open it again. A mapping may outlast both."""
+    if sys.platform == "linux" and Path("/dev/fd").is_dir():
+        with tempfile.TemporaryFile() as file:  # it has no name for a kill to leave behind
+            yield file, f"/dev/fd/{file.fileno()}"
+    else:
+        with (
+            contextlib.closing(Scratch.create(new_name(), 0, on_disk=True)) as folder,
+            (folder.path / "file").open("w+b") as file,
+        ):
+            yield file, file.name
 
 
 def _is_short(nbytes: int, *, count_reserved: bool = False) -> bool:

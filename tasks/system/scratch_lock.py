@@ -4,17 +4,17 @@ Every process that uses a folder holds a shared lock on it, and the last to leav
 kernel drops a killed process's locks, so the next process to make a folder clears what is left.
 An annex lasts at least as long as the folder that it belongs to.
 
-filelock has no shared `flock`, and cannot lock a folder.
+filelock has no shared `flock`, and cannot lock a folder. Windows cannot open a folder, so there the
+lock is a file in it. A folder with a file that is still mapped stays until the next one is made.
 """
 
 import atexit
 import contextlib
 import errno
-import fcntl
 import os
 import re
-import resource
 import shutil
+import sys
 import threading
 import time
 import weakref
@@ -22,10 +22,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from gimv.tasks.errors import RunError
+from gimv.tasks.system import os_calls
 
 SHARED_MEMORY = Path("/dev/shm")
 ANNEX = "annex"  # in a folder: the link to its annex
 TOKEN = "token"  # in a folder: written once its maker has the lock
+_LOCK = "lock"  # in a folder, on Windows
 _NAME = re.compile(r"(gimv-[0-9a-f]{32})(-annex-\w+)?")  # as `scratch.py` names them
 _UNBORN_SECONDS = 60  # a folder with no token may be one whose maker is about to lock it
 _SPARE_DESCRIPTORS = 24  # left for imports, connections and the files of a run
@@ -41,6 +43,7 @@ class _User:
 
 _users: set[_User] = set()
 _descriptors: dict[tuple[int, ...], int] = {}  # the users of one key share one
+_still_mapped: set[Path] = set()  # files that Windows has refused to remove
 _sharing = threading.RLock()  # a finalizer may run while it is held
 
 
@@ -53,30 +56,33 @@ class ScratchLock:
         if make:
             path.mkdir(mode=0o700, exist_ok=True)
         try:
-            opened = os.open(path, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
+            opened = _open(path, make=make)
         except OSError as error:
             raise (too_many_files() if error.errno == errno.EMFILE else error) from None
         status = os.fstat(opened)
         with _sharing:
             user.key = user.pid, status.st_dev, status.st_ino
             self.descriptor = _descriptors.setdefault(user.key, opened)
-        fcntl.flock(self.descriptor, fcntl.LOCK_SH)
+        os_calls.lock(self.descriptor)
         if opened != self.descriptor:
             os.close(opened)
-        elif 0 < _file_limit() - opened <= _SPARE_DESCRIPTORS:  # it was the lowest one free
+        elif 0 < os_calls.file_limit() - opened <= _SPARE_DESCRIPTORS:  # it was the lowest one free
             self.leave()
             raise too_many_files()
 
 
-def _file_limit() -> int:
-    return resource.getrlimit(resource.RLIMIT_NOFILE)[0]
+def _open(path: Path, *, make: bool = False) -> int:
+    if sys.platform == "win32":
+        return os.open(path / _LOCK, os.O_RDONLY | (os.O_CREAT if make else 0))
+    else:  # noqa: RET505  (mypy skips only a branch)
+        return os.open(path, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
 
 
 def too_many_files() -> RunError:
     return RunError(
-        f"a process has too many open files for its limit of {_file_limit():,}, and each live "
-        "graph keeps two or three. Delete the graphs that you have finished with, or raise the "
-        "limit with `ulimit -n` before starting Python and any workers."
+        f"a process has too many open files for its limit of {os_calls.file_limit():,}, and each "
+        "live graph keeps two or three. Delete the graphs that you have finished with, or raise "
+        "the limit with `ulimit -n` before starting Python and any workers."
     )
 
 
@@ -89,15 +95,34 @@ def _remove_if_unused(path: Path) -> None:
     if _is_live_annex(path):
         return
     with contextlib.suppress(OSError):
-        descriptor = os.open(path, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
-        try:
-            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            annex = (path / ANNEX).readlink() if (path / ANNEX).is_symlink() else None
-            shutil.rmtree(path)
-            if annex and annex.name.startswith(f"{path.name}-annex-"):
-                _remove_if_unused(annex)
-        finally:
-            os.close(descriptor)
+        if sys.platform == "win32":
+            (path / _LOCK).unlink(missing_ok=True)  # refused while anyone has it open
+            for file in set(path.iterdir()) - {path / TOKEN}:
+                remove_once_unmapped(file)
+            if set(path.iterdir()) <= {path / TOKEN}:  # else the token has it tried again soon
+                shutil.rmtree(path)
+        else:
+            descriptor = _open(path)
+            try:
+                os_calls.lock_alone(descriptor)
+                annex = (path / ANNEX).readlink() if (path / ANNEX).is_symlink() else None
+                shutil.rmtree(path)
+                if annex and annex.name.startswith(f"{path.name}-annex-"):
+                    _remove_if_unused(annex)
+            finally:
+                os.close(descriptor)
+
+
+def remove_once_unmapped(path: Path) -> None:
+    """A file that Windows refuses to remove is tried again by each later call."""
+    if sys.platform == "win32":
+        _still_mapped.add(path)
+        for each in _still_mapped.copy():
+            with contextlib.suppress(PermissionError):
+                each.unlink(missing_ok=True)
+                _still_mapped.discard(each)
+    else:
+        path.unlink(missing_ok=True)
 
 
 def _leave(user: _User) -> None:
@@ -107,7 +132,7 @@ def _leave(user: _User) -> None:
             user.has_left = True
             is_last = all(each.has_left for each in _users.copy() if each.key == user.key)
             if is_last and user.key in _descriptors:
-                fcntl.flock(_descriptors[user.key], fcntl.LOCK_UN)
+                os_calls.unlock(_descriptors[user.key])
                 os.close(_descriptors.pop(user.key))
         _remove_if_unused(user.path)
     _users.discard(user)
@@ -124,14 +149,14 @@ def _after_fork() -> None:
     _sharing = threading.RLock()
 
 
-os.register_at_fork(after_in_child=_after_fork)
+os_calls.after_fork(_after_fork)
 
 
 def clear_abandoned(root: Path) -> None:
     for path in root.glob("gimv-*"):
         with contextlib.suppress(OSError):
             status = path.lstat()
-            if not _NAME.fullmatch(path.name) or status.st_uid != os.getuid():
+            if not _NAME.fullmatch(path.name) or not os_calls.is_mine(status):
                 continue
             born = "-annex-" in path.name or (path / TOKEN).exists()
             if born or time.time() - status.st_mtime > _UNBORN_SECONDS:

@@ -2,7 +2,6 @@
 
 import atexit
 import logging
-import os
 import threading
 from collections.abc import Callable, Hashable
 from concurrent.futures import Future
@@ -14,6 +13,7 @@ import dask
 
 from gimv.tasks.devices.protocol import Kind
 from gimv.tasks.errors import RunError
+from gimv.tasks.system.os_calls import after_fork
 from gimv.tasks.system.scratch import temporary_root
 from gimv.tasks.worker.current import serve_on_this_thread
 from gimv.tasks.worker.state import WorkerState
@@ -40,7 +40,7 @@ class LocalWorker:
         self._is_closed = False
         self._begin()
         atexit.register(self._close)
-        os.register_at_fork(after_in_child=self._after_fork)
+        after_fork(self._after_fork)
 
     @property
     def spill_folder(self) -> str:

@@ -2,10 +2,13 @@
 
 Dask's comms go through both workers' event loops. A GPU worker's loop must compete for the GIL with
 the thread that launches kernels, which can delay a message by milliseconds.
+
+Only Linux has them: Windows has no Unix datagrams, and macOS drops one instead of waiting for room.
 """
 
 import contextlib
 import socket
+import sys
 import time
 import uuid
 from typing import Any
@@ -24,13 +27,17 @@ class SignalSocket:
 
     def __init__(self, folder: Scratch) -> None:
         self._folder = folder
-        self._socket = socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM)
-        self._socket.settimeout(POLL_SECONDS)
-        self.name: str | None = f"sock-{uuid.uuid4().hex[:12]}"
-        try:
-            self._socket.bind(folder.short_path(self.name))
-        except OSError:
-            self.name = None
+        self._socket: socket.socket
+        self.name: str | None = None
+        if sys.platform == "linux":
+            with contextlib.suppress(OSError), contextlib.ExitStack() as failing:
+                name = f"sock-{uuid.uuid4().hex[:12]}"
+                self._socket = socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM)
+                failing.callback(self._socket.close)
+                self._socket.settimeout(POLL_SECONDS)
+                self._socket.bind(folder.short_path(name))
+                failing.pop_all()
+                self.name = name
 
     def ring(
         self, signal_socket: str, envelope: dict[str, Any], deadline: float, check: Check
@@ -60,6 +67,6 @@ class SignalSocket:
         return mailbox.take(epoch, label, deadline, check)
 
     def close(self) -> None:
-        self._socket.close()
         if self.name:
+            self._socket.close()
             self._folder.remove(self.name)

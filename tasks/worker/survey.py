@@ -7,10 +7,10 @@ version. It does without whatever it cannot import of gimv's, and returns only b
 import ctypes
 import os
 import platform
-import resource
 import shutil
 import socket
 import subprocess
+import sys
 import tempfile
 from contextlib import suppress
 from importlib import import_module, metadata
@@ -28,9 +28,9 @@ SMI_SECONDS = 5
 
 def survey() -> dict[str, Any]:
     driver, cards = _cards()
-    memlock = resource.getrlimit(resource.RLIMIT_MEMLOCK)[0]
     chosen = os.environ.get("GIMV_SCRATCH")
-    roots = [chosen] if chosen else ["/dev/shm", _temporary_folder()]
+    in_memory = ["/dev/shm"] if sys.platform == "linux" else []
+    roots = [chosen] if chosen else [*in_memory, _temporary_folder()]
     return {
         "versions": {
             "gimv": _gimv(),
@@ -44,7 +44,7 @@ def survey() -> dict[str, Any]:
         "cores": _cores(),
         "affinity": sorted(getattr(os, "sched_getaffinity", lambda _: range(CPU_COUNT))(0)),
         "available_bytes": int(min(psutil.virtual_memory().available, MEMORY_LIMIT)),
-        "memlock_bytes": None if memlock == resource.RLIM_INFINITY else memlock,
+        "memlock_bytes": _memlock(),
         "scratch": {root: room(root) for root in roots},
         "cards": cards,
         "listening": _listening(),
@@ -58,6 +58,15 @@ def room(folder: str) -> int | None:
             return shutil.disk_usage(folder).free
     except OSError:
         return None
+
+
+def _memlock() -> int | None:
+    if sys.platform != "win32":
+        import resource
+
+        if (limit := resource.getrlimit(resource.RLIMIT_MEMLOCK)[0]) != resource.RLIM_INFINITY:
+            return limit
+    return None
 
 
 def _temporary_folder() -> str:

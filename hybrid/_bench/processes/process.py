@@ -20,7 +20,14 @@ from gimv.tasks.errors import InputError
 GRACE_SECONDS = 5  # to free shared memory, before being killed
 WATCH_SECONDS = 0.1
 _PR_SET_PDEATHSIG = 1
-_prctl = ctypes.CDLL(None).prctl
+
+if sys.platform == "linux":
+    _prctl = ctypes.CDLL(None).prctl
+
+
+def _end_with_parent() -> None:
+    if sys.platform == "linux":
+        _prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
 
 
 class ContenderError(Exception):
@@ -41,7 +48,7 @@ class Process:
             stderr=self._log,
             pass_fds=descriptors,
             start_new_session=True,
-            preexec_fn=lambda: _prctl(_PR_SET_PDEATHSIG, signal.SIGKILL),
+            preexec_fn=_end_with_parent,
         )
 
     def peak_bytes(self) -> int:
@@ -70,8 +77,9 @@ class Process:
             for process in family:
                 with suppress(psutil.Error):
                     process.kill()
-            with suppress(ProcessLookupError):
-                os.killpg(self._popen.pid, signal.SIGKILL)
+            if sys.platform == "linux":
+                with suppress(ProcessLookupError):
+                    os.killpg(self._popen.pid, signal.SIGKILL)
             self._popen.wait()
             self._log.close()
 

@@ -1,6 +1,5 @@
 """Divides text files into parts, and runs a format's parser over each part's pieces."""
 
-import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -16,6 +15,7 @@ from gimv._readers.common.source import Facts, Scanned, tally
 from gimv.tasks.arrays import Span, chunks
 from gimv.tasks.building.batches import Batch, Intake, Part
 from gimv.tasks.graph.edges import NumericRows, TextIntake
+from gimv.tasks.system.os_calls import read_at
 
 PART_BYTES = 256 << 20
 PIECE_BYTES = 4 << 20
@@ -87,7 +87,7 @@ class _Stretch:
         with self.location.open() as file:
             body = Span(self.start.start, self.location.size or 0)
             start, stop = text.whole_lines(file.fileno(), body, self.span)
-            top = os.pread(file.fileno(), min(SAMPLE_BYTES, stop - start), start)
+            top = read_at(file.fileno(), min(SAMPLE_BYTES, stop - start), start)
             preamble = found[0] if (found := text.PREAMBLE.match(top)) else b""
             count = intake.parse(file.fileno(), Span(start + len(preamble), stop), rows)
         if count is None:

@@ -27,6 +27,7 @@ from gimv.tasks.graph import id_table
 from gimv.tasks.graph.edges import IdKind
 from gimv.tasks.graph.store import MAX_VERTICES, VECTOR_BYTES, Manifest, StoredGraph, write_link
 from gimv.tasks.system.mapped import FileLink
+from gimv.tasks.system.os_calls import read_at
 from gimv.tasks.system.scratch import Scratch, new_name, unmap_pages
 from gimv.tasks.system.threads import Pool
 
@@ -128,7 +129,7 @@ def _read_manifest(name: str, file: Any) -> tuple[dict[str, Any], FileLink]:
         )
     if start + length != size:
         raise DamageError(f"it has {size:,} bytes, and should have {start + length:,}")
-    if zlib.crc32(text := os.pread(file.fileno(), length, start)) != checksum:
+    if zlib.crc32(text := read_at(file.fileno(), length, start)) != checksum:
         raise DamageError("its manifest does not match its checksum")
     contents = json.loads(text)
     _require(("sides" in contents) == (version == 2), "its version and its manifest disagree")

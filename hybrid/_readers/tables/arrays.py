@@ -18,6 +18,7 @@ from gimv._readers.common.source import OF_TABLES, Facts, Request, Shape, Source
 from gimv._readers.tables import frames
 from gimv.tasks.errors import InputError
 from gimv.tasks.messages import warn
+from gimv.tasks.system.scratch import temporary_file
 
 COPIED_BYTES = 1 << 20
 _END_OF_STREAM = b"\xff\xff\xff\xff\0\0\0\0"
@@ -170,7 +171,7 @@ def _as_file(head: Head) -> Iterator[str]:
     with ExitStack() as stack:
         try:
             stream = head.pipe or stack.enter_context(open_stream(head.location))
-            copy = stack.enter_context(tempfile.NamedTemporaryFile(prefix="gimv-"))
+            copy, path = stack.enter_context(temporary_file())
             shutil.copyfileobj(stream, copy, COPIED_BYTES)
             copy.flush()
         except DamageError as error:
@@ -179,4 +180,4 @@ def _as_file(head: Head) -> Iterator[str]:
             raise InputError(
                 f"cannot unpack {head.name} in {tempfile.gettempdir()}: {error}"
             ) from None
-        yield copy.name
+        yield path

@@ -3,21 +3,26 @@
 import ctypes
 import functools
 import struct
+import sys
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, NamedTuple
 
 from gimv.tasks.compiler.jit.arguments import WORD_BYTES, Signature, word_format
 from gimv.tasks.compiler.jit.source import llvm
+from gimv.tasks.compiler.jit.symbols import undefined_symbols
 from gimv.tasks.errors import RunError
 
 ENTRY = "gimv_kernel"
-LIBRARIES = (None, "libm.so.6", "libsvml.so")  # this process, and Numba uses Intel's if it is there
+# Where a kernel's calls lead. None is this process, and Numba uses Intel's SVML if it is there.
+LIBRARIES = {
+    "win32": ("ucrtbase", "vcruntime140", "ntdll", "svml_dispmd"),
+    "darwin": (None, "libsvml.dylib"),
+}.get(sys.platform, (None, "libm.so.6", "libsvml.so"))
 
 # Numba's convention: a status, from where to put the result and an exception, and the arguments.
 _Entry = ctypes.CFUNCTYPE(ctypes.c_int32, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_char_p)
 _UNREAD_EXCEPTION = ctypes.pointer(ctypes.c_void_p())
-_ELF_SYMBOL = struct.Struct("IxxH16x")  # where its name starts, and its section: 0 if it has none
 
 
 class Code(NamedTuple):
@@ -67,7 +72,7 @@ def load(name: str, signature: Signature, code: Code) -> Callable[[list[Any]], A
 
 def _link(name: str, object_file: bytes) -> Any:
     """LLVM would abort the process for a symbol that it cannot find, so each is found first."""
-    for symbol in _undefined_symbols(object_file):
+    for symbol in undefined_symbols(object_file):
         if (address := _find(symbol)) is None:
             raise TypeError(f"the kernel {name} needs {symbol}, which is not in the C library")
         if not llvm.address_of_symbol(symbol):
@@ -76,17 +81,6 @@ def _link(name: str, object_file: bytes) -> Any:
     engine.add_object_file(llvm.ObjectFileRef.from_data(object_file))
     engine.finalize_object()
     return engine
-
-
-def _undefined_symbols(object_file: bytes) -> list[str]:
-    parsed = llvm.ObjectFileRef.from_data(object_file)
-    tables = {b".symtab": b"", b".strtab": b""}
-    for section in parsed.sections():
-        if section.name() in tables:
-            tables[section.name()] = section.data()
-    symbols, names = _ELF_SYMBOL.iter_unpack(tables[b".symtab"]), tables[b".strtab"]
-    starts = [start for start, section in symbols if start and not section]
-    return [names[start : names.index(0, start)].decode() for start in starts]
 
 
 def _find(symbol: str) -> int | None:

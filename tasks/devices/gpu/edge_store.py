@@ -1,6 +1,5 @@
 """Edges on the GPU with their integer ids as given: uploaded in batches, or parsed there."""
 
-import os
 import threading
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -14,6 +13,7 @@ from gimv.tasks.devices.gpu import transfer
 from gimv.tasks.devices.gpu.module import Module, struct
 from gimv.tasks.devices.gpu.sources import TEXT_BYTES, intake_source
 from gimv.tasks.graph.edges import NumericRows
+from gimv.tasks.system.os_calls import read_at, read_into
 
 ID_TYPES = ("int32", "uint32", "int64")
 SLAB_EDGES = 1 << 26  # batches share allocations, because each takes as long as copying megabytes
@@ -95,12 +95,12 @@ class EdgeStore:
             return None
 
         def read(buffer: HostArray, start: int) -> None:
-            if os.preadv(descriptor, [buffer.data], span.start + start) < len(buffer):
+            if read_into(descriptor, buffer.data, span.start + start) < len(buffer):
                 buffer.fill(0)  # the file has shrunk, which the careful parser will say
 
         text = cupy.empty(size + 1, np.uint8)
         transfer.send(read, text[:size])
-        if os.pread(descriptor, 1, span.stop - 1) != b"\n":
+        if read_at(descriptor, 1, span.stop - 1) != b"\n":
             text[size:].set(np.frombuffer(b"\n", np.uint8))
             size += 1
         totals = cupy.empty(-(-size // TEXT_BYTES), np.int32)
