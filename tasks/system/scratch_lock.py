@@ -116,11 +116,12 @@ def _remove_if_unused(path: Path) -> None:
 def remove_once_unmapped(path: Path) -> None:
     """A file that Windows refuses to remove is tried again by each later call."""
     if sys.platform == "win32":
-        _still_mapped.add(path)
-        for each in _still_mapped.copy():
-            with contextlib.suppress(PermissionError):
-                each.unlink(missing_ok=True)
-                _still_mapped.discard(each)
+        with _sharing:  # or another thread might remove the next file of this name
+            _still_mapped.add(path)
+            for each in _still_mapped.copy():
+                with contextlib.suppress(PermissionError):
+                    each.unlink(missing_ok=True)
+                    _still_mapped.discard(each)
     else:
         path.unlink(missing_ok=True)
 

@@ -16,7 +16,8 @@ from gimv._display import progress
 from gimv.tasks.arrays import Span
 from gimv.tasks.compiler import compiling
 from gimv.tasks.compiler.jit import ahead, cache, compile_ahead, kernel
-from gimv.tasks.compiler.jit.source import digest
+from gimv.tasks.compiler.jit.source import digest, llvm
+from gimv.tasks.compiler.jit.symbols import undefined_symbols
 from gimv.tasks.devices.cpu import bitmap
 from gimv.tasks.errors import RunError
 
@@ -108,6 +109,39 @@ def test_the_arithmetic_of_sweep_programs_needs_only_the_c_library():
         values = {"x": real(7.5), "y": real(2.25), "i": whole(-7), "j": whole(3)}
         expected = eval(results, {"np": np, "math": math, **values})
         assert f(*values.values()) == pytest.approx(expected, rel=1e-6)
+
+
+CALLER = """
+@own = internal global double 2.0
+declare double @tanh(double)
+declare double @_private(double)
+define double @entry(double %x) {
+    %scale = load volatile double, double* @own
+    %y = call double @tanh(double %x)
+    %z = call double @_private(double %y)
+    %remainder = frem double %z, %scale
+    ret double %remainder
+}
+"""
+
+
+@pytest.mark.parametrize(
+    "triple",
+    [
+        *("x86_64-unknown-linux-gnu", "x86_64-pc-windows-msvc-elf"),
+        *("x86_64-apple-darwin", "arm64-apple-darwin"),
+    ],
+)
+def test_what_a_kernel_needs_is_found_in_each_systems_object_files(triple):
+    llvm.initialize_all_targets()
+    llvm.initialize_all_asmprinters()
+    try:
+        machine = llvm.Target.from_triple(triple).create_target_machine(jit=True)
+    except RuntimeError:
+        pytest.skip("this llvmlite cannot write code for that processor")
+    module = llvm.parse_assembly(CALLER)
+    module.triple, module.data_layout = triple, str(machine.target_data)
+    assert sorted(undefined_symbols(machine.emit_object(module))) == ["_private", "fmod", "tanh"]
 
 
 @pytest.mark.parametrize(
