@@ -18,6 +18,10 @@ class RunError(GimvError, RuntimeError):
     """The input was accepted, but the work could not be finished."""
 
 
+class OldCardError(RunError):
+    """The installed CUDA cannot compile for this GPU."""
+
+
 class WorkerError(RunError):
     """Something went wrong with one worker, and the run may be able to work around it."""
 
@@ -43,7 +47,7 @@ class DeviceFailedError(WorkerError):
 
 
 class DirectCopyError(WorkerError):
-    """A GPU worker could not map the memory of another on its host."""
+    """A GPU worker could not share its memory, or map that of another on its host."""
 
 
 class SnapshotLostError(WorkerError):

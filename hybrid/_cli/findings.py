@@ -10,6 +10,7 @@ from dask.utils import format_bytes, format_time
 
 from gimv.scheduler.cluster.checkup import Facts, Process, Worker, by_machine, differences
 from gimv.scheduler.options import Options
+from gimv.tasks.errors import OldCardError
 
 Level = Literal["fail", "slow", "unsafe"]
 LEAST_BUDGET = 64 << 10  # below this, a size has surely lost its unit
@@ -265,6 +266,8 @@ def _idle_gpus(facts: Facts) -> Iterator[Finding]:
             if worker.process and worker.setup and worker.setup.gpu_problem:
                 problem = f"cannot use its GPU, and serves as a CPU ({worker.setup.gpu_problem})"
                 fix = f"Check nvidia-smi and CUDA_VISIBLE_DEVICES there. {_extra(worker.process)}"
+                if worker.setup.gpu_problem.startswith(OldCardError.__name__):
+                    fix = 'In a new environment, install from a checkout: pip install ".[cu12]"'
                 yield Finding("slow", "gpu-unusable", _named([worker]), problem, fix)
         process, who = group[0].process, _named(group[:1])
         if not (process and process.cards) or len(setups) < len(group) or facts.gpu_start_error:

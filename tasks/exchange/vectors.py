@@ -16,6 +16,7 @@ import numpy as np
 from gimv.tasks.arrays import DeviceArray, Span, union
 from gimv.tasks.errors import DirectCopyError, WorkerLostError
 from gimv.tasks.system.threads import Check
+from gimv.tasks.worker.buffers import Buffer
 from gimv.tasks.worker.plan import EpochPlan
 from gimv.tasks.worker.run_state import RunState
 from gimv.tasks.worker.state import WorkerState
@@ -64,9 +65,7 @@ class Exchange:
             peers = [peer for peer in ranges if self._is_direct(peer) == direct]
             name, staged = None, vector
             if vector.nbytes:  # even with no ranges: the barrier's messages get the buffers ready
-                buffer = self._state.buffer(
-                    subject, vector.nbytes, direct, self._worker_graph.buffers
-                )
+                buffer = self._buffer(subject, vector.nbytes, direct)
                 name, staged = buffer.name, _like(buffer.array, vector)
             for span in union(span for peer in peers for span in ranges[peer]):
                 copy = (
@@ -124,6 +123,15 @@ class Exchange:
             if self._is_near(peer) and shares[self._me].signal_socket
             else None
         )
+
+    def _buffer(self, subject: str, nbytes: int, direct: bool) -> Buffer:
+        try:
+            return self._state.buffer(subject, nbytes, direct, self._worker_graph.buffers)
+        except RuntimeError as error:
+            if not direct:
+                raise
+            address = self._worker_state.worker.address
+            raise DirectCopyError(address, f"cannot share its GPU memory: {error}") from None
 
     def _borrow(self, name: str | bytes, nbytes: int, address: str) -> DeviceArray:
         try:

@@ -21,11 +21,25 @@ from gimv.tasks.devices.gpu.operators import CudaOperators
 from gimv.tasks.devices.gpu.sources import graph_source
 from gimv.tasks.devices.gpu.sweep import CudaSweep
 from gimv.tasks.devices.protocol import MOST_PROGRAMS, PIECE_BYTES, Exported, Kind
+from gimv.tasks.errors import OldCardError
 from gimv.tasks.graph.subrows import Subrows
 from gimv.tasks.system.threads import Pool
 
 MIN_PINNED_BYTES = 1 << 16  # the driver stages a smaller copy as fast by itself
 PACK_MARGIN = 4  # under a budget, blocks are packed on the GPU only if their input fits this often
+LEAST_CAPABILITY = 7, 5  # that CUDA 13 compiles for
+
+
+def _refuse_if_too_old(model: str, capability: tuple[int, int]) -> None:
+    """Kernels are compiled only when a run needs them, which is too late to choose the CPU."""
+    if capability >= LEAST_CAPABILITY:
+        return
+    if (cuda := cupy.cuda.runtime.runtimeGetVersion() // 1000) >= 13:
+        has, needs = (".".join(map(str, each)) for each in (capability, LEAST_CAPABILITY))
+        raise OldCardError(
+            f"the {model} has compute capability {has}, and CUDA {cuda} needs {needs} or more; "
+            "install gimv with its cu12 extra instead"
+        )
 
 
 class CudaDevice:
@@ -36,6 +50,7 @@ class CudaDevice:
         cupy.cuda.runtime.memGetInfo()  # fails here if the driver or the card cannot be used
         properties = cupy.cuda.runtime.getDeviceProperties(cupy.cuda.Device().id)
         self.model = str(properties["name"].decode())
+        _refuse_if_too_old(self.model, (properties["major"], properties["minor"]))
         self.pool = Pool()
         self._memory = cupy.cuda.MemoryPool()  # apart from the user's, so that it can be limited
         self._exported: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
