@@ -37,8 +37,10 @@ HEALTHCHECK --interval=10s --timeout=10s --start-period=60s --retries=6 \
     CMD ["python", "/opt/health.py"]
 CMD ["gimv", "--help"]
 
+# GKE mounts the driver in /usr/local/nvidia, and leaves it to the image to look there.
 FROM runtime AS cuda
-ENV NVIDIA_DRIVER_CAPABILITIES=compute,utility
+ENV NVIDIA_DRIVER_CAPABILITIES=compute,utility \
+    LD_LIBRARY_PATH=/usr/local/nvidia/lib64 PATH=$PATH:/usr/local/nvidia/bin
 COPY --from=cuda-packages /opt/gimv /opt/gimv
 COPY --from=package /package /opt/gimv
 

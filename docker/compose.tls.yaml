@@ -47,7 +47,7 @@ services:
     depends_on: !reset {}
     command: >-
       dask cuda worker --protocol tls --host ${GIMV_HOST:-127.0.0.1} --memory-limit 0
-      --device-memory-limit 0 --no-dashboard --dashboard-address 127.0.0.1:8789
+      --no-dashboard --dashboard-address 127.0.0.1:8789
 
   lab:
     <<: *service

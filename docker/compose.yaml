@@ -55,12 +55,13 @@ services:
       HEALTH_URL: http://127.0.0.1:8788/health
 
   # One container has every GPU, with a worker for each, so CUDA IPC stays inside it.
+  # It has no --device-memory-limit, which dask-cuda refuses on a GPU with unified memory.
   gpu:
     <<: *member
     profiles: [gpu]
     build: {<<: *build, target: cuda}
     command: >-
-      dask cuda worker --memory-limit 0 --device-memory-limit 0
+      dask cuda worker --memory-limit 0
       --no-dashboard --dashboard-address 127.0.0.1:8789
     environment:
       <<: *environment

@@ -69,7 +69,7 @@ spec:
       containers:
         - name: worker
           image: registry.example.com/gimv:cuda
-          args: [dask, cuda, worker, --name, $(DASK_WORKER_NAME), --memory-limit, "0", --device-memory-limit, "0", --dashboard-address, "0.0.0.0:8788"]
+          args: [dask, cuda, worker, --name, $(DASK_WORKER_NAME), --memory-limit, "0", --dashboard-address, "0.0.0.0:8788"]
           env:
             - {name: DASK_DISTRIBUTED__WORKER__PROFILE__ENABLED, value: "False"}
           ports:
