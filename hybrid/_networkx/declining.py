@@ -39,6 +39,8 @@ def unsupported(name: str, given: Mapping[str, Any]) -> str | None:
     match name:
         case "hits" if given["nstart"] is not None:
             return "nstart is not supported"
+        case "hits" if given["method"] not in ("power_iteration", "svd"):
+            return "the method is unknown"
         case "pagerank" if not 0 <= given["alpha"] <= 1:
             return "alpha is not from 0 to 1"
         case "hits" if len(graph) and not any(near for _, near in graph.adjacency()):

@@ -48,7 +48,11 @@ def convert_to_nx(result: Any, *, name: str | None = None) -> Any:
 
 
 def can_run(name: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> bool | str:
-    return declining.unsupported(name, _arguments(name, args, kwargs)) or True
+    try:
+        given = _arguments(name, args, kwargs)
+    except TypeError as error:  # a later NetworkX has added an argument
+        return f"gimv's {name} does not take these arguments: {error}"
+    return declining.unsupported(name, given) or True
 
 
 def should_run(name: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> bool | str:

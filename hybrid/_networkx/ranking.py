@@ -65,7 +65,10 @@ def hits(
     tol: float = 1e-8,
     nstart: None = None,
     normalized: bool = True,
+    *,
+    method: str = "svd",
 ) -> tuple[Scores, Scores]:
+    """NetworkX passes ``method`` from 3.7 on, and used SVD before. Only the scale depends on it."""
     if not G:
         return {}, {}
     with converging(max_iter), handing_back():
@@ -73,7 +76,9 @@ def hits(
             G.graph("weight", "sum"), tol=float(tol), max_iter=STEPS_PER_RESTART * max_iter
         )
     hubs, authorities = (column(scores, name).astype(np.float64) for name in ("hub", "authority"))
-    if not normalized:
+    if not normalized and method == "power_iteration":
+        hubs, authorities = hubs / hubs.max(), authorities / authorities.max()
+    elif not normalized:
         # NetworkX's authorities are then a unit vector a, and its hubs are A a.
         authorities /= np.linalg.norm(authorities)
         hubs *= _total_over_arcs(G, authorities)

@@ -103,6 +103,14 @@ def test_hits(kind):
         assert_scores(ours, {node: abs(score) for node, score in theirs.items()}, 1e-5)
 
 
+@pytest.mark.skipif("method" not in inspect.signature(nx.hits).parameters, reason="from 3.7 on")
+@pytest.mark.parametrize("method", ["power_iteration", "svd"])
+def test_hits_has_the_scale_of_each_method(method):
+    answers = both("hits", messy(nx.DiGraph), normalized=False, method=method)
+    for ours, theirs in zip(*answers, strict=True):
+        assert_scores(ours, {node: abs(score) for node, score in theirs.items()}, 1e-5)
+
+
 @pytest.mark.parametrize("kind", KINDS[:2])
 def test_katz_stops_at_the_same_iterate(kind):
     graph = messy(kind, weights=(-1, 0.5, 2))
@@ -227,6 +235,12 @@ def test_unsupported_arguments_are_declined(name, graph, options, reason):
         getattr(nx, name)(graph, **options, backend="gimv")
 
 
+def test_an_argument_or_a_method_of_a_later_networkx_is_declined():
+    graph = nx.path_graph(3)
+    assert "novelty" in interface.can_run("pagerank", (graph,), {"novelty": 1})
+    assert "method" in interface.can_run("hits", (graph,), {"method": "novel"})
+
+
 @pytest.mark.parametrize("weight", [-1, None, math.inf, 2**70, Fraction(1, 3)])
 def test_unsupported_weights_are_left_to_networkx(weight, monkeypatch):
     graph = nx.DiGraph([(0, 1, {"weight": weight})])
@@ -270,6 +284,10 @@ def test_signatures_are_networkxs(name):
         [(each.name, each.default) for each in inspect.signature(function).parameters.values()]
         for function in (getattr(interface, name), getattr(nx, name))
     )
+    if name == "hits":  # NetworkX 3.7 always passes its method, and earlier ones have only SVD
+        ours, theirs = (
+            [each for each in listed if each[0] != "method"] for listed in (ours, theirs)
+        )
     assert ours == theirs[:-2]  # without backend and **backend_kwargs
 
 
