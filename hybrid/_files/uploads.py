@@ -58,6 +58,7 @@ def _draft(system: Any, path: str) -> Iterator[str]:
 
 def _put(system: Any, spool: IO[bytes], local: str, path: str) -> None:
     spool.flush()
+    spool.seek(0)
     system.put_file(local, path)
 
 

@@ -35,7 +35,7 @@ def atomic_file(target: Path, *, publish: bool = True, durable: bool = True) -> 
         unnamed = _open_unnamed(target.parent)
         with unnamed or draft.open("xb") as file:
             with suppress(OSError):  # a file system without locks
-                os_calls.lock(file.fileno())  # filelock would open a second file, by name
+                os_calls.lock(file.fileno(), shared=False)  # filelock would open it again, by name
             with suppress(FileNotFoundError):
                 shutil.copymode(target, _link_to(file) if unnamed else draft)
             yield file
@@ -86,5 +86,5 @@ def _clear_abandoned(folder: Path) -> None:
                     path.unlink()
             elif status.st_size or is_old:
                 with path.open("r+b") as file:
-                    os_calls.lock_alone(file.fileno())
+                    os_calls.lock_if_free(file.fileno())
                     path.unlink()

@@ -33,7 +33,7 @@ if sys.platform == "win32":
         with _at(descriptor, start):
             return os.write(descriptor, data)
 
-    def lock(descriptor: int) -> None:
+    def lock(descriptor: int, *, shared: bool) -> None:
         pass
 
     def unlock(descriptor: int) -> None:
@@ -65,11 +65,10 @@ else:
     read_at = os.pread
     write_at = os.pwrite
 
-    def lock(descriptor: int) -> None:
-        """Take a shared lock, which `lock_alone` respects."""
-        fcntl.flock(descriptor, fcntl.LOCK_SH)
+    def lock(descriptor: int, *, shared: bool) -> None:
+        fcntl.flock(descriptor, fcntl.LOCK_SH if shared else fcntl.LOCK_EX)
 
-    def lock_alone(descriptor: int) -> None:
+    def lock_if_free(descriptor: int) -> None:
         """Raises `OSError` if another has a lock."""
         fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
 

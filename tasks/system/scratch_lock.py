@@ -63,7 +63,7 @@ class ScratchLock:
         with _sharing:
             user.key = user.pid, status.st_dev, status.st_ino
             self.descriptor = _descriptors.setdefault(user.key, opened)
-        os_calls.lock(self.descriptor)
+        os_calls.lock(self.descriptor, shared=True)
         if opened != self.descriptor:
             os.close(opened)
         elif 0 < os_calls.file_limit() - opened <= _SPARE_DESCRIPTORS:  # it was the lowest one free
@@ -104,7 +104,7 @@ def _remove_if_unused(path: Path) -> None:
         else:
             descriptor = _open(path)
             try:
-                os_calls.lock_alone(descriptor)
+                os_calls.lock_if_free(descriptor)
                 annex = (path / ANNEX).readlink() if (path / ANNEX).is_symlink() else None
                 shutil.rmtree(path)
                 if annex and annex.name.startswith(f"{path.name}-annex-"):
