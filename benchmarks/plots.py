@@ -9,7 +9,8 @@ import numpy as np
 import gimv
 from gimv._algorithms.degrees import Degrees
 from gimv._ids import Ids
-from gimv._results.result import Columns, Distances, Labels
+from gimv._results.distances import Distances
+from gimv._results.result import Columns, Labels
 
 
 def cases(count):

@@ -16,6 +16,7 @@ from gimv.tasks.errors import GimvError, InputError, RunError
 
 if TYPE_CHECKING:
     from gimv._algorithms.betweenness import betweenness
+    from gimv._algorithms.closeness import closeness
     from gimv._algorithms.communities import communities
     from gimv._algorithms.components import components
     from gimv._algorithms.core_number import core_number
@@ -24,10 +25,13 @@ if TYPE_CHECKING:
     from gimv._algorithms.hits import hits
     from gimv._algorithms.iterate import iterate
     from gimv._algorithms.katz import katz
+    from gimv._algorithms.leiden import leiden, louvain, modularity
     from gimv._algorithms.pagerank import pagerank
     from gimv._algorithms.paths import bfs, sssp
     from gimv._algorithms.radius import radius
+    from gimv._algorithms.routes import shortest_paths
     from gimv._algorithms.rwr import rwr
+    from gimv._algorithms.similarity import similarity
     from gimv._algorithms.triangles import triangles
     from gimv._cluster import Cluster
     from gimv._graphs.convert import convert
@@ -49,6 +53,7 @@ __all__ = [
     "RunError",
     "betweenness",
     "bfs",
+    "closeness",
     "communities",
     "components",
     "convert",
@@ -59,10 +64,15 @@ __all__ = [
     "info",
     "iterate",
     "katz",
+    "leiden",
+    "louvain",
+    "modularity",
     "pagerank",
     "radius",
     "read",
     "rwr",
+    "shortest_paths",
+    "similarity",
     "sssp",
     "triangles",
 ]
@@ -86,6 +96,12 @@ _MODULES = {
     "degrees": "_algorithms.degrees",
     "eigenvector": "_algorithms.eigenvector",
     "katz": "_algorithms.katz",
+    "closeness": "_algorithms.closeness",
+    "leiden": "_algorithms.leiden",
+    "louvain": "_algorithms.leiden",
+    "modularity": "_algorithms.leiden",
+    "shortest_paths": "_algorithms.routes",
+    "similarity": "_algorithms.similarity",
     "hits": "_algorithms.hits",
     "iterate": "_algorithms.iterate",
     "radius": "_algorithms.radius",

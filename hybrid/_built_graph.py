@@ -130,9 +130,13 @@ class BuiltGraph:
         """Ascending and distinct."""
         if source is None and (source := self._reading.start) is None:
             raise InputError("this needs a source; name a vertex with --source")
-        if not (ids := self._ids.listed(source)):
-            raise InputError("source must name at least one vertex")
-        ranks = self._ids.ranks(ids, "source")
+        return self._vertex_ranks(source, "source")
+
+    def _vertex_ranks(self, given: Any, role: str) -> HostArray:
+        """Of one vertex or several: ascending and distinct."""
+        if not (ids := self._ids.listed(given)):
+            raise InputError(f"{role} must name at least one vertex")
+        ranks = self._ids.ranks(ids, role)
         return np.unique(ranks) if len(ranks) > 1 else ranks
 
     def _require_nonnegative_weights(self, algorithm: str) -> None:

@@ -20,6 +20,11 @@ def count(name: str, value: Any, least: int) -> None:
         raise InputError(f"{name} must be a whole number of {least} or more, not {value!r}")
 
 
+def amount(name: str, value: Any) -> None:
+    if not (isinstance(value, Real) and 0 <= float(value) < math.inf):
+        raise InputError(f"{name} must be a finite number of 0 or more, not {value!r}")
+
+
 def choice(name: str, value: Any, choices: Sequence[str]) -> None:
     if value not in choices:
         raise InputError(

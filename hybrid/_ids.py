@@ -90,6 +90,10 @@ class Ids:
             return np.full(len(ids), -1)
         return self._text_ranks(ids) if self.are_text else self._integer_ranks(ids)
 
+    def locate(self, ids: Sequence[Any] | pa.Array, role: str) -> HostArray:
+        """As `find`, for all the ways of naming a vertex that `ranks` takes."""
+        return self.find(ids)
+
     def _integer_ranks(self, ids: Sequence[Any] | pa.Array) -> HostArray:
         if isinstance(ids, pa.Array) and pa.types.is_integer(ids.type) and not ids.null_count:
             wanted, valid = as_numpy(ids.cast(pa.int64())), np.True_

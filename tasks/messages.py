@@ -9,6 +9,7 @@ _SWITCHES = "bipartite|directed|undirected|unweighted|header|drop-missing|raw-id
 _OPTIONS = (
     "src|dst|weight|format|output-format|delimiter|encoding|skip-rows|vertices|duplicates|filter"
     "|id-type|source|dtype|max-iter|tol|devices|gpu-memory|host-memory|alpha|beta|nstart"
+    "|cutoff|pairs"
 )
 _WORDS = "integer|text|edgelist|adjlist|metis|mtx|float64|cpu|utf-16-le"  # that are values
 _FLAG = re.compile(

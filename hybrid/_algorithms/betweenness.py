@@ -1,16 +1,15 @@
 """Betweenness. `gimv.tasks.algorithms.betweenness` explains the method."""
 
-import random
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from gimv import _checks
 from gimv._cluster import Cluster
 from gimv._graphs.read import as_graph
 from gimv._results.result import Columns, Result
 from gimv._running import engine
+from gimv._running.sampling import Sample
 from gimv.tasks.algorithms.betweenness import Betweenness
 from gimv.tasks.errors import InputError
 
@@ -53,9 +52,7 @@ def betweenness(
     >>> betweenness(path, normalized=False).to_pandas()["betweenness"].tolist()
     [0.0, 2.0, 2.0, 0.0]
     """
-    if k is not None:
-        _checks.count("k", k, 1)
-    _checks.count("seed", seed, 0)
+    sample = Sample(k, seed)
     graph = as_graph(graph, cluster, Betweenness(None).needs)
     vertices, weighted = graph.vertices, graph.weighted and not unweighted
     if weighted and not graph._weight_extremes[0] > 0:
@@ -65,11 +62,7 @@ def betweenness(
         )
     if weighted:
         graph._require_nonnegative_weights("betweenness")
-    sources, counted = None, np.full(vertices, vertices - 1)  # the sources other than each vertex
-    if k is not None and k < vertices:
-        sources = np.array(random.Random(int(seed)).sample(range(vertices), int(k)))
-        counted[:], counted[sources] = k, k - 1
-
+    sources, counted = sample.draw(vertices)
     options = {"sources": sources, "weighted": weighted}
     found, report = engine.run_algorithm(
         graph, Betweenness(sources, weighted=weighted), cluster, options
@@ -84,9 +77,7 @@ def betweenness(
             "some vertices are joined by over 10^597 shortest paths, too many to count"
         )
     scale = 1 / max(vertices - 2, 1) if normalized else (vertices - 1) / (2 - graph.directed)
-    scores = found["betweenness"] * scale / np.maximum(counted, 1)
-    summary = "exact" if sources is None else f"estimated from {k:,} of {vertices:,} sources"
+    scores = found["betweenness"] * scale / counted
+    summary = f"betweenness, {sample.describe(vertices)}"
     report = replace(report, dtype="float64")
-    return Columns(
-        graph._ids, {"betweenness": scores}, "betweenness", report, f"betweenness, {summary}"
-    )
+    return Columns(graph._ids, {"betweenness": scores}, "betweenness", report, summary)

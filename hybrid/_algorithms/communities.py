@@ -9,6 +9,7 @@ from gimv._graphs.read import as_graph
 from gimv._results.result import Labels
 from gimv._running import engine
 from gimv.tasks.algorithms.communities import LabelPropagation
+from gimv.tasks.messages import warn
 
 
 def communities(graph: Any, *, iterations: int = 10, cluster: Cluster | None = None) -> Labels:
@@ -16,8 +17,8 @@ def communities(graph: Any, *, iterations: int = 10, cluster: Cluster | None = N
 
     Each vertex starts with its id. In each of ``iterations``, all take the commonest label among
     their neighbours in either direction, and the least of those that tie. Weights and loops are
-    ignored. Labels may swap for ever, so not converging is no error. The result has the columns
-    ``vertex`` and ``community``.
+    ignored. Labels may swap for ever, so not converging is only a warning. The result has the
+    columns ``vertex`` and ``community``. For a study of communities, `leiden` finds better ones.
 
     Examples
     --------
@@ -31,4 +32,9 @@ def communities(graph: Any, *, iterations: int = 10, cluster: Cluster | None = N
     spec = LabelPropagation(int(iterations))
     found, report = engine.run_algorithm(graph, spec, cluster, {"iterations": iterations})
     report = replace(report, converged=report._findings["settled"])
+    if iterations and not report.converged:
+        warn(
+            f"labels were still changing after {iterations} iteration{'s' * (iterations > 1)}, and "
+            "may swap for ever; leiden finds communities that settle"
+        )
     return Labels(graph._ids, "community", found["community"], report)

@@ -1,7 +1,10 @@
 """Breadth-first search and shortest paths. `gimv.tasks.algorithms` explains the methods."""
 
+import math
 from collections.abc import Iterable
 from dataclasses import replace
+from functools import partial
+from numbers import Real
 from typing import Any, get_args
 
 import numpy as np
@@ -10,10 +13,14 @@ from gimv import _checks
 from gimv._cluster import Cluster
 from gimv._graphs.graph import Graph
 from gimv._graphs.read import as_graph
-from gimv._results.result import Distances, Result
+from gimv._results.distances import Distances, is_unreached
+from gimv._results.report import Report
 from gimv._running import engine
+from gimv._running.on_host import run_on_host
 from gimv.tasks.algorithms.bfs import Bfs
+from gimv.tasks.algorithms.routes import search_near
 from gimv.tasks.algorithms.sssp import Sssp
+from gimv.tasks.arrays import HostArray
 from gimv.tasks.devices.cpu.dijkstra import TOO_FAR
 from gimv.tasks.devices.operator_kernels import Balance
 from gimv.tasks.errors import InputError
@@ -25,15 +32,17 @@ def bfs(
     graph: Any,
     *,
     source: int | str | Iterable[Any] | None = None,
+    target: int | str | Iterable[Any] | None = None,
     depth_limit: int | None = None,
     method: str = "frontier",
     balance: Balance | None = None,
     cluster: Cluster | None = None,
-) -> Result:
+) -> Distances:
     """Count the edges from the source to each vertex, following their direction.
 
     The result has the columns ``vertex``, ``distance`` and ``predecessor``. Both are empty for a
     vertex that is not reached, and a source has no predecessor. Any valid parent may be given.
+    Its ``path(vertex)`` follows them, and gives the ids from a source to that vertex.
 
     Parameters
     ----------
@@ -42,6 +51,9 @@ def bfs(
     source
         An id, or several: then distances are to the nearest. A Rodinia file has its own.
         In a bipartite graph, each is ``(side, id)`` or ``"SIDE:ID"``, as a predecessor is.
+    target
+        An id, or several. Vertices that are further than all of them are left unreached, and a
+        search that ends near its source costs little, however large the graph is.
     depth_limit
         Leave vertices that are further than this unreached.
     method
@@ -54,6 +66,8 @@ def bfs(
     --------
     >>> bfs("grid:2", source=0).to_pandas()["distance"].tolist()
     [0, 1, 1, 2]
+    >>> bfs("grid:3", source=0, target=2).path(2)
+    [0, 1, 2]
     """
     if depth_limit is not None:
         _checks.count("depth_limit", depth_limit, 0)
@@ -64,22 +78,26 @@ def bfs(
         raise InputError("the legacy method has a thread for each vertex, and no balance to choose")
     graph = as_graph(graph, cluster, Bfs(np.empty(0)).needs)
     limit = MAX_VERTICES if depth_limit is None else min(int(depth_limit), MAX_VERTICES)
-    return _search(
-        graph, Bfs(graph._source_ranks(source), limit, method == "legacy", balance), cluster
-    )
+    spec = Bfs(graph._source_ranks(source), limit, method == "legacy", balance)
+    if target is None:
+        return Distances(graph._ids, *_search_all(graph, spec, cluster))
+    return _search_until(graph, spec, target, limit, cluster)
 
 
 def sssp(
     graph: Any,
     *,
     source: int | str | Iterable[Any] | None = None,
+    target: int | str | Iterable[Any] | None = None,
+    cutoff: float | None = None,
     unweighted: bool = False,
     cluster: Cluster | None = None,
-) -> Result:
+) -> Distances:
     """The least total weight of a path from the source to each vertex.
 
-    ``source`` and the result are as for `bfs`, which this is when there are no weights or
-    ``unweighted`` is set. Integer weights give exact distances, and others are added in float64.
+    ``source``, ``target`` and the result are as for `bfs`, which this is when there are no weights
+    or ``unweighted`` is set. Vertices that are further than ``cutoff`` are left unreached. Integer
+    weights give exact distances, and others are added in float64.
 
     Raises
     ------
@@ -94,6 +112,8 @@ def sssp(
     >>> sssp(roads, source=1).to_pandas()["distance"].tolist()
     [0, 4, 6]
     """
+    if not (cutoff is None or (isinstance(cutoff, Real) and float(cutoff) >= 0)):
+        raise InputError(f"--cutoff must be a number of 0 or more, not {cutoff!r}")
     graph = as_graph(graph, cluster, Bfs(np.empty(0)).needs)
     sources = graph._source_ranks(source)
     if not (unweighted or graph.weighted) and (spare := graph._reading.spare):
@@ -102,21 +122,65 @@ def sssp(
             f"the graph has no weights, so every edge has length 1; to use a column of numbers, "
             f"read it with {choices}, and otherwise pass --unweighted"
         )
-    if unweighted or not graph.weighted:
-        return _search(graph, Bfs(sources, name="sssp"), cluster)
-    graph._require_nonnegative_weights("SSSP")
-    dtype = "int64" if graph._manifest.weight_dtype == "int64" else "float64"
-    found, report = engine.run_algorithm(graph, Sssp(sources, dtype), cluster)
-    distances = np.ascontiguousarray(found["distance"])
+    reach = math.inf if cutoff is None else cutoff
+    spec: Bfs | Sssp = Bfs(sources, math.floor(min(reach, MAX_VERTICES)), name="sssp")
+    if graph.weighted and not unweighted:
+        graph._require_nonnegative_weights("SSSP")
+        spec = Sssp(sources, distance_type(graph, weighted=True))
+    if target is not None or cutoff is not None:
+        return _search_until(graph, spec, target, reach, cluster)
+    distances, parents, report = _search_all(graph, spec, cluster)
+    refuse_too_far(graph, distances)
+    return Distances(graph._ids, distances, parents, report)
+
+
+def distance_type(graph: Graph, weighted: bool) -> str:
+    return "float64" if weighted and graph._manifest.weight_dtype != "int64" else "int64"
+
+
+def refuse_too_far(graph: Graph, distances: HostArray, ranks: HostArray | None = None) -> None:
+    """``ranks`` are those of the distances, unless every vertex has one."""
+    if distances.itemsize < 8:  # a count of edges
+        return
     if (beyond := distances == (TOO_FAR if distances.dtype.kind == "i" else np.inf)).any():
-        [vertex] = graph._ids.names(np.array([beyond.argmax()])).to_pylist()
+        rows = np.flatnonzero(beyond)[:1]
+        [vertex] = graph._ids.names(rows if ranks is None else ranks[rows]).to_pylist()
         raise InputError(
             f"the distance to {vertex} is too large for {distances.dtype}; rescale the weights"
         )
-    return Distances(graph._ids, distances, found["parent"], replace(report, dtype=dtype))
 
 
-def _search(graph: Graph, spec: Bfs, cluster: Cluster | None) -> Result:
+def _search_all(
+    graph: Graph, spec: Bfs | Sssp, cluster: Cluster | None
+) -> tuple[HostArray, HostArray, Report]:
+    """Each vertex's distance and parent."""
     found, report = engine.run_algorithm(graph, spec, cluster)
-    report = replace(report, dtype="int64", levels=report.iterations)
-    return Distances(graph._ids, found["depth"], found["parent"], report)
+    if isinstance(spec, Sssp):
+        distances = np.ascontiguousarray(found["distance"])
+        return distances, found["parent"], replace(report, dtype=spec.dtype)
+    return found["depth"], found["parent"], replace(report, dtype="int64", levels=report.iterations)
+
+
+def _search_until(
+    graph: Graph, spec: Bfs | Sssp, target: Any, cutoff: float, cluster: Cluster | None
+) -> Distances:
+    """One core starts. If that goes far, all the workers search it all, and the rest is dropped."""
+    targets = None if target is None else graph._vertex_ranks(target, "target")
+    dtype = distance_type(graph, spec.weighted)
+    bound = np.array(math.floor(min(cutoff, TOO_FAR)) if dtype == "int64" else abs(cutoff), dtype)
+    search = partial(search_near, spec.sources, targets, int(bound.view(np.int64)), spec.weighted)
+    near, report = run_on_host(graph, spec.name, search, cluster)
+    if near:
+        among, distances, parents = near.ranks, near.distances.view(dtype), near.parents
+    else:
+        distances, parents, report = _search_all(graph, spec, cluster)
+        within = ~is_unreached(distances) & (distances <= bound)
+        if targets is not None and within[targets].all():
+            within &= distances <= distances[targets].max()
+        among = np.flatnonzero(within).astype(np.uint32)
+        distances, parents = distances[among], parents[among]
+    refuse_too_far(graph, distances, among)
+    levels = None if spec.weighted else int(distances.max()) + 1
+    only = int(targets[0]) if targets is not None and len(targets) == 1 else None
+    report = replace(report, dtype=dtype, levels=levels)
+    return Distances(graph._ids, distances, parents, report, among, only)

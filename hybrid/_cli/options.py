@@ -64,7 +64,7 @@ INPUT: dict[str, Decorator] = {
         help="For fsspec, when reading or writing a URL. Repeatable.",
     ),
     "seed": click.option(
-        "--seed", default=0, show_default=True, help="For a generated graph, or a sample."
+        "--seed", default=0, show_default=True, help="For a generated graph, or random choices."
     ),
 }
 CLUSTER: dict[str, Decorator] = {

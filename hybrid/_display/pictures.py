@@ -28,13 +28,13 @@ class Degrees(Protocol):
     def by_rank(self) -> HostArray: ...
 
 
-def distribution(values: HostArray, name: str, ax: Any) -> None:
+def distribution(values: HostArray, name: str, ax: Any, things: str = "vertices") -> None:
     extent = Extent.of(values)
     skewed = extent.low >= 0 and extent.high > SKEWED * extent.least_positive
     if name in ("radius", "effective_radius", "clustering"):
         skewed = False
     if skewed and values.dtype.kind in "iu" and extent.high < 1 << 24:
-        frequencies(values, name, "vertices", ax)
+        frequencies(values, name, things, ax)
         return
     shown = 0
     if extent.low <= extent.high:
@@ -42,7 +42,7 @@ def distribution(values: HostArray, name: str, ax: Any) -> None:
     zeros = int(np.count_nonzero(values == 0)) if skewed and extent.low == 0 else 0
     note = _not_shown(zeros, "whose value is 0")
     note += _not_shown(len(values) - shown - zeros, "whose value is NaN, infinite or nearly so")
-    _label(ax, f"Distribution of {name}{note}", name, "vertices")
+    _label(ax, f"Distribution of {name}{note}", name, things)
 
 
 def frequencies(values: HostArray, name: str, things: str, ax: Any) -> None:
@@ -92,7 +92,7 @@ def walks(table: pa.Table, ax: Any) -> None:
     for start, stop in pairwise(ends):
         places = np.unique(np.geomspace(1, stop - start, 200).round().astype(np.int64))
         lines += ax.plot(places, scores[start + places - 1], marker=".")
-    _legend(ax, lines, sources.values[:MOST_NAMES].to_pylist(), "source")
+    legend(ax, lines, sources.values[:MOST_NAMES].to_pylist(), "source")
     _scale(ax, "x", log=longest > SKEWED, whole=True)
     _scale(ax, "y", log=True)
     note = _not_shown(len(sources.values) - len(lines), "more sources")
@@ -137,7 +137,7 @@ def split(report: Report, ax: Any) -> None:
         if at := [time for time, each in zip(times, epochs, strict=False) if each.reason == reason]:
             handles.append(ax.vlines(at, 0, 1, color="black", linestyle=style, linewidth=1))
             labels.append(reason)
-    _legend(ax, handles, labels)
+    legend(ax, handles, labels)
     ax.set(xlim=(0, times[-1] or 1), ylim=(0, 1))
     ax.yaxis.set_major_formatter("{x:.0%}")
     _label(ax, f"Split of {report.algorithm} over time", "seconds", "share of the arcs")
@@ -186,23 +186,26 @@ def _not_shown(count: int, which: str) -> str:
 
 
 def _label(ax: Any, title: str, x: str, y: str) -> None:
-    _write(ax.set_title("", fontsize="medium"), title)
-    _write(ax.set_xlabel(""), x)
-    _write(ax.set_ylabel(""), y)
+    write(ax.set_title("", fontsize="medium"), title)
+    write(ax.set_xlabel(""), x)
+    write(ax.set_ylabel(""), y)
 
 
-def _legend(ax: Any, handles: list[Any], names: list[Any], title: str | None = None) -> None:
+def legend(ax: Any, handles: list[Any], names: list[Any], title: str | None = None) -> None:
     """The names are set afterwards, because matplotlib may drop one that starts with ``_``."""
     blanks = [" "] * len(handles)
-    legend = ax.legend(handles, blanks, title=title, loc="upper left", bbox_to_anchor=(1, 1))
-    for text, name in zip(legend.get_texts(), names, strict=True):
-        _write(text, printable(str(name)))
+    box = ax.legend(handles, blanks, loc="upper left", bbox_to_anchor=(1, 1))
+    if title:
+        box.set_title(" ")
+        write(box.get_title(), printable(title))
+    for text, name in zip(box.get_texts(), names, strict=True):
+        write(text, printable(str(name)))
         if len(full := text.get_text()) > LONGEST_NAME:  # addresses and URLs differ at the end
             half = LONGEST_NAME // 2
             text.set_text(f"{full[:half]}…{full[-half:]}")
 
 
-def _write(artist: Any, text: str) -> None:
+def write(artist: Any, text: str) -> None:
     """As plain text. A letter that no font has is spelled as its code, and not left as a box."""
     from gimv._display.figure import family_with
 

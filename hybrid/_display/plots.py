@@ -36,6 +36,7 @@ def draw(
     path: str | os.PathLike[str] | None,
     ax: Any,
     storage_options: StorageOptions = None,
+    inches: tuple[float, float] = INCHES,
 ) -> Any:
     from matplotlib.axes import Axes
 
@@ -44,7 +45,7 @@ def draw(
     if path is not None:
         check_path(path, storage_options)
     if ax is None:
-        figure: Any = Figure((INCHES[0] * len(pictures), INCHES[1]), layout="constrained")
+        figure: Any = Figure((inches[0] * len(pictures), inches[1]), layout="constrained")
         panels = list(figure.subplots(1, len(pictures), squeeze=False)[0])
     elif isinstance(ax, Axes):
         figure, panels = ax.figure.figure, [ax]  # the first may be a subfigure

@@ -1,5 +1,6 @@
 """Writes files that appear whole or not at all."""
 
+import json
 import os
 import stat
 import sys
@@ -154,6 +155,7 @@ def write_table(
             repeating = [name for name in table.column_names if name in REPEATING]
             parquet.write_table(table, file, use_dictionary=repeating)
         return
+    table = pa.table(list(map(_lists_as_json, table.columns)), table.column_names)
     table = table if raw_ids else defuse(table)
     with writing(path, storage_options) as file:
         _write_delimited(table, file, DELIMITERS.get(suffix, ","))
@@ -190,6 +192,15 @@ def _check_numbered(table: pa.Table, path: str, storage_options: StorageOptions,
         raise InputError(f"{tool}'s result format needs integer ids, and these are text")
     if path != "-":
         check_writable(path, storage_options)
+
+
+def _lists_as_json(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    if not pa.types.is_large_list(column.type):
+        return column
+    encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
+    return pa.chunked_array(
+        [[each and encode(each) for each in column.to_pylist()]], pa.large_string()
+    )
 
 
 def defuse(table: pa.Table) -> pa.Table:

@@ -9,7 +9,7 @@ import pyarrow as pa
 from gimv import _checks
 from gimv._built_graph import BuiltGraph
 from gimv._cluster import Cluster
-from gimv._display import html
+from gimv._display import html, plots
 from gimv._display.text import printable
 from gimv._graphs import derived
 from gimv._writers import objects
@@ -169,6 +169,37 @@ class Graph(BuiltGraph):
         [(0, 1), (0, 2), (1, 3), (2, 3)]
         """
         return objects.to_networkx(self)
+
+    def plot(
+        self,
+        path: str | os.PathLike[str] | None = None,
+        *,
+        color: Any = None,
+        size: Any = None,
+        ax: Any = None,
+        storage_options: Mapping[str, Any] | None = None,
+    ) -> Any:
+        """Draw a graph of at most 2,000 vertices and 100,000 edges, without loops and weights.
+
+        Up to 60 vertices all have their ids beside them, and otherwise the ten largest do. The
+        other arguments, and what is returned, are as for `Result.plot`.
+
+        Parameters
+        ----------
+        color, size
+            A result, or a mapping or pandas Series from id to value. It may be of a larger graph
+            that this is a `subgraph` of. Labels and text give the nine largest groups a colour
+            each, and numbers give a scale. A vertex with no value is grey, and of the least size.
+
+        Examples
+        --------
+        >>> import gimv
+        >>> graph = gimv.read("grid:6")
+        >>> figure = graph.plot(color=gimv.leiden(graph), size=gimv.betweenness(graph))
+        """
+        from gimv._graphs.drawing import Drawing
+
+        return plots.draw([Drawing(self, color, size)], path, ax, storage_options, inches=(8, 6.4))
 
     def __repr__(self) -> str:
         manifest = self._manifest

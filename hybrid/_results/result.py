@@ -16,7 +16,6 @@ from gimv._results.report import Report
 from gimv.tasks.arrays import HostArray
 from gimv.tasks.arrow import as_arrow, as_numpy, as_table, pc
 from gimv.tasks.errors import InputError, RunError
-from gimv.tasks.graph.edges import NO_VERTEX
 from gimv.tasks.messages import worded
 
 if TYPE_CHECKING:
@@ -290,86 +289,10 @@ class Labels(Result):
         return self._ids.names(values)
 
 
-class Distances(Result):
-    """With predecessors, by rank. An unreached vertex has NaN, or its type's greatest integer."""
-
-    def __init__(
-        self,
-        ids: Ids,
-        distances: HostArray,
-        parents: HostArray,
-        report: Report,
-    ) -> None:
-        super().__init__(ids, "distance", distances, report)
-        self._parents = parents
-
-    @cached_property
-    def _unreached(self) -> HostArray:
-        values = self._values
-        found: HostArray = (
-            np.isnan(values) if values.dtype.kind == "f" else values == np.iinfo(values.dtype).max
-        )
-        return found
-
-    def to_arrow(self) -> pa.Table:
-        return self._rows(self._ids.columns(), slice(None))
-
-    def _frame(self, table: pa.Table) -> "pd.DataFrame":
-        return _with_nullable_integers(table)
-
-    def _top(self, k: int, side: str | None = None) -> pa.Table:
-        rows = self._ids.of_side(side)
-        reached = np.flatnonzero(~self._unreached[rows]) + rows.start
-        ranks = reached[largest(self._values[reached].astype(self.report.dtype), k)]
-        return self._rows(self._ids.columns(ranks), ranks)
-
-    def _pictures(self) -> dict[str, plots.Picture]:
-        def draw(ax: Any) -> None:
-            reached = self._values[~self._unreached]
-            pictures.distances(reached, len(self), self.report.levels is not None, ax)
-
-        return {"distance": draw}
-
-    def _array(self, table: pa.Table, name: str) -> HostArray:
-        if name in ("vertex", "side"):
-            return super()._array(table, name)
-        column = table[name]
-        filled = column.fill_null(-1) if pa.types.is_integer(column.type) else column
-        values = np.require(filled.to_numpy(), requirements="W")
-        return np.ma.masked_array(values, np.array(column.is_null()))
-
-    def _rows(self, vertices: dict[str, pa.Array], ranks: slice | HostArray) -> pa.Table:
-        parents = self._parents[ranks]
-        orphans = parents == NO_VERTEX
-        return as_table(
-            {
-                **vertices,
-                "distance": as_arrow(
-                    self._values[ranks].astype(self.report.dtype), self._unreached[ranks]
-                ),
-                "predecessor": self._ids.names(np.where(orphans, 0, parents), orphans),
-            }
-        )
-
-    def _describe(self) -> str:
-        report, reached = self.report, len(self) - np.count_nonzero(self._unreached)
-        levels = f" in {report.levels:,} level{'s' * (report.levels != 1)}" if report.levels else ""
-        return f"{reached:,} of {self._vertices} reached{levels}"
-
-
 def _to_numpy(column: pa.ChunkedArray) -> HostArray:
     numeric = pa.types.is_integer(column.type) or pa.types.is_floating(column.type)
     plain = numeric and column.num_chunks == 1 and not column.null_count
     return as_numpy(column.chunk(0)) if plain else column.to_numpy()
-
-
-def _with_nullable_integers(table: pa.Table) -> "pd.DataFrame":
-    """pandas would turn a column of integers with gaps into floats, which lose large ids."""
-    import pandas as pd
-
-    frame = table.to_pandas(types_mapper={pa.int64(): pd.Int64Dtype()}.get)
-    frame["vertex"] = table["vertex"].to_pandas()
-    return frame
 
 
 class ConvergenceError(RunError):

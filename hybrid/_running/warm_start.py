@@ -1,7 +1,6 @@
 """The scores that a run starts from, which may be those of an earlier state of the graph."""
 
 import os
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -9,14 +8,14 @@ import pyarrow as pa
 
 from gimv._files.urls import shown
 from gimv._graphs.graph import Graph
-from gimv._ids import Ids, is_text
+from gimv._graphs.vertex_rows import ranks_of_rows
+from gimv._ids import Ids
 from gimv._readers.common.values import one_array
 from gimv._readers.tables.scores import read_scores
 from gimv._results.result import Result
 from gimv._running.vertex_arrays import vertex_array
-from gimv._sides import SidedIds
 from gimv.tasks.arrays import HostArray
-from gimv.tasks.arrow import as_numpy, as_texts, pc
+from gimv.tasks.arrow import as_numpy
 from gimv.tasks.compiler.program import SparseArray
 from gimv.tasks.errors import InputError
 
@@ -69,7 +68,7 @@ def _ranks_and_scores(graph: Graph, nstart: Any, role: str) -> tuple[HostArray, 
     if hasattr(nstart, "items") and getattr(nstart, "ndim", 1) == 1:
         pairs = graph._ids.pairs(nstart)
         scores = np.array([_score(role, *pair) for pair in pairs])
-        return _find(graph._ids, [vertex for vertex, _ in pairs], role), scores
+        return graph._ids.locate([vertex for vertex, _ in pairs], role), scores
     if isinstance(nstart, np.ndarray) and nstart.ndim == 1:
         return np.arange(graph.vertices), vertex_array(graph, nstart, "float64", role).values
     raise InputError(
@@ -88,26 +87,9 @@ def _score(role: str, vertex: Any, score: Any) -> float:
 
 
 def _of_table(ids: Ids, table: pa.Table, role: str) -> tuple[HostArray, HostArray]:
-    *keys, last = table.column_names
-    if keys not in (["vertex"], ["vertex", "side"]) or is_text(table[last]):
-        raise InputError(
-            f"{role} must have a vertex and one score in each row, and has the columns "
-            + ", ".join(table.column_names)
-        )
-    vertices, column = one_array(table["vertex"]), one_array(table[last])
+    ranks, column = ranks_of_rows(ids, table, role, "score"), one_array(table.columns[-1])
     if not (pa.types.is_floating(column.type) or pa.types.is_integer(column.type)):
+        last = table.column_names[-1]
         raise InputError(f"{role} must hold numbers, and its column {last} has {column.type}")
     scores = column.to_numpy(zero_copy_only=False) if column.null_count else as_numpy(column)
-    if "side" not in keys:
-        return _find(ids, vertices, role), scores.astype(np.float64)
-    if not isinstance(ids, SidedIds):
-        raise InputError(f"{role} has sides, and the graph has none; read it with --bipartite")
-    ranks, sides = np.full(len(table), -1), one_array(table["side"]).cast(pa.large_string())
-    for side, name in enumerate(as_texts(ids.sides)):
-        rows = pc.indices_nonzero(pc.equal(sides, name))
-        ranks[as_numpy(rows)] = ids._find_on(side, vertices.take(rows))
     return ranks, scores.astype(np.float64)
-
-
-def _find(ids: Ids, vertices: Sequence[Any] | pa.Array, role: str) -> HostArray:
-    return ids.locate(vertices, role) if isinstance(ids, SidedIds) else ids.find(vertices)

@@ -75,7 +75,7 @@ class Report(_Record):
     def explain(self) -> str:
         """A few sentences on how the work was divided, and why."""
         if not self.epochs:
-            return "The graph already held the answer, so no epoch ran."
+            return " ".join(self._notes) or "The graph already held the answer, so no epoch ran."
         last = self.epochs[-1]
         shares = ", ".join(f"{name} {share:.0%}" for name, share in last.shares.items() if share)
         epochs = f"{len(self.epochs)} epoch{'s' * (len(self.epochs) > 1)}"

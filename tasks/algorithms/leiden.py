@@ -61,7 +61,9 @@ class Leiden:
             host.note(f"{at}, level {depth} of {level.size:,} vertices", None)
             order = level.shuffled(random)
             level.move(communities, order, self.resolution)
-            groups = level.refine(communities, order, self.resolution) if self.refines else communities
+            groups = (
+                level.refine(communities, order, self.resolution) if self.refines else communities
+            )
             groups, left = renumbered(groups)
             if left == level.size:
                 break

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gimv.tasks.arrays import HostArray, Span
+from gimv.tasks.arrays import HostArray
 from gimv.tasks.devices.operator_kernels import SKETCH_BYTES
 from gimv.tasks.operators.algorithm import Algorithm, Answer
 from gimv.tasks.operators.context import Context
@@ -93,7 +93,7 @@ class _Balls:
                 state = {f"gains-{h}": each for h, each in enumerate(history)}
                 place = {"steps": self.steps, "targets": start, "distances": len(history)}
                 self._graph.pause(self.steps, {**state, **place})
-            self._sketches.seed_targets(Span(start, min(start + TARGETS, connected)))
+            self._sketches.seed_targets(np.arange(start, min(start + TARGETS, connected)))
             for distance, vertices, gains in self._grow(np.zeros(connected), 0, lambda _: None):
                 if distance > len(history):
                     history.append(np.zeros(connected, np.uint32))

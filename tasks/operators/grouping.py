@@ -197,5 +197,7 @@ def _sorted_by(labels: HostArray, count: int, order: HostArray) -> tuple[HostArr
     """The vertices by label and then as in ``order``, and where each label begins and ends."""
     bounds, listed = _running_total(_count(labels, count)), np.empty_like(order)
     places = bounds.copy()
-    kernels.sort_by_label(*map(address, (order, labels)), len(order), *map(address, (places, listed)))
+    kernels.sort_by_label(
+        *map(address, (order, labels)), len(order), *map(address, (places, listed))
+    )
     return listed, bounds

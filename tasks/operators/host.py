@@ -49,5 +49,7 @@ class Host:
             return np.memmap(file, dtype, "r+", shape=count)
 
 
-def run(method: Callable[[Host], T], budget: int | None, note: Note | None, graph: StoredGraph) -> T:
+def run(
+    method: Callable[[Host], T], budget: int | None, note: Note | None, graph: StoredGraph
+) -> T:
     return method(Host(graph, budget, note))

@@ -6,8 +6,9 @@ only the sketches that have changed.
 
 import numpy as np
 
-from gimv.tasks.arrays import HostArray, Span, chunks
+from gimv.tasks.arrays import HostArray, chunks
 from gimv.tasks.devices.operator_kernels import PIECE_ITEMS, SKETCH_BYTES
+from gimv.tasks.graph.store import Side
 from gimv.tasks.operators.context import Context
 from gimv.tasks.operators.vertices import select
 
@@ -40,11 +41,13 @@ class Sketches:
             runs = np.bitwise_count(bits ^ (bits - np.uint64(1)))  # the trailing zeros, and 1
             self._set(SKETCH_BYTES * np.arange(*part) + registers, runs)
 
-    def seed_targets(self, targets: Span) -> None:
+    def seed_targets(self, targets: HostArray) -> None:
         """Each target enters its own sketch, as its own bit."""
         self._clear()
         bits = np.arange(targets.size)
-        self._set(SKETCH_BYTES * np.arange(*targets) + bits // 8, (1 << bits % 8).astype(np.uint8))
+        self._set(
+            SKETCH_BYTES * targets.astype(np.int64) + bits // 8, (1 << bits % 8).astype(np.uint8)
+        )
 
     def measure(self) -> tuple[HostArray, HostArray]:
         """The vertices whose sketches have grown since this was last called, and their sizes."""
@@ -55,11 +58,11 @@ class Sketches:
         vertices = graph.on_host(self._changed.listed()[1]).astype(np.int64)
         return vertices, graph.on_host(sizes)[vertices]
 
-    def unite(self) -> None:
-        """Each sketch takes in those of the vertices that it has arcs to, as last measured."""
+    def unite(self, side: Side = "out") -> None:
+        """Each sketch takes in those of the vertices in its row of that side, as last measured."""
         graph = self._graph
         graph.check()
-        for rows in graph.rows.everything(["out"], graph.check):
+        for rows in graph.rows.everything([side], graph.check):
             graph.kernels.merge_sketches(rows, self.old, self.new, self._changed.array, self._exact)
         if self._exact:
             graph.peers.fold(self.new.view(np.uint64), "bitwise_or")

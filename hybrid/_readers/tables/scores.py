@@ -20,8 +20,11 @@ _HEADER = re.compile(r"(?:source[,\t])?vertex([,\t])\w+(?:\1\w+)*")  # that a re
 _DEFUSED = FORMULA.replace("^", "^'", 1)
 
 
-def read_scores(name: str) -> pa.Table:
-    """With a result's columns, if it has them, or else with ``vertex`` and ``score``."""
+def read_scores(name: str, *, labels: bool = False) -> pa.Table:
+    """With a result's columns, if it has them, or else with ``vertex`` and ``score``.
+
+    A result's ``labels`` may be text.
+    """
     if len(locations := locate(name)) > 1:
         raise InputError(f"the scores must be in one file, and {locations[1].name} is a second")
     with ExitStack() as pipes:
@@ -32,7 +35,7 @@ def read_scores(name: str) -> pa.Table:
 
                 return parquet.ParquetFile(pa.BufferReader(_content(head))).read()
             if head.lines and not head.encoding and _HEADER.fullmatch(head.lines[0].text):
-                return _result(head)
+                return _result(head, labels)
         except (pa.ArrowException, DamageError, OSError) as error:
             raise damaged(head.location, error) from None
         if head.kind != "text":
@@ -49,7 +52,7 @@ def _content(head: Head) -> bytes:
         return stream.readall()
 
 
-def _result(head: Head) -> pa.Table:
+def _result(head: Head, labels: bool) -> pa.Table:
     """Every line is a row, even one whose id starts as a comment does."""
     from pyarrow import csv
 
@@ -66,7 +69,8 @@ def _result(head: Head) -> pa.Table:
         if keys in (["vertex"], ["vertex", "side"]):
             ids = pc.replace_substring_regex(columns["vertex"], _DEFUSED, r"\1")
             columns["vertex"] = parse_ids(ids, "vertex")
-            columns[score] = parse_numbers(columns[score], "score")
+            parse = parse_ids if labels else parse_numbers
+            columns[score] = parse(columns[score], "label" if labels else "score")
     except BadValueError as error:
         raise InputError(f"{head.name}, row {error.row + 1}: {error.cause}") from None
     return as_table(columns)

@@ -11,6 +11,7 @@ from gimv.tasks.arrays import HostArray
 from gimv.tasks.compiler.jit import inlined, int64, kernel, pointer, prefetch, reinterpret
 from gimv.tasks.devices.cpu import bitmap
 from gimv.tasks.devices.cpu.bitmap import address, longs_at, set_bits, words_at
+from gimv.tasks.devices.cpu.heap import remove_least, rise
 from gimv.tasks.devices.operator_kernels import GREATEST
 from gimv.tasks.graph.store import Csr
 from gimv.tasks.system.threads import Check
@@ -22,7 +23,7 @@ SETTLED = 1 << 22  # vertices, between looks at whether the run has been stopped
 
 
 @inlined
-def _extended(distance: int, weights: int, kind: int, arc: int) -> Any:
+def extended(distance: int, weights: int, kind: int, arc: int) -> Any:
     if kind == INT64:
         return distance + min(longs_at(weights)[arc], TOO_FAR - distance)
     if kind == FLOAT32:
@@ -30,26 +31,6 @@ def _extended(distance: int, weights: int, kind: int, arc: int) -> Any:
     else:
         weight = pointer(weights, np.float64)[arc]
     return reinterpret(reinterpret(distance, np.float64) + weight, np.int64)
-
-
-@inlined
-def _rise(heap: Any, place: int, key: int, vertex: int) -> None:
-    """The heap is binary, from entry 1, and each entry is a key and then a vertex."""
-    while place > 1 and key < heap[place & ~1]:
-        heap[2 * place], heap[2 * place + 1] = heap[place & ~1], heap[place | 1]
-        place >>= 1
-    heap[2 * place], heap[2 * place + 1] = key, vertex
-
-
-@inlined
-def _remove_least(heap: Any, size: int) -> None:
-    """The hole sinks to the bottom without a branch to mispredict, and the last entry fills it."""
-    hole = 1
-    while 2 * hole < size:
-        child = 2 * hole + (heap[4 * hole + 2] < heap[4 * hole])
-        heap[2 * hole], heap[2 * hole + 1] = heap[2 * child], heap[2 * child + 1]
-        hole = child
-    _rise(heap, hole, heap[2 * size], heap[2 * size + 1])
 
 
 @kernel
@@ -71,18 +52,18 @@ def dijkstra(
         if not 0 < size <= most:
             break
         here, vertex = heap[2], heap[3]
-        _remove_least(heap, size)
+        remove_least(heap, size)
         size -= 1
         if here > distance[vertex]:
             continue
         stamp = int64(stamped[vertex]) + 1
         latest = max(latest, stamp)
         for arc in range(starts[vertex], starts[vertex + 1]):
-            other, offer = int64(ends[arc]), _extended(here, weights, kind, arc)
+            other, offer = int64(ends[arc]), extended(here, weights, kind, arc)
             if offer < distance[other]:
                 distance[other], stamped[other] = offer, stamp
                 size += 1
-                _rise(heap, size, offer, other)
+                rise(heap, size, offer, other)
                 prefetch(ends, starts[other])
                 prefetch(longs_at(weights), starts[other] >> (kind == FLOAT32))
     return size, latest

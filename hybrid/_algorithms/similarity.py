@@ -1,0 +1,87 @@
+"""Similar vertices. `gimv.tasks.algorithms.similarity` explains the method."""
+
+from collections.abc import Iterable
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from gimv import _checks
+from gimv._cluster import Cluster
+from gimv._display import pictures
+from gimv._graphs import derived
+from gimv._graphs.read import as_graph
+from gimv._readers.tables.pairs import read_pairs
+from gimv._results.result import Listing, Result
+from gimv._running.on_host import run_on_host
+from gimv.tasks.algorithms.similarity import Similarity
+from gimv.tasks.arrow import as_numpy, as_table
+from gimv.tasks.devices.cpu.similarity import MEASURES
+from gimv.tasks.errors import InputError
+
+
+def similarity(
+    graph: Any,
+    *,
+    measure: str = "jaccard",
+    source: int | str | Iterable[Any] | None = None,
+    top: int | None = 10,
+    pairs: Any = None,
+    exclude_adjacent: bool = False,
+    cluster: Cluster | None = None,
+) -> Result:
+    """Score vertices by the neighbours that they share. Direction, weights and loops are ignored.
+
+    The result has the columns ``source``, ``vertex`` and ``score``, and never pairs a vertex with
+    itself. In a bipartite graph, ``source`` is ``"SIDE:ID"`` and ``side`` follows ``vertex``. It
+    runs on the cores of the host that has the graph, in memory that follows the vertices and the
+    result. The time for a source follows its neighbours' total degree.
+
+    Parameters
+    ----------
+    graph
+        A `Graph`, or anything that `read` takes.
+    measure
+        The number of shared neighbours, divided by that of either's (``"jaccard"``), by the lesser
+        degree (``"overlap"``) or by the degrees' geometric mean (``"cosine"``). Or
+        ``"adamic-adar"``: the total of 1 / log(degree) over the shared neighbours.
+    source, top
+        For an id, several, or by default every vertex: its ``top`` highest scores above 0, or all
+        with ``top=None``. Sources ascend, each has its best first, and ties go to the lower id.
+    pairs
+        Score these instead, in their order, including those that share nothing. They are given as
+        for `shortest_paths`.
+    exclude_adjacent
+        Leave out vertices that an edge joins already, before the ``top`` are chosen.
+
+    Examples
+    --------
+    >>> similarity("grid:3", source=0, top=2).to_pandas().round(2).to_dict("list")
+    {'source': [0, 0], 'vertex': [4, 2], 'score': [0.5, 0.33]}
+    """
+    _checks.choice("measure", measure, MEASURES)
+    _checks.count("top", 1 if top is None else top, 1)
+    if pairs is not None and source is not None:
+        raise InputError("give either --source or --pairs, and not both")
+    graph, method = as_graph(graph, cluster), Similarity(measure)
+    ends = None if pairs is None else read_pairs(pairs, graph._ids)
+    starts = None if source is None else graph._source_ranks(source)
+    plain = derived.without_direction(graph, cluster) if graph.directed else graph
+    if ends is not None:
+        score = partial(method.of_pairs, ends)
+        (scores, adjacent), report = run_on_host(plain, "similarity", score, cluster)
+        kept = (ends[:, 0] != ends[:, 1]) & ~(adjacent & bool(exclude_adjacent))
+        (sources, vertices), scores = ends[kept].T, scores[kept]
+    else:
+        match = partial(method.best, starts, top and int(top), bool(exclude_adjacent))
+        (counts, vertices, scores), report = run_on_host(plain, "similarity", match, cluster)
+        sources = np.repeat(np.arange(graph.vertices) if starts is None else starts, counts)
+    ids = graph._ids
+    table = as_table({"source": ids.names(sources), **ids.columns(vertices), "score": scores})
+    summary = f"{measure} similarity of {len(table):,} pair{'s' * (len(table) != 1)}"
+    return Listing(table, "score", report, summary, partial(_draw, measure), ids)
+
+
+def _draw(measure: str, table: pa.Table, ax: Any) -> None:
+    pictures.distribution(as_numpy(table["score"].combine_chunks()), measure, ax, "pairs")

@@ -1,0 +1,32 @@
+"""The sources from which a centrality is estimated."""
+
+import random
+from dataclasses import dataclass
+
+import numpy as np
+
+from gimv import _checks
+from gimv.tasks.arrays import HostArray
+
+
+@dataclass(frozen=True)
+class Sample:
+    k: int | None  # without it, every vertex
+    seed: int
+
+    def __post_init__(self) -> None:
+        _checks.count("k", 1 if self.k is None else self.k, 1)
+        _checks.count("seed", self.seed, 0)
+
+    def draw(self, vertices: int) -> tuple[HostArray | None, HostArray]:
+        """Their ranks, or None for all; and for each vertex how many are others, but at least 1."""
+        if self.k is None or self.k >= vertices:
+            return None, np.full(vertices, max(vertices - 1, 1))
+        sources = np.array(random.Random(int(self.seed)).sample(range(vertices), int(self.k)))
+        counted = np.full(vertices, self.k)
+        counted[sources] = max(self.k - 1, 1)
+        return sources, counted
+
+    def describe(self, vertices: int) -> str:
+        is_exact = self.k is None or self.k >= vertices
+        return "exact" if is_exact else f"estimated from {self.k:,} of {vertices:,} sources"
