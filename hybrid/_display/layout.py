@@ -22,12 +22,12 @@ def layout(vertices: int, src: HostArray, dst: HostArray) -> HostArray:
     places = noise = np.random.default_rng(0).normal(size=2 * vertices).view(np.complex128)
     for _ in range(SMOOTHINGS):
         places = (places + total(places[others])) / (1 + degrees)
-    places = radius * _spread_evenly(places) + noise / 10
+    placed: HostArray = radius * _spread_evenly(places) + noise / 10
     for heat in np.geomspace(radius / 5, 0.02, STEPS):
-        along = places[others] - places[ends]
-        force = _repulsion(places) + total(along * np.abs(along)) - GRAVITY * places
-        places = places + force * heat / np.maximum(np.abs(force), heat)
-    return places
+        along = placed[others] - placed[ends]
+        force = _repulsion(placed) + total(along * np.abs(along)) - GRAVITY * placed
+        placed += force * heat / np.maximum(np.abs(force), heat)
+    return placed
 
 
 def _spread_evenly(places: HostArray) -> HostArray:

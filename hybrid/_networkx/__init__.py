@@ -4,16 +4,47 @@ from typing import Any
 
 _TIES = "Nodes at the same distance are in the graph's order."
 _WEIGHTS = "Weights must be finite integers or floats, and not negative."
+_UNDIRECTED = "Directed graphs are not supported."
+_PAIRS = "`ebunch` must be a list or a set, and the graph must have no loops."
+_AN_END = "`source` or `target` must be given."
+_ANY_PATH = "Of several shortest paths, another may be given."
 _NOTES = {
+    "adamic_adar_index": _PAIRS,
+    "ancestors": None,
+    "average_clustering": "Directed graphs and `weight` are not supported.",
+    "betweenness_centrality": "`endpoints` is not supported. Weights must be finite and above 0.",
     "bfs_layers": _TIES,
+    "closeness_centrality": f"`u` and `wf_improved=False` are not supported. {_WEIGHTS}",
     "clustering": "Directed graphs and `weight` are not supported.",
     "connected_components": None,
+    "core_number": _UNDIRECTED,
+    "descendants": None,
+    "dijkstra_path": f"{_ANY_PATH} {_WEIGHTS}",
+    "dijkstra_path_length": _WEIGHTS,
+    "eigenvector_centrality": _WEIGHTS,
+    "harmonic_centrality": f"`nbunch` and `sources` are not supported. {_WEIGHTS}",
+    "has_path": None,
     "hits": f"`nstart` is not supported. {_WEIGHTS}",
+    "is_connected": None,
+    "is_strongly_connected": None,
+    "is_weakly_connected": None,
+    "jaccard_coefficient": _PAIRS,
+    "k_core": _UNDIRECTED,
     "katz_centrality": "Weights must be finite integers or floats.",
+    "leiden_communities": f"`max_level` is not supported. {_WEIGHTS}",
+    "louvain_communities": f"`max_level` is not supported, and `threshold` is ignored. {_WEIGHTS}",
+    "modularity": _WEIGHTS,
+    "node_connected_component": None,
+    "number_connected_components": None,
+    "number_strongly_connected_components": None,
+    "number_weakly_connected_components": None,
     "pagerank": _WEIGHTS,
+    "shortest_path": f"{_AN_END} {_ANY_PATH} {_WEIGHTS}",
+    "shortest_path_length": f"{_AN_END} {_WEIGHTS}",
     "single_source_dijkstra_path_length": f"`weight` cannot be a function. {_WEIGHTS} {_TIES}",
     "single_source_shortest_path_length": _TIES,
     "strongly_connected_components": None,
+    "transitivity": _UNDIRECTED,
     "triangles": None,
     "weakly_connected_components": None,
 }

@@ -4,6 +4,7 @@ from collections.abc import Hashable
 from typing import Any
 
 import networkx as nx
+import numpy as np
 
 import gimv
 from gimv._networkx.numbered import Numbered, column
@@ -18,6 +19,20 @@ def triangles(G: Numbered, nodes: Any = None) -> Any:
 def clustering(G: Numbered, nodes: Any = None, weight: None = None) -> Any:
     _refuse_multigraph(G)
     return _measure(G, "clustering", nodes)
+
+
+def average_clustering(
+    G: Numbered, nodes: Any = None, weight: None = None, count_zeros: bool = True
+) -> float:
+    values = [each for each in clustering(G, nodes).values() if each or count_zeros]
+    return float(sum(values) / len(values))
+
+
+def transitivity(G: Numbered) -> float:
+    _refuse_multigraph(G)
+    closed = 2 * int(column(gimv.triangles(G.graph()), "triangles").sum()) if G else 0
+    degrees = np.bincount(np.concatenate([ends[G.src != G.dst] for ends in (G.src, G.dst)]))
+    return closed and closed / int((degrees * (degrees - 1)).sum())
 
 
 def _refuse_multigraph(G: Numbered) -> None:

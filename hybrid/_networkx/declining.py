@@ -15,19 +15,49 @@ LEAST_SHARE = 0.1
 # Even a converted graph must be this many times larger to gain.
 ONE_PASS_FACTOR = 4
 _ONE_PASS = {
+    "ancestors",
+    "descendants",
+    "dijkstra_path",
+    "dijkstra_path_length",
+    "has_path",
+    "is_connected",
+    "is_strongly_connected",
+    "is_weakly_connected",
+    "modularity",
+    "node_connected_component",
+    "number_connected_components",
+    "number_strongly_connected_components",
+    "number_weakly_connected_components",
+    "shortest_path",
+    "shortest_path_length",
     "bfs_layers",
     "connected_components",
     "single_source_shortest_path_length",
     "strongly_connected_components",
     "weakly_connected_components",
 }
+_UNDIRECTED = {"average_clustering", "clustering", "core_number", "k_core", "transitivity"}
+# Arguments that must have these values.
+_ONLY: dict[str, dict[str, Any]] = {
+    "betweenness_centrality": {"endpoints": False},
+    "closeness_centrality": {"u": None, "wf_improved": True},
+    "harmonic_centrality": {"nbunch": None, "sources": None},
+    "hits": {"nstart": None},
+    "leiden_communities": {"max_level": None},
+    "louvain_communities": {"max_level": None},
+}
+# These search from every node, so NetworkX is slow on far smaller graphs.
+_EVERY_SOURCE = {"betweenness_centrality", "closeness_centrality", "harmonic_centrality"}
 
 
 def unsupported(name: str, given: Mapping[str, Any]) -> str | None:
     """Judges the arguments alone. Weights are judged when they are read, once for each graph."""
     graph = given["G"]
-    if callable(given.get("weight")):
+    if callable(given.get("weight", given.get("distance"))):
         return "weight is a function"
+    for argument, usual in _ONLY.get(name, {}).items():
+        if given[argument] is not usual:
+            return f"{argument} is not supported"
     if "tol" in given and not (_is_finite(given["tol"]) and given["tol"] > 0):
         return "tol is not a number above 0"
     if not isinstance(given.get("max_iter", 0), Integral):
@@ -37,8 +67,6 @@ def unsupported(name: str, given: Mapping[str, Any]) -> str | None:
     if (cutoff := given.get("cutoff")) is not None and not isinstance(cutoff, Real):
         return "cutoff is not a real number"
     match name:
-        case "hits" if given["nstart"] is not None:
-            return "nstart is not supported"
         case "hits" if given["method"] not in ("power_iteration", "svd"):
             return "the method is unknown"
         case "pagerank" if not 0 <= given["alpha"] <= 1:
@@ -47,10 +75,19 @@ def unsupported(name: str, given: Mapping[str, Any]) -> str | None:
             return "the graph has no edges"
         case "katz_centrality" if given["nstart"] is not None:
             return None if set(given["nstart"]) == set(graph) else "nstart is not for every node"
-        case "clustering" if graph.is_directed():
-            return "directed clustering is not supported"
-        case "clustering" if given["weight"] is not None:
+        case _ if name in _UNDIRECTED and graph.is_directed():
+            return "directed graphs are not supported"
+        case "clustering" | "average_clustering" if given["weight"] is not None:
             return "weighted clustering is not supported"
+        case "betweenness_centrality" if given["k"] is not None:
+            is_usual = isinstance(given["k"], Integral) and 2 <= int(given["k"]) <= len(graph)
+            return None if is_usual else "k is not from 2 to the number of nodes"
+        case "shortest_path" | "shortest_path_length":
+            if given["source"] is None and given["target"] is None:
+                return "paths between all pairs are not supported"
+            return None if given["method"] in ("dijkstra", "bellman-ford") else "unknown method"
+        case "jaccard_coefficient" | "adamic_adar_index" if not isinstance(given["ebunch"], Sized):
+            return "ebunch is not a collection of pairs"
     return None
 
 
@@ -62,9 +99,15 @@ def unprofitable(name: str, given: Mapping[str, Any]) -> str | None:
         nodes in graph or not isinstance(nodes, Sized) or len(nodes) < LEAST_SHARE * len(graph)
     ):
         return "few nodes are asked for"
+    if name == "leiden_communities":  # NetworkX has none of its own
+        return None
+    if len(given.get("ebunch") or ()) < LEAST_EDGES * ("ebunch" in given):
+        return "few pairs are asked for"
     if name in _ONE_PASS and not _is_converted(graph):
         return "converting the graph would take longer than NetworkX does"
     least = LEAST_EDGES * (ONE_PASS_FACTOR if name in _ONE_PASS else 1)
+    if name in _EVERY_SOURCE:
+        least //= max(given.get("k") or len(graph), 1)
     return None if _has_edges(graph, least) else f"the graph has fewer than {least:,} edges"
 
 

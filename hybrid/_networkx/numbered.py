@@ -18,15 +18,17 @@ class Numbered:
     """A snapshot in which vertex ``i`` is ``nodes[i]``. An undirected edge is held once.
 
     ``attributes`` maps each edge attribute to keep to its default. NetworkX keeps the snapshot in
-    the graph's cache until the graph changes.
+    the graph's cache until the graph changes. One that must keep all attributes holds the ``whole``
+    graph instead.
     """
 
-    def __init__(self, graph: Any, attributes: Mapping[Any, Any]) -> None:
+    def __init__(self, graph: Any, attributes: Mapping[Any, Any], *, whole: bool = False) -> None:
+        self.whole: Any = graph if whole else None
         self.nodes: list[Hashable] = list(graph)
         self.vertex = {node: vertex for vertex, node in enumerate(self.nodes)}
         self.directed: bool = graph.is_directed()
         self.multigraph: bool = graph.is_multigraph()
-        self._built: dict[tuple[Any, Merge], gimv.Graph] = {}
+        self._built: dict[tuple[Any, Merge, bool], gimv.Graph] = {}
 
         rows = dict(graph.adjacency())
         src = np.repeat(self.vertices(rows), [len(row) for row in rows.values()])
@@ -41,7 +43,7 @@ class Numbered:
             repeats = np.fromiter(map(len, data), np.intp)
             self.src, self.dst = self.src.repeat(repeats), self.dst.repeat(repeats)
             data = [edge for parallel in data for edge in parallel.values()]
-        self.weights = {
+        self._weights = {
             name: _weights([edge.get(name, default) for edge in data])
             for name, default in attributes.items()
         }
@@ -68,21 +70,30 @@ class Numbered:
     def by_node(self, values: Array) -> dict[Hashable, Any]:
         return dict(zip(self.nodes, values.tolist(), strict=True))
 
-    def graph(self, weight: Any = None, merge: Merge = "min") -> "gimv.Graph":
+    def weights(self, name: Any) -> Array:
+        if name not in self._weights:
+            self._weights[name] = Numbered(self.whole, {name: 1}).weights(name)
+        return self._weights[name]
+
+    def graph(
+        self, weight: Any = None, merge: Merge = "min", *, backward: bool = False
+    ) -> "gimv.Graph":
         """With parallel edges merged. Without ``weight``, each of them weighs 1."""
-        if weight is not None and (self.weights[weight] == 1).all():
+        if weight is not None and (self.weights(weight) == 1).all():
             weight = None
-        key = (weight, merge if self.multigraph else "min")
+        key = (weight, merge if self.multigraph else "min", backward and self.directed)
         if key not in self._built:
             self._built[key] = self._build(*key)
         return self._built[key]
 
-    def _build(self, weight: Any, merge: Merge) -> "gimv.Graph":
+    def _build(self, weight: Any, merge: Merge, backward: bool) -> "gimv.Graph":
         import pandas as pd  # slow to load, and most calls that NetworkX offers are declined
 
-        edges = {"src": self.src, "dst": self.dst}
+        edges = (
+            {"src": self.dst, "dst": self.src} if backward else {"src": self.src, "dst": self.dst}
+        )
         if weight is not None:
-            weights = self.weights[weight]
+            weights = self.weights(weight)
             edges["weight"] = weights.astype(np.float64) if merge == "sum" else weights
         return gimv.read(
             pd.DataFrame(edges, copy=False),

@@ -22,7 +22,7 @@ def single_source_shortest_path_length(
     # NetworkX expands each level that is under the cutoff, so a fraction rounds up.
     limit = None if cutoff is None or cutoff >= len(G) else math.ceil(max(0, cutoff))
     found = gimv.bfs(G.graph(), source=G.vertex[source], depth_limit=limit)
-    vertices, depths = _nearest_first(found)
+    vertices, depths = nearest_first(found)
     return dict(zip(G.named(vertices), depths.tolist(), strict=True))
 
 
@@ -33,7 +33,7 @@ def bfs_layers(G: Numbered, sources: Any) -> Iterator[list[Hashable]]:
             raise nx.NetworkXError(f"The node {source} is not in the graph.")
     if not first:
         return
-    vertices, depths = _nearest_first(gimv.bfs(G.graph(), source=G.vertices(first).tolist()))
+    vertices, depths = nearest_first(gimv.bfs(G.graph(), source=G.vertices(first).tolist()))
     further = G.named(vertices[len(first) :])
     yield first
     for size in np.bincount(depths)[1:].tolist():
@@ -47,9 +47,9 @@ def single_source_dijkstra_path_length(
         raise nx.NodeNotFound(f"Node {source} not found in graph")
     with handing_back():
         found = gimv.sssp(G.graph(weight), source=G.vertex[source])
-    vertices, distances = _nearest_first(found)
+    vertices, distances = nearest_first(found)
     if weight is not None:
-        distances = distances.astype(G.weights[weight].dtype)  # weights of 1.0 are counted as hops
+        distances = distances.astype(G.weights(weight).dtype)  # weights of 1.0 are counted as hops
     lengths = distances.tolist()
     within = len(lengths) if cutoff is None else bisect_right(lengths, cutoff)
     # The source is first and within any cutoff, even beside nodes that are also at 0.
@@ -59,7 +59,7 @@ def single_source_dijkstra_path_length(
     return result
 
 
-def _nearest_first(found: "gimv.Result") -> tuple[Array, Array]:
+def nearest_first(found: "gimv.Result") -> tuple[Array, Array]:
     """The vertices that were reached, and their distances."""
     reached = found.to_arrow().select(["vertex", "distance"]).drop_null().sort_by("distance")
     return reached["vertex"].to_numpy(), reached["distance"].to_numpy()

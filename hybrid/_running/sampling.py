@@ -2,6 +2,7 @@
 
 import random
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -12,17 +13,19 @@ from gimv.tasks.arrays import HostArray
 @dataclass(frozen=True)
 class Sample:
     k: int | None  # without it, every vertex
-    seed: int
+    seed: Any  # or the generator that NetworkX has made of one
 
     def __post_init__(self) -> None:
         _checks.count("k", 1 if self.k is None else self.k, 1)
-        _checks.count("seed", self.seed, 0)
+        if not hasattr(self.seed, "sample"):
+            _checks.count("seed", self.seed, 0)
 
     def draw(self, vertices: int) -> tuple[HostArray | None, HostArray]:
         """Their ranks, or None for all; and for each vertex how many are others, but at least 1."""
         if self.k is None or self.k >= vertices:
             return None, np.full(vertices, max(vertices - 1, 1))
-        sources = np.array(random.Random(int(self.seed)).sample(range(vertices), int(self.k)))
+        generator = self.seed if hasattr(self.seed, "sample") else random.Random(int(self.seed))
+        sources = np.array(generator.sample(range(vertices), int(self.k)))
         counted = np.full(vertices, self.k)
         counted[sources] = max(self.k - 1, 1)
         return sources, counted

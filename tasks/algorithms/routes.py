@@ -88,7 +88,7 @@ class ShortestRoutes:
                 method, load = router.by_landmarks, guided_load
         host.pool.across(router.from_one_source, [g for g in groups if len(g) * load > whole])
         router.find(method, [pair for g in groups if len(g) * load <= whole for pair in g])
-        routes = [router.found[pair] for pair in which.ravel()]
+        routes = [router.found[pair] for pair in which.ravel().tolist()]
         return Routes(
             np.array([route.distance for route in routes], np.int64),
             np.array([len(route.path) for route in routes], np.int64),
@@ -103,7 +103,8 @@ class _Router:
     def __init__(self, host: Host, ends: HostArray, greatest_weight: float | None) -> None:
         self.found: dict[int, Route] = {}
         self._host, self._ends, self._greatest = host, ends, greatest_weight
-        self._threads, self._landmarks = threading.local(), (0, 0.0)
+        self._threads = threading.local()
+        self._landmarks: Landmarks = 0, 0.0
         each = 2 * VERTEX_BYTES * host.manifest.vertices
         while host.pool.threads > 1 and not host.has_room(each * host.pool.threads):
             host.pool.threads -= 1
@@ -153,7 +154,7 @@ class _Router:
             nearest = np.minimum(nearest if lane else np.sign(nearest) * UNREACHED, both[0])
             furthest = max(furthest, *(float(each[each < UNREACHED].max()) for each in both))
         self._lanes = lanes
-        self._landmarks: Landmarks = address(lanes), furthest * 2.0**-22 + 1e-37
+        self._landmarks = address(lanes), furthest * 2.0**-22 + 1e-37
         return True
 
     def _distances(self, source: int, side: int) -> HostArray:

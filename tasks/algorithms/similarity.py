@@ -64,7 +64,8 @@ class Similarity:
                 threads.arrays = *scratch, np.empty(room, np.uint32), np.empty(room)
             sums, touched, ranks, scores = threads.arrays
             places = address(host.stored.rank), (address(sums), address(touched))
-            into, (index, stop), written = tuple(map(address, (found, ranks, scores))), part, []
+            into = address(found), address(ranks), address(scores)
+            (index, stop), written = part, []
             while index < stop:
                 host.note(f"{index:,} of {len(starts):,} sources", index / len(starts))
                 index, rows = kernels.best_matches(*given, (index, stop), top, *places, into, room)

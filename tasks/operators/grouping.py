@@ -198,6 +198,6 @@ def _sorted_by(labels: HostArray, count: int, order: HostArray) -> tuple[HostArr
     bounds, listed = _running_total(_count(labels, count)), np.empty_like(order)
     places = bounds.copy()
     kernels.sort_by_label(
-        *map(address, (order, labels)), len(order), *map(address, (places, listed))
+        address(order), address(labels), len(order), address(places), address(listed)
     )
     return listed, bounds

@@ -14,6 +14,7 @@ import random
 import sys
 from collections import Counter, defaultdict
 from fractions import Fraction
+from itertools import combinations, pairwise
 from pathlib import Path
 
 import networkx as nx
@@ -23,19 +24,37 @@ import gimv
 from gimv._networkx import declining, describe, interface
 
 FUNCTIONS = sorted(describe()["functions"])
+ALGORITHMS = [
+    *("betweenness", "bfs", "closeness", "components", "core_number", "eigenvector", "hits"),
+    *("iterate", "katz", "leiden", "louvain", "modularity", "pagerank", "shortest_paths"),
+    *("similarity", "sssp", "triangles"),
+]
 KINDS = [nx.Graph, nx.DiGraph, nx.MultiGraph, nx.MultiDiGraph]
 NODES = [(0, 1), "a", 7, frozenset({2}), 2.5, "", -1, *range(100, 123)]
 THEIR_TESTS = [
+    "centrality/tests/test_betweenness_centrality.py",
+    "centrality/tests/test_closeness_centrality.py",
+    "centrality/tests/test_eigenvector_centrality.py",
+    "centrality/tests/test_harmonic_centrality.py",
     "centrality/tests/test_katz_centrality.py",
+    "community/tests/test_leiden.py",
+    "community/tests/test_louvain.py",
+    "community/tests/test_quality.py",
     "components/tests/test_connected.py",
     "components/tests/test_strongly_connected.py",
     "components/tests/test_weakly_connected.py",
     "link_analysis/tests/test_hits.py",
     "link_analysis/tests/test_pagerank.py",
+    "shortest_paths/tests/test_generic.py",
     "shortest_paths/tests/test_unweighted.py",
     "shortest_paths/tests/test_weighted.py::TestWeightedPath",
     "shortest_paths/tests/test_weighted.py::TestDijkstraPathLength",
     "tests/test_cluster.py",
+    "tests/test_core.py",
+    "tests/test_dag.py::TestDAG::test_ancestors",
+    "tests/test_dag.py::TestDAG::test_descendants",
+    "tests/test_link_prediction.py::TestAdamicAdarIndex",
+    "tests/test_link_prediction.py::TestJaccardCoefficient",
     "traversal/tests/test_bfs.py",
 ]
 
@@ -57,9 +76,13 @@ def messy(kind, weights=(0, 1, 2, 5), edges=70):
     return graph
 
 
+def their(name):
+    return getattr(nx, name, None) or getattr(nx.community, name)
+
+
 def both(name, *args, **options):
     """gimv's answer, then NetworkX's."""
-    answers = [getattr(nx, name)(*args, **options, backend=each) for each in ("gimv", "networkx")]
+    answers = [their(name)(*args, **options, backend=each) for each in ("gimv", "networkx")]
     assert type(answers[0]) is type(answers[1])
     return [list(each) if inspect.isgenerator(each) else each for each in answers]
 
@@ -159,6 +182,77 @@ def test_dijkstra(kind, weights):
 def test_distances_have_the_type_of_the_weights(weight):
     graph = nx.Graph([(0, 1, {"weight": weight})])
     assert_scores(*both("single_source_dijkstra_path_length", graph, 1))
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("weight", [None, "weight"])
+def test_paths(kind, weight):
+    graph = messy(kind, edges=40)
+    for ends in ({"source": "a"}, {"target": "a"}):
+        assert_distances(*both("shortest_path_length", graph, **ends, weight=weight))
+        ours, theirs = both("shortest_path", graph, **ends, weight=weight)
+        assert ours.keys() == theirs.keys()
+        for node, path in ours.items():
+            assert (path[0], path[-1]) == (theirs[node][0], theirs[node][-1])
+            assert nx.is_path(graph, path)
+            assert length(graph, path, weight) == length(graph, theirs[node], weight)
+    for node in NODES:
+        ours, theirs = both("has_path", graph, "a", node)
+        assert ours == theirs
+        for name in ("shortest_path_length", "dijkstra_path_length") if theirs else ():
+            assert len(set(both(name, graph, "a", node, weight))) == 1
+        for name in ("shortest_path", "dijkstra_path") if theirs else ():
+            assert (
+                len({length(graph, each, weight) for each in both(name, graph, "a", node, weight)})
+                == 1
+            )
+
+
+def length(graph, path, weight):
+    edges = [graph[u][v] for u, v in pairwise(path)]
+    parallel = [list(each.values()) if graph.is_multigraph() else [each] for each in edges]
+    return sum(min(edge.get(weight, 1) for edge in each) for each in parallel)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_everyday_calls(kind):
+    graph = messy(kind, edges=30)
+    kinds = ["weakly_connected", "strongly_connected"] if graph.is_directed() else ["connected"]
+    calls = [(form.format(each),) for each in kinds for form in ("is_{}", "number_{}_components")]
+    calls += [("descendants", "a"), ("ancestors", 7)]
+    calls += [("node_connected_component", 7)] * (not graph.is_directed())
+    for name, *arguments in calls:
+        ours, theirs = both(name, graph, *arguments)
+        assert ours == theirs
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_centralities_and_communities(kind):
+    graph = messy(kind, weights=(1, 2, 5))
+    for weight in (None, "weight"):
+        assert_scores(*both("betweenness_centrality", graph, k=5, weight=weight, seed=4))
+        assert_scores(*both("closeness_centrality", graph, distance=weight))
+        ours, theirs = both("harmonic_centrality", graph, distance=weight)
+        assert ours == pytest.approx(theirs)
+        found = both("louvain_communities", graph, weight=weight, seed=1)
+        ours, theirs = (both("modularity", graph, each, weight=weight) for each in found)
+        assert ours[0] == pytest.approx(ours[1])
+        assert ours[0] > theirs[1] - 0.02
+
+
+def test_cores_and_links():
+    graph = messy(nx.Graph)
+    for name in ("average_clustering", "transitivity"):
+        ours, theirs = both(name, graph)
+        assert ours == pytest.approx(theirs)
+    graph.remove_edges_from(list(nx.selfloop_edges(graph)))
+    assert nx.utils.graphs_equal(*both("k_core", graph, 3))
+    assert_scores(*both("pagerank", graph))  # from the snapshot that k_core left in the cache
+    assert_scores(*both("core_number", graph))
+    for name in ("jaccard_coefficient", "adamic_adar_index"):
+        ours, theirs = both(name, graph, list(combinations(NODES, 2)))
+        assert [row[:2] for row in ours] == [row[:2] for row in theirs]
+        assert [row[2] for row in ours] == pytest.approx([row[2] for row in theirs])
 
 
 @pytest.mark.parametrize("name", ["triangles", "clustering"])
@@ -282,7 +376,7 @@ def test_a_graph_is_built_once_until_it_changes(monkeypatch):
 def test_signatures_are_networkxs(name):
     ours, theirs = (
         [(each.name, each.default) for each in inspect.signature(function).parameters.values()]
-        for function in (getattr(interface, name), getattr(nx, name))
+        for function in (getattr(interface, name), their(name))
     )
     if name == "hits":  # NetworkX 3.7 always passes its method, and earlier ones have only SVD
         ours, theirs = (
@@ -318,16 +412,7 @@ class Tally(logging.Handler):
         self.outcomes, self.calls, self.fallbacks = Counter(), Counter(), Counter()
         self.tests = defaultdict(set)
         self.test = None
-        for name in (
-            "bfs",
-            "components",
-            "hits",
-            "iterate",
-            "katz",
-            "pagerank",
-            "sssp",
-            "triangles",
-        ):
+        for name in ALGORITHMS:
             setattr(gimv, name, self.counting(getattr(gimv, name)))
         dispatcher = logging.getLogger("networkx.utils.backends")
         dispatcher.setLevel(logging.DEBUG)

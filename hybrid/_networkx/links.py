@@ -1,0 +1,31 @@
+"""NetworkX's link prediction, for given pairs in an undirected graph without loops."""
+
+from collections.abc import Collection, Hashable, Iterator
+
+import networkx as nx
+
+import gimv
+from gimv._networkx.numbered import Numbered, column
+
+Pairs = Collection[tuple[Hashable, Hashable]]
+Scores = Iterator[tuple[Hashable, Hashable, float]]
+
+
+def jaccard_coefficient(G: Numbered, ebunch: Pairs | None = None) -> Scores:
+    return _scores(G, ebunch or (), "jaccard")
+
+
+def adamic_adar_index(G: Numbered, ebunch: Pairs | None = None) -> Scores:
+    return _scores(G, ebunch or (), "adamic-adar")
+
+
+def _scores(G: Numbered, pairs: Pairs, measure: str) -> Scores:
+    if absent := [node for pair in pairs for node in pair if node not in G]:
+        raise nx.NodeNotFound(f"Node {absent[0]} not in G.")
+    ends = [(G.vertex[u], G.vertex[v]) for u, v in pairs]
+    if (G.src == G.dst).any() or any(u == v for u, v in ends):
+        raise NotImplementedError("gimv ignores loops, and pairs no node with itself")
+    found = (
+        ends and column(gimv.similarity(G.graph(), measure=measure, pairs=ends), "score").tolist()
+    )
+    return ((u, v, score) for (u, v), score in zip(pairs, found, strict=True))

@@ -1,0 +1,150 @@
+"""Leiden, Louvain and modularity, against NetworkX and igraph."""
+
+import random
+
+import networkx as nx
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy import sparse
+from scipy.sparse import csgraph
+from support import REAL, as_matrix, as_networkx, column, random_matrix, table
+
+import gimv
+from gimv.tasks.algorithms.leiden import Leiden
+from gimv.tasks.operators import grouping
+from gimv.tasks.operators.host import Host
+
+pytestmark = pytest.mark.usefixtures("cpu")
+BOW = table(*map(tuple, ["ab", "bc", "ca", "cd", "de", "ef", "fd"]))
+
+
+def sets_of(labels):
+    return list(pd.Series(np.arange(len(labels))).groupby(labels).apply(set))
+
+
+def assert_connected(graph, labels):
+    arcs = as_matrix(graph).tocoo()
+    inside = labels[arcs.row] == labels[arcs.col]
+    kept = sparse.coo_array(
+        (np.ones(inside.sum()), (arcs.row[inside], arcs.col[inside])), arcs.shape
+    )
+    assert csgraph.connected_components(kept, directed=False)[0] == len(np.unique(labels))
+
+
+@settings(max_examples=40)
+@given(
+    edges=st.lists(
+        st.tuples(*[st.integers(0, 24)] * 2, st.integers(0, 5)), min_size=1, max_size=70
+    ),
+    directed=st.booleans(),
+    resolution=st.sampled_from([0, 0.5, 1, 3]),
+    scale=st.sampled_from([1, 1e-200, 1e200]),
+)
+def test_any_small_graph(edges, directed, resolution, scale):
+    options = {"directed": directed, "duplicates": "sum", "vertices": range(25)}
+    theirs = as_networkx(gimv.read(table(*edges), **options))
+    graph = gimv.read(table(*((u, v, scale * w) for u, v, w in edges)), **options)
+    for find in (gimv.louvain, gimv.leiden):
+        labels = column(found := find(graph, resolution=resolution))
+        assert all(labels[min(each)] == min(each) for each in sets_of(labels))
+        expected = theirs.size("weight") and nx.community.modularity(
+            theirs, sets_of(labels), resolution=resolution
+        )
+        assert found.modularity == pytest.approx(expected, abs=1e-9)
+        assert gimv.modularity(graph, found, resolution=resolution) == pytest.approx(
+            expected, abs=1e-9
+        )
+    assert_connected(graph, labels)
+
+
+@pytest.mark.parametrize(
+    "name", [pytest.param(each, marks=[pytest.mark.extended] * (each[0] in "scU")) for each in REAL]
+)
+def test_as_good_as_igraph_on_public_graphs(real, name):
+    igraph = pytest.importorskip("igraph")
+    graph = real(name)[0].to_undirected(duplicates="min")
+    arcs = sparse.triu(as_matrix(graph)).tocoo()
+    weights = arcs.data.tolist() if graph.weighted and arcs.data.min() >= 0 else None
+    theirs = igraph.Graph(graph.vertices, np.column_stack([arcs.row, arcs.col]))
+    random.seed(0)
+    best = theirs.community_leiden("modularity", weights).membership
+    found = gimv.leiden(graph, unweighted=weights is None)
+    labels = pd.factorize(column(found))[0]
+    assert theirs.modularity(labels, weights) == pytest.approx(found.modularity)
+    assert found.modularity > theirs.modularity(best, weights) - 0.005
+    assert_connected(graph, labels)
+
+
+def test_one_seed_gives_one_result_on_any_cores_and_from_disk(monkeypatch):
+    monkeypatch.setattr(grouping, "PIECE_ARCS", 500)  # so that the threads choose in batches
+    graph = gimv.read(random_matrix(20_000, 100_000))
+    found = []
+    for threads, budget, seed in ((1, None, 0), (4, 3_300_000, 0), (4, None, 1)):
+        host = Host(graph._stored, budget)
+        host.pool.threads = threads
+        found.append(Leiden(1.0, seed, None)(host).labels)
+        assert_connected(graph, found[-1])
+    assert (found[0] == found[1]).all()
+    assert (found[0] != found[2]).any()
+
+
+def test_every_way_of_giving_communities(tmp_path):
+    graph = gimv.read(BOW, undirected=True)
+    found = gimv.leiden(graph)
+    assert found.top(2).to_dict("list") == {"community": ["a", "d"], "size": [3, 3]}
+    frame = found.to_pandas()
+    for name in ("found.csv", "found.parquet"):
+        found.write(tmp_path / name)
+    for each in (
+        *(gimv.louvain(BOW), tmp_path / "found.csv", tmp_path / "found.parquet"),
+        *(frame.iloc[[5, 0, 3, 1, 2, 4]], found.to_arrow(), frame.set_index("vertex")["community"]),
+        *(dict(zip("fedcba", "xxxyyy", strict=True)), np.array([7, 7, 7, -1, -1, -1])),
+        *(list("xxxyyy"), [set("abc"), set("def")], (list(part) for part in ("abc", "def"))),
+    ):
+        assert gimv.modularity(graph, each) == pytest.approx(5 / 14)
+
+
+@pytest.mark.parametrize(
+    ("communities", "message"),
+    [
+        ([set("abc"), set("de")], "the vertex f in no community"),
+        ([set("abcd"), set("def")], "the vertex d more than once"),
+        ([set("abcz"), set("def")], "the vertex z, which is not in the graph"),
+        ([1, 1, 1, 2, 2, None], "the vertex f in no community"),
+        ([1, 2], "each of the 6 vertices, and has 2"),
+        (3, "not this int"),
+        (pd.DataFrame({"id": ["a"], "group": [1]}), "has the columns id, group"),
+    ],
+)
+def test_what_is_no_partition(communities, message):
+    with pytest.raises(gimv.InputError, match=message):
+        gimv.modularity(BOW, communities)
+
+
+def test_what_else_is_refused():
+    with pytest.raises(gimv.InputError, match="the edge 2 -> 3 has weight -1"):
+        gimv.leiden(table((1, 2, 1), (2, 3, -1)))
+    with pytest.raises(gimv.InputError, match="resolution must be a finite number"):
+        gimv.louvain(BOW, resolution=-1)
+    graph = gimv.read("grid:200")
+    with (
+        gimv.Cluster(host_memory="1MB"),
+        pytest.raises(gimv.InputError, match="host_memory allows"),
+    ):
+        gimv.leiden(graph)
+
+
+def test_label_propagation_says_when_it_swaps():
+    with pytest.warns(UserWarning, match="still changing after 10 iterations.*leiden"):
+        gimv.communities(table((1, 2)))
+
+
+def test_the_commands(python):
+    edges = BOW.to_csv(index=False)
+    done = python("-m", "gimv", "leiden", "-", "--seed", "3", "-o", "found.csv", input=edges)
+    assert done.returncode == 0, done.stderr
+    done = python("-m", "gimv", "modularity", "-", "found.csv", "--undirected", input=edges)
+    assert float(done.stdout) == pytest.approx(5 / 14)
