@@ -164,4 +164,4 @@ def _total_over_arcs(G: Numbered, values: Array) -> float:
     heads = values[G.dst]
     if not G.directed:
         heads += values[G.src] * (G.src != G.dst)
-    return float(G.weights["weight"] @ heads)
+    return float(G.weights("weight") @ heads)

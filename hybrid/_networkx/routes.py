@@ -22,7 +22,7 @@ def shortest_path(
     if source is not None and target is not None:
         return _route(G, source, target, weight)[1]
     found = _search(G, target if source is None else source, weight, backward=source is None)
-    parents = found.to_numpy("predecessor").filled(-1).tolist()
+    parents = found.to_arrow()["predecessor"].fill_null(-1).to_pylist()
     paths: dict[int, list[Hashable]] = {-1: []}
     for vertex in (order := nearest_first(found)[0].tolist()):
         lacking = [vertex]  # along edges of weight 0, a parent may come later in the order

@@ -79,12 +79,17 @@ def _reach(search: Any, vertex: int, distance: int, parent: int, key: int) -> No
 
 @inlined
 def _nearest(search: Any) -> int:
-    """The vertex to settle next, which stays in the heap, or -1."""
+    return int64(longs_at(search[HEAP])[3])
+
+
+@inlined
+def _drop_settled(search: Any) -> bool:
+    """From the top of the heap. Returns whether any vertex is left."""
     heap = longs_at(search[HEAP])
     while search[SIZE] and _is_settled(search, heap[3]):
         remove_least(heap, search[SIZE])
         search[SIZE] -= 1
-    return heap[3] if search[SIZE] else -1
+    return bool(search[SIZE])
 
 
 @inlined
@@ -152,7 +157,8 @@ def settle(table: int, targets: int, count: int, ties: bool, landmarks: Landmark
     columns, enough = words_at(search[COLUMNS]), search[LOAD] + STEP_LOAD
     target = int64(wanted[0]) if count else 0
     is_breadth_first = not search[WEIGHTS] and not landmarks[0]
-    while (vertex := _nearest(search)) >= 0:
+    while _drop_settled(search):
+        vertex = _nearest(search)
         here, (start, stop) = _distance(search, vertex), _row(search, vertex)
         if here > search[CUTOFF]:
             break
@@ -181,7 +187,8 @@ def meet(forward: int, backward: int) -> int:
     """
     ahead, behind = longs_at(forward), longs_at(backward)
     enough = ahead[LOAD] + behind[LOAD] + STEP_LOAD
-    while (first := _nearest(ahead)) >= 0 and (last := _nearest(behind)) >= 0:
+    while _drop_settled(ahead) and _drop_settled(behind):
+        first, last = _nearest(ahead), _nearest(behind)
         # Any path that they have not met on has an arc between two vertices that are not settled.
         least = _sum(ahead, _distance(ahead, first), _distance(behind, last))
         if least + (not ahead[WEIGHTS]) >= ahead[BEST]:

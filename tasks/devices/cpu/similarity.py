@@ -87,7 +87,8 @@ def _is_worse(score: float, rank: int, other_score: float, other_rank: int) -> b
 @inlined
 def _sink(scores: Any, ranks: Any, size: int, place: int, score: float, rank: int) -> None:
     """Put it at or below ``place``, in a heap with the worst on top."""
-    while (child := 2 * place + 1) < size:
+    while 2 * place + 1 < size:
+        child = 2 * place + 1
         if child + 1 < size:
             child += _is_worse(scores[child + 1], ranks[child + 1], scores[child], ranks[child])
         if not _is_worse(scores[child], ranks[child], score, rank):

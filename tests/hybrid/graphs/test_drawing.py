@@ -39,8 +39,8 @@ def test_text_stays_text_and_gaps_are_allowed(tmp_path):
     [ax] = graph.plot(color=color, size={"c": np.inf, "<b>": 2}).axes
     assert {each.get_text() for each in ax.texts} == {"$a^$", "<b>", "alone", "c"}
     assert [each.get_text() for each in ax.get_legend().texts] == ["$x^$", "_y", "others"]
-    for color in (color, gimv.bfs(graph, source="<b>")):
-        graph.plot(tmp_path / "graph.png", color=color)
+    for each in (color, gimv.bfs(graph, source="<b>")):
+        graph.plot(tmp_path / "graph.png", color=each)
         assert (tmp_path / "graph.png").read_bytes().startswith(b"\x89PNG")
 
 
@@ -52,7 +52,7 @@ def test_the_smallest_graph_and_two_sides():
 
 
 def test_what_is_refused():
-    with pytest.raises(gimv.InputError, match="at most 2,000 vertices .* has 2,025 and"):
+    with pytest.raises(gimv.InputError, match=r"at most 2,000 vertices .* has 2,025 and"):
         gimv.read("grid:45").plot()
     graph = gimv.read("grid:2")
     for options, message in (
