@@ -244,8 +244,8 @@ def test_busy_and_stopped_workers_do_not_hang_it(client, hire, monkeypatch):
         hire(stopped=None)["stopped"].send_signal(signal.SIGSTOP)
         blocking = client.submit(time.sleep, 200, workers=["busy"])
         until(lambda: any(client.processing().values()))
-        monkeypatch.setattr(checkup, "PATIENCE", 4)
-        monkeypatch.setattr(deadlines, "PATIENCE", 4)
+        monkeypatch.setattr(checkup, "TIMEOUT", 4)
+        monkeypatch.setattr(deadlines, "TIMEOUT", 4)
         facts, findings = command.examine(address)
         assert not blocking.done()
     assert [(each.name, each.state) for each in facts.workers] == [
