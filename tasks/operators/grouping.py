@@ -19,6 +19,7 @@ VERTEX_BYTES = 160  # at most, of two levels and the groups on one
 PIECE_ARCS = 1 << 16  # take several times as long as handing them to a thread
 STEP_ARCS = 1 << 24  # between looks at whether the run has been stopped
 BATCHES = 16  # in a pass: with fewer, too many neighbours would choose unaware of each other
+SHARED_PASSES = 12  # then one thread chooses, because two that chose unaware may swap for ever
 LEAST_GAIN = 1e-4  # in modularity, of as much work as one pass
 RUN = 8  # neighbouring positions that are visited together, whose rows share cache lines
 
@@ -84,14 +85,16 @@ class Level:
         given = self._level, groups, (address(ring), address(waits))
         arcs, widest = int(degrees.sum()), int(degrees.max())
         head, tail, work, gained = 0, size, 0, 0.0
-        is_parallel = arcs > 2 * PIECE_ARCS * BATCHES
-        most = size // BATCHES + 1 if is_parallel else size
+        shared_passes = SHARED_PASSES if arcs > 2 * PIECE_ARCS * BATCHES else 0
         least = LEAST_GAIN * self.strengths[:, 0].sum()
         while head != tail:
-            waiting = min((tail - head) % (2 * size), 2 * size - head, most)
+            waiting = (tail - head) % (2 * size)
+            if shared_passes:
+                waiting = min(waiting // 2, size // BATCHES) + 1
+            waiting = min(waiting, 2 * size - head)
             ends = _running_total(degrees[ring[head : head + waiting]])
             batch, choices = cut_rows(ends, Span(0, waiting), STEP_ARCS)[0], (0, 0)
-            if is_parallel and ends[batch.stop] > 2 * PIECE_ARCS:
+            if shared_passes and ends[batch.stop] > 2 * PIECE_ARCS:
                 choices = address(chosen), address(more)
 
                 def choose(part: Span, at: int = head, into: tuple[int, int] = choices) -> None:
@@ -105,7 +108,7 @@ class Level:
             if work >= arcs:
                 if gained <= least:
                     return
-                work, gained = 0, 0.0
+                work, gained, shared_passes = 0, 0.0, max(shared_passes - 1, 0)
 
     def refine(self, communities: HostArray, order: HostArray, resolution: float) -> HostArray:
         """Connected groups inside the communities, by one greedy pass from single vertices."""

@@ -87,7 +87,7 @@ class Iterated(Job, Protocol):
     sent: DeviceArray  # what blocks read; the owners fill it
     combined: DeviceArray  # what blocks write; the owners merge it
 
-    def start(self, owned: Span, values: HostArray | None, iteration: int = 0) -> tuple[float, ...]:
+    def start(self, owned: Span, values: HostArray | None, iteration: int) -> tuple[float, ...]:
         """Become the owner of a range, and return its sums.
 
         ``values``, if given, are those after that ``iteration``, in id order.
