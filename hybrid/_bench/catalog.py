@@ -7,7 +7,9 @@ ALPHA = 0.85
 TOL = 1e-6  # from a file, every tool stops at an L1 change under this
 MAX_ITER = 1000
 ALGORITHMS = ("pagerank", "components", "bfs", "sssp", "scc")
-TIMED = (*ALGORITHMS, "file")  # each has a table of rows
+STUDY = ("cores", "betweenness", "leiden", "routes")  # not in the quick suite
+SOURCES, PAIRS = 64, 1000  # for betweenness, and for routes
+TIMED = (*ALGORITHMS, *STUDY, "file")  # each has a table of rows
 MEASURES = ("compute", "file", "resident")
 QUICK = ("rmat:14", "rmat:16")
 FULL = (
@@ -39,8 +41,8 @@ TOOLS = {
     "cugraph": Tool("with_cugraph", ("cugraph", "cudf"), gpu=True),
     "scipy": Tool("with_sparse", ("scipy",), sequential=True, sweeps=True),
     "scipy-degree": Tool("with_sparse", ("scipy",), sequential=True, usual=False, **_ORDERED),
-    "networkit": Tool("with_networkit", ("networkit",)),
-    "igraph": Tool("with_igraph", ("igraph",)),
+    "networkit": Tool("with_networkit", ("networkit",), (*ALGORITHMS, *STUDY)),
+    "igraph": Tool("with_igraph", ("igraph",), (*ALGORITHMS, *STUDY[:3])),
     "graphblas": Tool("with_graphblas", ("graphblas",), ALGORITHMS[:4]),
     "duckdb": Tool("with_sql", ("duckdb",), ALGORITHMS[:2], sequential=True),
     "duckdb-parallel": Tool("with_sql", ("duckdb",), ALGORITHMS[:2], usual=False),
@@ -75,8 +77,7 @@ def family(name: str) -> str:
 def variants(algorithms: tuple[str, ...]) -> dict[str, list[str]]:
     """The algorithms, by the form of the graph that they need."""
     found: dict[str, list[str]] = {}
+    forms = {"sssp": "weighted", "routes": "weighted", "scc": "directed"}
     for each in algorithms:
-        found.setdefault({"sssp": "weighted", "scc": "directed"}.get(each, "plain"), []).append(
-            each
-        )
+        found.setdefault(forms.get(each, "simple" if each in STUDY else "plain"), []).append(each)
     return found

@@ -26,5 +26,9 @@ def _scores(G: Numbered, pairs: Pairs, measure: str) -> Scores:
     ends = [(G.vertex[u], G.vertex[v]) for u, v in pairs]
     if (G.src == G.dst).any() or any(u == v for u, v in ends):
         raise NotImplementedError("gimv ignores loops, and pairs no node with itself")
-    found = column(gimv.similarity(G.graph(), measure=measure, pairs=ends), "score") if ends else np.empty(0)
+    found = (
+        column(gimv.similarity(G.graph(), measure=measure, pairs=ends), "score")
+        if ends
+        else np.empty(0)
+    )
     return ((u, v, score) for (u, v), score in zip(pairs, found.tolist(), strict=True))

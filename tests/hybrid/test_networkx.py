@@ -57,6 +57,14 @@ THEIR_TESTS = [
     "tests/test_link_prediction.py::TestJaccardCoefficient",
     "traversal/tests/test_bfs.py",
 ]
+# These expect the very partition that NetworkX's own Louvain gives for a seed, or its order.
+SEEDED = [
+    "karate_club_partition",
+    "undirected_selfloops",
+    "directed_partition",
+    "none_weight_param",
+    "test_multigraph",
+]
 
 pytestmark = [
     pytest.mark.extended,
@@ -465,6 +473,7 @@ def run_their_tests():
     os.environ.update(NETWORKX_TEST_BACKEND="gimv", NETWORKX_FALLBACK_TO_NX="True")
     root, tally = Path(nx.__file__).parent, Tally()
     options = ["-q", "-p", "no:cacheprovider", "-c", os.devnull, f"--rootdir={root}"]
+    options += ["-k", f"not (test_louvain.py and ({' or '.join(SEEDED)}))"]
     paths = [f"{root}/algorithms/{each}" for each in THEIR_TESTS]
     with gimv.Cluster(devices="cpu", dashboard=False):
         status = pytest.main([*options, f"--confcutdir={root}", *paths], plugins=[tally])

@@ -4,6 +4,7 @@ A contender is a module with a function for each algorithm, from a `Given` to a 
 ``from_file``, which writes the PageRank of a `TextFile`. Vertices are numbered from 0 by id.
 """
 
+import random
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -12,7 +13,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from gimv._bench.catalog import MAX_ITER, TOL, Tool
+from gimv._bench.catalog import MAX_ITER, PAIRS, SOURCES, TOL, Tool
 from gimv._bench.contenders.arrays import rows_of
 from gimv.tasks.arrow import as_numpy
 
@@ -28,6 +29,15 @@ class Facts:
     directed: bool
     self_loops: int
     source: int  # the vertex with the most arcs leaving it
+
+    @property
+    def sources(self) -> list[int]:
+        """For betweenness: those that gimv draws."""
+        return random.Random(0).sample(range(self.vertices), min(SOURCES, self.vertices))
+
+    @property
+    def pairs(self) -> Any:
+        return np.random.default_rng(0).integers(self.vertices, size=(PAIRS, 2))
 
 
 @dataclass

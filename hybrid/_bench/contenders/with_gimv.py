@@ -12,8 +12,8 @@ import pyarrow as pa
 from pyarrow import csv
 
 import gimv
-from gimv._bench.catalog import ALPHA, TOL, Settings, is_generated, variants
-from gimv._bench.checks import disagreement
+from gimv._bench.catalog import ALPHA, SOURCES, TOL, Settings, is_generated, variants
+from gimv._bench.checks import disagreement, modularity_note
 from gimv._bench.contenders.arrays import Shared, by_rank, rows_of, steps
 from gimv._bench.contenders.protocol import Facts
 from gimv.scheduler.cluster.gpus import has_gpu
@@ -53,9 +53,10 @@ class Gimv:
         self.unload()
         directed = True if variant == "directed" and is_generated(name) else None
         started = time.perf_counter()
-        graph = gimv.read(
-            name, directed=directed, unweighted=variant != "weighted", cluster=self._first
-        )
+        options: dict[str, Any] = {"directed": directed, "unweighted": variant != "weighted"}
+        if variant == "simple":
+            options |= {"directed": False, "drop_self_loops": True}
+        graph = gimv.read(name, **options, cluster=self._first)
         seconds = time.perf_counter() - started
         if not graph.edges:
             raise gimv.InputError(f"{name} has no edge, so there is nothing to time")
@@ -131,11 +132,22 @@ class Gimv:
         report, workers = result.report, result.report.workers
         if algorithm == "pagerank":
             answer = result.to_numpy("pagerank")
-        elif algorithm in ("bfs", "sssp"):
+        elif algorithm == "cores":
+            answer = result.to_numpy("core_number")
+        elif algorithm == "betweenness":  # as a sum over the sources, and not an estimate
+            sources, others = self._facts.sources, self._facts.vertices - 1
+            counted = len(sources) - np.isin(np.arange(others + 1), sources)
+            answer = result.to_numpy("betweenness") * counted / others
+        elif algorithm in ("bfs", "sssp", "routes"):
             answer = np.ma.filled(result.to_numpy("distance").astype(np.float64), np.inf)
         else:
-            answer = pd.factorize(result.to_numpy("component"))[0]
+            answer = pd.factorize(result.to_numpy(result._column))[0]
+        note = ""
+        if algorithm == "leiden":
+            rows = (self.exported()[f"out-{each}"].open() for each in ("offsets", "columns"))
+            note = modularity_note(answer, *rows)
         return {
+            "note": note,
             "problem": disagreement(algorithm, answer, reference),
             "work": f"{report.dtype} iteration" if algorithm == "pagerank" else algorithm,
             "prepare": report.seconds.prepare,
@@ -188,6 +200,15 @@ class Gimv:
             return gimv.pagerank(graph, alpha=ALPHA, iterations=count, cluster=cluster)
         if algorithm in ("components", "scc"):
             return gimv.components(graph, strong=algorithm == "scc", cluster=cluster)
+        if algorithm == "betweenness":
+            return gimv.betweenness(graph, k=SOURCES, normalized=False, cluster=cluster)
+        if algorithm == "cores":
+            return gimv.core_number(graph, cluster=cluster)
+        if algorithm == "leiden":
+            return gimv.leiden(graph, cluster=cluster)
+        if algorithm == "routes":
+            ends = [graph._ids.names(each) for each in self._facts.pairs.T]
+            return gimv.shortest_paths(graph, pa.table(ends, ["src", "dst"]), cluster=cluster)
         if self._source is None:
             ids = gimv.degrees(graph, cluster=cluster).to_arrow()["vertex"]
             self._source = ids[self._facts.source].as_py()

@@ -69,3 +69,18 @@ def sssp(given: Given) -> Run:
     source = given.facts.source
     calls = {"dijkstra": lambda: graph.distances(source, weights=weights, algorithm="dijkstra")[0]}
     return Run("sssp", calls, threads=1)
+
+
+def cores(given: Given) -> Run:
+    return Run("cores", {"coreness": given.built(_graph)[0].coreness}, threads=1)
+
+
+def betweenness(given: Given) -> Run:
+    (graph, _), sources = given.built(_graph), given.facts.sources
+    return Run("betweenness", {"Brandes": lambda: graph.betweenness(sources=sources)}, threads=1)
+
+
+def leiden(given: Given) -> Run:
+    graph, _ = given.built(_graph)
+    calls = {"2 iterations": lambda: graph.community_leiden("modularity").membership}
+    return Run("leiden", calls, threads=1)

@@ -1,11 +1,14 @@
 """NetworKit, on all cores where it has a parallel method."""
 
+from concurrent.futures import ThreadPoolExecutor
+from itertools import chain
 from typing import Any
 
 import networkit as nk
 import numpy as np
 
 from gimv._bench.catalog import ALPHA, MAX_ITER, TOL
+from gimv._bench.contenders.arrays import steps
 from gimv._bench.contenders.protocol import Given, Run, TextFile
 
 
@@ -93,3 +96,48 @@ def bfs(given: Given) -> Run:
 
 def sssp(given: Given) -> Run:
     return _search(given, "sssp", "Dijkstra")
+
+
+def cores(given: Given) -> Run:
+    graph = given.built(_graph)
+    calls: dict[str, Any] = {
+        name: lambda queue=queue: nk.centrality.CoreDecomposition(graph, False, queue).run()
+        for name, queue in (("ParK", False), ("bucket queue", True))
+    }
+    return Run("cores", calls, lambda found: np.array(found.scores()))
+
+
+def betweenness(given: Given) -> Run:
+    graph, count = given.built(_graph), len(given.facts.sources)
+    calls = {"Estimate": lambda: nk.centrality.EstimateBetweenness(graph, count, False, True).run()}
+    return Run("betweenness", calls, lambda _: None, note="not checked: it draws its own sources")
+
+
+def leiden(given: Given) -> Run:
+    graph = given.built(_graph)
+    calls = {"ParallelLeiden": lambda: nk.community.ParallelLeiden(graph).run()}
+    return Run("leiden", calls, lambda found: np.array(found.getPartition().getVector()))
+
+
+def routes(given: Given) -> Run:
+    """It releases the GIL, so the pairs are shared among threads."""
+    graph, pairs = given.built(_graph), given.facts.pairs.tolist()
+
+    def find(share: list[list[int]]) -> list[tuple[float, list[int]]]:
+        search, found = nk.distance.BidirectionalDijkstra(graph, 0, 0), []
+        for source, target in share:
+            search.setSource(source)
+            search.setTarget(target)
+            found.append((search.run().getDistance(), search.getPath()))
+        return found
+
+    def find_all() -> list[tuple[float, list[int]]]:
+        with ThreadPoolExecutor(given.threads) as pool:
+            shares = [pairs[part] for part in steps(len(pairs), 50)]
+            return list(chain.from_iterable(pool.map(find, shares)))
+
+    def answer(found: Any) -> Any:
+        distances = np.array([distance for distance, _ in found])
+        return np.where(distances == np.finfo(np.float64).max, np.inf, distances)
+
+    return Run("routes", {"BidirectionalDijkstra": find_all}, answer)

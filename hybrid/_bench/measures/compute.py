@@ -53,11 +53,12 @@ def _enter(stage: Stage, row: Row, task: str) -> Repeat | None:
         row.units = settings.iterations if row.work.endswith(("iteration", "sweep")) else 1
         if reference.stem == "converged" and not reference.exists():
             stage.setup("converge", reference)
-        if not reference.exists():
+        if not reference.exists() and task != "leiden":
             row.add_note("not checked: no other answer came before it")
         found = ask("check", task, reference)
         agree(found["problem"])
         row.call = found["call"]
+        row.add_note(found.get("note", ""))
         if found["first"] > settings.row_seconds:
             row.seconds.append(found["first"] / row.units)
         return partial(ask, "run", task)

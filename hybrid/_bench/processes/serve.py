@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from gimv._bench.catalog import TOOLS
-from gimv._bench.checks import disagreement
+from gimv._bench.checks import disagreement, modularity_note
 from gimv._bench.contenders.arrays import Shared
 from gimv._bench.contenders.protocol import Facts, Given, Run, TextFile
 from gimv.tasks.errors import InputError
@@ -58,7 +58,8 @@ class Contender:
             if task != "sweep" and (problem := disagreement(task, run.answer(result), reference)):
                 return {"problem": problem}
         best = self._fastest[task] = min(tried, key=tried.__getitem__)
-        return {"problem": None, "call": best, "first": tried[best]}
+        note = modularity_note(run.answer(result), *self._given.csr()) if task == "leiden" else ""
+        return {"problem": None, "call": best, "first": tried[best], "note": note}
 
     def run(self, task: str) -> dict[str, Any]:
         self._runs[task].forget()

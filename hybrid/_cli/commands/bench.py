@@ -10,7 +10,7 @@ from typing import Any
 
 import click
 
-from gimv._bench.catalog import ALGORITHMS, FULL, MEASURES, QUICK, TOOLS, Settings
+from gimv._bench.catalog import ALGORITHMS, FULL, MEASURES, QUICK, STUDY, TOOLS, Settings
 from gimv._cli.options import CLUSTER, with_options
 from gimv.tasks.errors import InputError
 
@@ -27,7 +27,11 @@ SECONDS = click.FloatRange(0, 86400, min_open=True)
     help="The full suite's real graphs.  [default: GIMV_GRAPHS]",
 )
 @click.option(
-    "--algorithm", "algorithms", type=click.Choice(ALGORITHMS), multiple=True, help="Repeatable."
+    "--algorithm",
+    "algorithms",
+    type=click.Choice([*ALGORITHMS, *STUDY]),
+    multiple=True,
+    help="Repeatable.",
 )
 @click.option(
     "--against",
@@ -145,10 +149,13 @@ def _choose(
         raise InputError("--graphs adds to the suite of --full, so it needs that and no GRAPH")
     quick = not graphs and not full
     tools = options["against"] or [name for name, tool in TOOLS.items() if tool.usual or full]
-    algorithms = options["algorithms"] or (ALGORITHMS if quick or full else ALGORITHMS[:2])
+    everything = *ALGORITHMS, *STUDY
+    algorithms = options["algorithms"] or (
+        everything if full else ALGORITHMS if quick else ALGORITHMS[:2]
+    )
     options |= {
         "against": tuple(name for name in dict.fromkeys(tools) if name != "none"),
-        "algorithms": tuple(each for each in ALGORITHMS if each in algorithms),
+        "algorithms": tuple(each for each in everything if each in algorithms),
         "measures": options["measures"] or MEASURES[: 3 if full else 2 if quick else 1],
         "row_seconds": options["row_seconds"] or (2 if quick else 30),
     }
