@@ -55,10 +55,11 @@ class Contender:
             started = time.perf_counter()
             result = call()
             tried[name] = time.perf_counter() - started
-            if task != "sweep" and (problem := disagreement(task, run.answer(result), reference)):
+            answer = None if task == "sweep" else run.answer(result)
+            if problem := disagreement(task, answer, reference):
                 return {"problem": problem}
         best = self._fastest[task] = min(tried, key=tried.__getitem__)
-        note = modularity_note(run.answer(result), *self._given.csr()) if task == "leiden" else ""
+        note = modularity_note(answer, *self._given.csr()) if task == "leiden" else ""
         return {"problem": None, "call": best, "first": tried[best], "note": note}
 
     def run(self, task: str) -> dict[str, Any]:
