@@ -58,7 +58,7 @@ def printed(*cells):
 
 def test_notebooks_are_committed_without_outputs():
     notebooks = [nbformat.read(path, 4) for path in FOLDER.glob("*.ipynb")]
-    assert len(notebooks) == 5
+    assert len(notebooks) == 6
     cells = [cell for notebook in notebooks for cell in notebook.cells]
     assert not any(cell.get("outputs") or cell.get("execution_count") for cell in cells)
 
@@ -114,6 +114,14 @@ def test_fraud_rings(tmp_path):
     assert set(flagged) == {frozenset(id for side, id in ring if side == "a") for ring in rings}
     edges = pd.read_parquet(tmp_path / "edges").set_index(["source", "target"])["weight"]
     assert edges.to_dict() == pytest.approx(paid.loc[sorted(set().union(*flagged))].to_dict())
+
+
+@pytest.mark.extended
+def test_social_network(tmp_path):
+    cells = execute("6-social-network", tmp_path)
+    assert "12 of the 12 top brokers are travellers" in printed(*cells)
+    assert float(re.search(r"([\d.]+)% share", printed(*cells))[1]) > 95
+    assert images(*cells) == 1
 
 
 @pytest.mark.extended

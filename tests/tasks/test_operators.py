@@ -11,6 +11,7 @@ import gimv
 from gimv.tasks.algorithms import strong_components
 from gimv.tasks.algorithms.betweenness import Betweenness
 from gimv.tasks.algorithms.bfs import Bfs
+from gimv.tasks.algorithms.closeness import Closeness
 from gimv.tasks.algorithms.communities import LabelPropagation
 from gimv.tasks.algorithms.core_number import CoreNumber
 from gimv.tasks.algorithms.push_pagerank import PushPageRank
@@ -170,6 +171,7 @@ def test_every_algorithms_functions_compile_for_a_gpu(monkeypatch):
         *(Bfs(hub), Sssp(hub, "float64"), strong_components.StrongComponents()),
         *(PushPageRank(0.85, 0.1, 9, None, weighted=True), LabelPropagation(1), Radius(False)),
         *(Betweenness(hub), Betweenness(hub, weighted=True)),
+        *(Closeness(hub), Closeness(hub, harmonic=True, weighted=True), Closeness(np.arange(99))),
     ):
         run_alone(algorithm, graph, device)
     run_alone(CoreNumber(), graph.to_undirected(duplicates="min"), device)
