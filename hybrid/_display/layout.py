@@ -6,7 +6,7 @@ from gimv.tasks.arrays import HostArray
 
 SMOOTHINGS = 200  # of the random start, which would otherwise leave a mesh folded
 STEPS = 120
-GRAVITY = 0.3  # of the repulsion at the rim: it keeps small components near
+GRAVITY = 0.6  # of the repulsion at the rim: it keeps small components near
 
 
 def layout(vertices: int, src: HostArray, dst: HostArray) -> HostArray:

@@ -57,7 +57,9 @@ class Drawing:
         named = np.arange(vertices if vertices <= MOST_NAMED else 0)
         if self._size:
             sizes = self._size.values.fillna(0).clip(lower=0).to_numpy()
-            areas *= 0.2 + 4 * sizes / (sizes.max() or 1)
+            areas = np.maximum(areas / 5, 9) + np.maximum(4 * areas, 150) * sizes / (
+                sizes.max() or 1
+            )
             named = named if len(named) else np.argsort(-sizes, kind="stable")[:NAMED_BY_SIZE]
         self._vertices(places, areas, ax)
         for rank, name in zip(named, self._graph._ids.names(named).to_pylist(), strict=True):

@@ -37,9 +37,7 @@ JOBS = {
         assign=min,
         dtype="int64",
     ),
-}
-STORED_JOBS = list(JOBS)
-JOBS |= {
+    "closeness": lambda g: gimv.closeness(g, k=70, harmonic=True),
     "warm": lambda g: gimv.pagerank(g, nstart={1: 5, 2: 1}, iterations=9, dtype="float64"),
     "eigenvector": gimv.eigenvector,
     "katz": lambda g: gimv.katz(g, alpha=0.05),
@@ -116,7 +114,7 @@ def test_an_interrupted_run_resumes(either_cpu, tmp_path, request, job):
 
 
 @pytest.mark.extended
-@pytest.mark.parametrize("job", STORED_JOBS)
+@pytest.mark.parametrize("job", JOBS)
 def test_checkpoints_of_version_1_resume(either_cpu, tmp_path, job):
     expected = JOBS[job](graph := graph_for(job))
     with beside(either_cpu, checkpoint=shutil.copytree(STORED / job, tmp_path / job)):
@@ -136,7 +134,8 @@ def test_checkpoints_of_version_1_resume(either_cpu, tmp_path, job):
     indirect=True,
 )
 @pytest.mark.parametrize(
-    "job", ["push", "communities", "radius", "exact", "triangles", "cores", "betweenness"]
+    "job",
+    ["push", "communities", "radius", "exact", "triangles", "cores", "betweenness", "closeness"],
 )
 def test_pausing_changes_no_answer(team, request, job):
     expected = JOBS[job](graph := gimv.read(edges()))
