@@ -1,7 +1,7 @@
 // Thin levels of a breadth-first search, one after another in one launch. All its thread blocks
 // are resident, and meet at a barrier after each level. A level's time is the length of its chain
 // of dependent memory accesses, so the kernel is written to keep that chain short. A level takes
-// about 5 microseconds here, and ten times that as an advance, which waits for the host.
+// about 5 microseconds here, where an advance would wait for the host after each.
 //
 // Levels follow each other in `queue`, which has room for every vertex. GROUP lanes share a row.
 // One atomic adds a warp's finds to the level's tally, `load << COUNT_BITS | vertices`, and gives
