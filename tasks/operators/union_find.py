@@ -81,7 +81,7 @@ class ForestJob:
             rows for side in self.holding.sides if (rows := self.holding.resident(side))
         ]
 
-    def start(self, owned: Span, values: HostArray | None, iteration: int) -> tuple[float, ...]:
+    def start(self, owned: Span, values: HostArray | None, iteration: int = 0) -> tuple[float, ...]:
         self.values = self._device.empty((self._manifest.vertices, 1), np.uint32)
         self._rank = self.holding.rank
         self._kernels.reset(self._parents)
