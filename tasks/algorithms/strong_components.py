@@ -8,6 +8,7 @@ Long chains would make those steps quadratic, so each must keep paying its way. 
 goes to Tarjan's method on one core of the host, which is linear.
 """
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -28,6 +29,8 @@ GIANT_SHARE = 16  # of the arcs: no component is giant among fewer
 TRIMMED_SHARE = 50  # trimming goes on while a pass takes this fraction of what is left
 COLOURED_SHARE = 8  # and so does colouring
 COLOURING_SWEEPS = 64
+HALVING_SWEEPS = 4  # after twice as many, the changes must halve in this many
+CHAIN_DEPTH = 16  # times the root of the vertices: a search that is deeper is on a chain, not a mesh
 SERIAL_LOAD = 1 << 23  # over a CPU's threads: they finish less no sooner than one core
 
 
@@ -47,7 +50,8 @@ class StrongComponents(Algorithm):
         for _ in range(PIVOTS):
             if active.size.load <= max(few, graph.manifest.arcs // GIANT_SHARE):
                 break
-            labelling.forward_backward(self.overlap)
+            if not labelling.forward_backward(self.overlap):
+                few = active.size.load  # all of it is left to Tarjan
             labelling.trim(few)
         before = COLOURED_SHARE * len(active)
         while active.size.load > few and COLOURED_SHARE * (before - len(active)) >= before:
@@ -72,13 +76,18 @@ class _Labelling:
         select(graph.everyone, lambda v: v < connected, into=self.active)
         graph.note(0, len(self.active))
 
-    def forward_backward(self, overlap: bool) -> None:
+    def forward_backward(self, overlap: bool) -> bool:
+        """Returns False if it has met a long chain, and given up."""
         hubs = self.active.first(PIVOT_CANDIDATES)
         entering, leaving = (self._graph.rows.offsets(side) for side in ("in", "out"))
         paths = (entering[hubs + 1] - entering[hubs]) * (leaving[hubs + 1] - leaving[hubs])
         pivot = int(hubs[paths.argmax()])
-        forward, backward = search_both_ways(self.active, pivot, overlap=overlap)
+        limit = CHAIN_DEPTH * math.isqrt(self._graph.manifest.vertices)
+        if (reached := search_both_ways(self.active, pivot, limit, overlap=overlap)) is None:
+            return False
+        forward, backward = reached
         self._settle(lambda v: pivot if forward[v] and backward[v] else None, 1)
+        return True
 
     def trim(self, few: int) -> None:
         active, (entered, left) = self.active, map(self._graph.subset, ("entered", "left"))
@@ -101,7 +110,7 @@ class _Labelling:
         def claim_if_root(v: Any) -> None:
             claimed[v] = colour[v] == v
 
-        def spread_colours() -> bool:
+        def spread_colours() -> int:
             changed.reset()
             pull(
                 active,
@@ -109,14 +118,14 @@ class _Labelling:
                 into=colour,
                 changed=changed,
             )
-            return count(changed) > 0
+            return count(changed)
 
-        def spread_claims() -> bool:
+        def spread_claims() -> int:
             before = count(claimed)
             find(
                 claimed, lambda u, v, _: active[u] and claimed[u] and colour[u] == colour[v], "out"
             )
-            return count(claimed) > before
+            return count(claimed) - before
 
         for_each(active, begin)
         if self._converges(spread_colours):
@@ -125,11 +134,16 @@ class _Labelling:
             if self._converges(spread_claims):
                 self._settle(lambda v: colour[v] if claimed[v] else None, 0)
 
-    def _converges(self, sweep: Callable[[], bool]) -> bool:
-        for _ in range(COLOURING_SWEEPS):
+    def _converges(self, sweep: Callable[[], int]) -> bool:
+        """Each ``sweep`` returns how many vertices it has changed."""
+        changes: list[int] = []
+        for done in range(COLOURING_SWEEPS):
             self.steps += 1
-            if not sweep():
+            changes.append(sweep())
+            if not changes[-1]:
                 return True
+            if done >= 2 * HALVING_SWEEPS and 2 * changes[-1] > changes[-1 - HALVING_SWEEPS]:
+                break
         return False
 
     def _settle(self, component_of: Callable[[Any], Any], steps: int) -> None:

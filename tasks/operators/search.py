@@ -67,8 +67,13 @@ def search(
     return forward.deepest
 
 
-def search_both_ways(within: VertexSet, pivot: int, *, overlap: bool) -> list[VertexSet]:
-    """Among these vertices, what the pivot reaches and what reaches it. Others are in both."""
+def search_both_ways(
+    within: VertexSet, pivot: int, limit: int, *, overlap: bool
+) -> list[VertexSet] | None:
+    """Among these vertices, what the pivot reaches and what reaches it. Others are in both.
+
+    It gives up at a depth of ``limit``.
+    """
     graph, arcs = within.graph, within.size.arcs
     sides: list[Side] = ["out", "in"]
     searches = [_Search(graph, side, None, None) for side in sides]
@@ -76,7 +81,7 @@ def search_both_ways(within: VertexSet, pivot: int, *, overlap: bool) -> list[Ve
     def steps(lane: int) -> Iterator[None]:
         graph.rows.resident(sides[lane])
         searches[lane].visited.become_complement(within)
-        yield from searches[lane].steps(np.array([pivot], np.uint32), arcs=arcs)
+        yield from searches[lane].steps(np.array([pivot], np.uint32), limit, arcs)
 
     def on_a_thread(lanes: Span) -> None:
         with graph.device.lane(lanes.start):
@@ -90,6 +95,8 @@ def search_both_ways(within: VertexSet, pivot: int, *, overlap: bool) -> list[Ve
             graph.device.overlap([steps(0), steps(1)])
         else:  # uploading blocks its thread
             graph.device.pool.over(on_a_thread, Span(0, 2), 1)
+    if any(each.deepest >= limit for each in searches):
+        return None
     return [each.visited for each in searches]
 
 
