@@ -30,7 +30,9 @@ TRIMMED_SHARE = 50  # trimming goes on while a pass takes this fraction of what 
 COLOURED_SHARE = 8  # and so does colouring
 COLOURING_SWEEPS = 64
 HALVING_SWEEPS = 4  # after twice as many, the changes must halve in this many
-CHAIN_DEPTH = 16  # times the root of the vertices: a search that is deeper is on a chain, not a mesh
+CHAIN_DEPTH = (
+    16  # times the root of the vertices: a search that is deeper is on a chain, not a mesh
+)
 SERIAL_LOAD = 1 << 23  # over a CPU's threads: they finish less no sooner than one core
 
 

@@ -79,7 +79,8 @@ def settle_in_order(
 ) -> int:
     """Dijkstra's method from the pending vertices, until its heap has ``most`` more entries.
 
-    What is left is pending again. Returns the greatest stamp given.
+    Outdated ones are dropped instead, if they are most of it. What is left is pending again.
+    Returns the greatest stamp given.
     """
     assert csr.weights is not None
     kind = WEIGHT_TYPES.index(csr.weights.dtype.name)
@@ -96,8 +97,15 @@ def settle_in_order(
             *graph, address(distances), address(stamps), address(heap), size, most
         )
         latest = max(latest, stamp)
-    keys, vertices = heap[1 : size + 1].T
-    left = vertices[keys == distances[vertices]].astype(np.uint32)
+        if size > most and len(live := _live(heap[1 : size + 1], distances)) < most // 2:
+            size = len(live)
+            heap[1 : size + 1] = live[live[:, 0].argsort()]
+    left = _live(heap[1 : size + 1], distances)[:, 1].astype(np.uint32)
     pending.fill(0)
     bitmap.mark(address(pending), address(left), len(left))
     return latest
+
+
+def _live(entries: HostArray, distances: HostArray) -> HostArray:
+    live: HostArray = entries[entries[:, 0] == distances[entries[:, 1]]]
+    return live
