@@ -12,9 +12,11 @@ import numpy as np
 
 from gimv.tasks.algorithms.sssp import ShortestPaths
 from gimv.tasks.arrays import HostArray
+from gimv.tasks.compiler.functions import Field
 from gimv.tasks.operators.advance import push
 from gimv.tasks.operators.algorithm import Algorithm, Answer
 from gimv.tasks.operators.context import Context
+from gimv.tasks.operators.lanes import Lanes, Search
 from gimv.tasks.operators.levels import spread
 from gimv.tasks.operators.vertices import for_each
 
@@ -35,12 +37,25 @@ class Betweenness(Algorithm):
         return 61 if self.weighted else 41
 
     def run(self, graph: Context) -> Answer:
+        state = {"score": graph.field("score", "float64", 0)}
+        sources = graph.positions(slice(None) if self.sources is None else self.sources)
+        sources, first, lost = sources[sources < graph.manifest.connected], 0, 0
+        if resumed := graph.resume(state):
+            first, lost = int(resumed["sources"]), int(resumed["lost"])
+        lanes, done = Lanes(graph, self._brandes, state, self.vertex_bytes), first
+        while done < len(sources):
+            if done > first:
+                graph.pause(done, {**state, "sources": done, "lost": lost})
+            losses = lanes.search(sources, done)
+            done, lost = done + len(losses), lost + sum(losses)
+        return Answer([state["score"]], max(len(sources), 1), {"lost": lost})
+
+    def _brandes(self, graph: Context, score: Field) -> Search:
         paths, dependency = (graph.field(name, "float64", 0, "sum") for name in ("paths", "owed"))
-        score, reached = graph.field("score", "float64", 0), graph.subset("reached")
+        reached = graph.subset("reached")
         shortest = ShortestPaths(graph) if self.weighted else None
         distance = shortest.distance if shortest else graph.field("distance", "uint32")
         waiting = graph.field("waiting", "int32", 0, "sum") if shortest else distance
-        source = lost = first = 0
 
         def precedes(u: Any, v: Any, weight: Any) -> Any:
             return distance[u] + weight == distance[v] and distance[u] < distance[v]
@@ -55,30 +70,23 @@ class Betweenness(Algorithm):
         def share(w: Any, v: Any, weight: Any) -> Any:
             return paths[v] / paths[w] * (1 + dependency[w]) if precedes(v, w, weight) else None
 
-        def add_to_score(v: Any) -> None:
-            score[v] += 0 if v == source else dependency[v]
-            paths[v] = dependency[v] = 0
+        def search(one: HostArray) -> int:
+            def add_to_score(v: Any) -> None:
+                score[v] += 0 if v == source else dependency[v]
+                paths[v] = dependency[v] = 0
 
-        sources = graph.positions(slice(None) if self.sources is None else self.sources)
-        sources = sources[sources < graph.manifest.connected]
-        if resumed := graph.resume({"score": score}):
-            first, lost = int(resumed["sources"]), int(resumed["lost"])
-        for done in range(first, len(sources)):
-            if done > first:
-                graph.pause(done, {"score": score, "sources": done, "lost": lost})
-            source, start = int(sources[done]), graph.subset("start", sources[done : done + 1])
+            source, start = int(one[0]), graph.subset("start", one)
             paths.array[source] = ONE_PATH
             reached.reset()
             if shortest:
-                reachable = shortest.measure_from(sources[done : done + 1])
-                push(reachable, precedes, into=waiting)
+                push(reachable := shortest.measure_from(one), precedes, into=waiting)
                 levels = spread(start, count_off, lambda v, _: waiting[v] == 0, waiting, reached)
                 levels.forward(lambda u, v, w: paths[u] if precedes(u, v, w) else None, into=paths)
-                lost += len(reachable) - levels.vertices
             else:
                 for_each(start, set_depth)
                 levels = spread(start, lambda u, v, _: paths[u], set_depth, paths, reached)
             levels.backward(share, into=dependency)
             for_each(reached, add_to_score)
-            graph.note(done + 1, levels.vertices)
-        return Answer([score], max(len(sources), 1), {"lost": lost})
+            return len(reachable) - levels.vertices if shortest else 0
+
+        return search

@@ -17,10 +17,12 @@ from gimv.tasks.devices.operator_kernels import SKETCH_BYTES
 from gimv.tasks.graph.store import MAX_VERTICES, Side
 from gimv.tasks.operators.algorithm import Algorithm, Answer
 from gimv.tasks.operators.context import Context
+from gimv.tasks.operators.lanes import Lanes, Search
 from gimv.tasks.operators.search import search
 from gimv.tasks.operators.sketches import TARGETS, Sketches
 from gimv.tasks.operators.vertices import for_each
 
+SEARCH_BYTES = 65  # for each vertex
 PROBES = 8  # single searches, before any go together
 LEVEL_SEARCHES = 4  # take about as long as one level of bits
 LEAST_TOGETHER = 64  # sources, to be worth the bits' memory
@@ -42,7 +44,7 @@ class Closeness(Algorithm):
 
     @property
     def vertex_bytes(self) -> int:
-        return 65 if self.weighted else 47 + self._may_share * (2 * SKETCH_BYTES + 13)
+        return SEARCH_BYTES + self._may_share * (2 * SKETCH_BYTES + 13)
 
     @property
     def sides(self) -> tuple[Side, ...]:
@@ -52,48 +54,45 @@ class Closeness(Algorithm):
         tallies = {name: graph.field(name, "float64", 0) for name in ("total", "reached")}
         sources = graph.positions(slice(None) if self.sources is None else self.sources)
         sources, done, deepest = sources[sources < graph.manifest.connected], 0, 0
-        shortest = ShortestPaths(graph) if self.weighted else None
         if resumed := graph.resume(tallies):
             done, deepest = int(resumed["sources"]), int(resumed["deepest"])
-        first = done
+        lanes, first = Lanes(graph, self._from_one, tallies, SEARCH_BYTES), done
         while batch := len(sources[done : done + TARGETS]):
             if done > first:
                 graph.pause(done, {**tallies, "sources": done, "deepest": deepest})
             if self._may_share and done >= PROBES and batch > LEVEL_SEARCHES * deepest:
                 self._from_many(graph, sources[done : done + batch], **tallies)
+                graph.note(done := done + batch, batch)
             else:
-                batch, one = 1, sources[done : done + 1]
-                deepest = max(deepest, self._from_one(graph, one, shortest, **tallies))
-            done += batch
-            graph.note(done, batch)
+                is_probing = self._may_share and done < PROBES
+                depths = lanes.search(sources[: PROBES if is_probing else None], done)
+                done, deepest = done + len(depths), max(deepest, *depths)
         return Answer(list(tallies.values()), max(len(sources), 1))
 
-    def _from_one(
-        self,
-        graph: Context,
-        source: HostArray,
-        shortest: ShortestPaths | None,
-        total: Field,
-        reached: Field,
-    ) -> int:
-        """Returns the depth of a search without weights."""
-        start, harmonic = int(source[0]), self.harmonic
+    def _from_one(self, graph: Context, total: Field, reached: Field) -> Search:
+        """Without weights, the search returns its depth."""
+        shortest, harmonic = ShortestPaths(graph) if self.weighted else None, self.harmonic
 
-        def add(v: Any, distance: Any) -> None:
-            if v != start:
-                reached[v] += 1
-                if distance > 0:
-                    total[v] += 1 / distance if harmonic else distance
+        def add_all(one: HostArray) -> int:
+            start = int(one[0])
 
-        if shortest:
-            distance = shortest.distance
-            for_each(shortest.measure_from(source), lambda v: add(v, distance[v]))
-            return 0
-        tree = graph.field("tree", "int64", -1)
-        deepest = search(graph, tree, source, MAX_VERTICES, None)
-        graph.peers.fold(tree.array.view("uint64"), "minimum")  # only the finder has the depth
-        for_each(graph.everyone, lambda v: add(v, tree[v] >> 32) if tree[v] >= 0 else None)
-        return deepest
+            def add(v: Any, distance: Any) -> None:
+                if v != start:
+                    reached[v] += 1
+                    if distance > 0:
+                        total[v] += 1 / distance if harmonic else distance
+
+            if shortest:
+                distance = shortest.distance
+                for_each(shortest.measure_from(one), lambda v: add(v, distance[v]))
+                return 0
+            tree = graph.field("tree", "int64", -1)
+            deepest = search(graph, tree, one, MAX_VERTICES, None)
+            graph.peers.fold(tree.array.view("uint64"), "minimum")  # only the finder has the depth
+            for_each(graph.everyone, lambda v: add(v, tree[v] >> 32) if tree[v] >= 0 else None)
+            return deepest
+
+        return add_all
 
     def _from_many(self, graph: Context, sources: HostArray, total: Field, reached: Field) -> None:
         sketches, known = Sketches(graph, exact=True), np.zeros(graph.manifest.connected)

@@ -99,10 +99,12 @@ class AlgorithmJob:
 
     def arrange(self, homes: Homes, spare_device: int, spare_host: int, check: Check) -> None:
         self.holding.arrange(homes)
+        self._spare_host = spare_host
         for side in self.algorithm.sides:
             self.holding.resident(side)
 
     def run(self, graph: Context) -> Answer:
+        graph.spare_host_bytes = self._spare_host
         answer, vertices = self.algorithm.run(graph), graph.manifest.vertices
         parts = [each.array.view(np.uint32).reshape(vertices, -1) for each in answer.columns]
         self.values, start = parts[0], 0

@@ -44,6 +44,8 @@ class Context:
         self.note = note  # how many vertices are active in a step, for the progress bar
         self.is_watched = is_watched  # whether to note frontiers that take work to count
         self.is_on_cores = peers.alone and self.device.kind == "cpu"  # so nothing need be copied
+        self.spare_host_bytes = 0  # that the plan leaves
+        self.allocate: Callable[[str, int], DeviceArray] = rows.scratch
         self.allocated: dict[str, DeviceArray] = {}
         self.on_cores: dict[str, HostArray] = {}  # scratch for the steps that one core takes
 
@@ -78,7 +80,7 @@ class Context:
     def array(self, name: str, dtype: Any, count: int) -> DeviceArray:
         nbytes = count * np.dtype(dtype).itemsize
         if name not in self.allocated or len(self.allocated[name]) < nbytes:
-            self.allocated[name] = self.rows.scratch(name, nbytes)
+            self.allocated[name] = self.allocate(name, nbytes)
         return self.allocated[name][:nbytes].view(dtype)
 
     def wrap(self, array: DeviceArray, merge: Merge | None = None) -> Field:

@@ -17,6 +17,7 @@ from support import (
 import gimv
 from gimv.tasks.algorithms.betweenness import Betweenness
 from gimv.tasks.algorithms.core_number import CoreNumber
+from gimv.tasks.operators import lanes
 
 MATRIX = random_matrix(20_000, 100_000, weighted=True)
 MATRIX.data = np.ceil(4 * MATRIX.data)  # so that many paths tie
@@ -102,6 +103,17 @@ class TestOnCores:
         expected = nx.betweenness_centrality(as_networkx(graph), weight="weight", **options)
         found = column(gimv.betweenness(graph, **options))
         np.testing.assert_allclose(found, list(expected.values()), rtol=1e-9)
+
+    @pytest.mark.parametrize("unweighted", [False, True])
+    def test_cores_that_take_whole_sources_change_nothing(self, request, monkeypatch, unweighted):
+        graph, found = gimv.read(MATRIX), []
+        for least, pausing in ((1 << 60, False), (0, False), (0, True)):
+            monkeypatch.setattr(lanes, "LEAST_ARCS", least)
+            if pausing:
+                request.getfixturevalue("short_epochs")
+            calls = gimv.betweenness, gimv.closeness
+            found.append([column(call(graph, k=40, unweighted=unweighted)) for call in calls])
+        np.testing.assert_allclose(found[1:], found[:1] * 2, rtol=1e-9)
 
     def test_tiny_graphs(self):
         for edges, cores in (([(1, 1)], [0]), ([(1, 2), (2, 1)], [1, 1])):

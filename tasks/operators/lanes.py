@@ -1,0 +1,80 @@
+"""The operator that adds up many searches, one from each source.
+
+Most levels of most searches are too thin to share among cores. So where a CPU has the whole graph
+and memory to spare, each core takes whole sources, with fields of its own.
+"""
+
+import copy
+from collections.abc import Callable, Mapping
+from itertools import count
+
+from gimv.tasks.arrays import HostArray
+from gimv.tasks.compiler.functions import Field
+from gimv.tasks.devices.cpu.device import CpuDevice
+from gimv.tasks.operators.context import Context
+
+LEAST_ARCS = 1 << 15  # a smaller search is mostly Python, which only one thread can run
+MOST_BYTES = 1 << 30  # for all the lanes: a graph that needs more has levels to share
+
+Search = Callable[[HostArray], int]  # from an array of one source, to anything that it has counted
+
+
+class Lanes:
+    """``prepare(graph, **totals)`` gives a search that adds to those float fields."""
+
+    def __init__(
+        self,
+        graph: Context,
+        prepare: Callable[..., Search],
+        totals: Mapping[str, Field],
+        vertex_bytes: int,
+    ) -> None:
+        self._graph, self._prepare, self._totals = graph, prepare, totals
+        self._whole, self._is_warm = prepare(graph, **totals), False
+        room = min(graph.spare_host_bytes // 2, MOST_BYTES)
+        fitting, threads = (
+            room // (vertex_bytes * graph.manifest.vertices),
+            graph.device.pool.threads,
+        )
+        pays = graph.is_on_cores and graph.manifest.arcs >= LEAST_ARCS and 2 * fitting > threads
+        self._count = min(fitting, threads) if pays else 1
+
+    def search(self, sources: HostArray, done: int) -> list[int]:
+        """Go on after so many, with one or more, but no longer than until a pause is due."""
+        if self._count > 1 and self._is_warm and len(sources) - done >= 2 * self._count:
+            return self._side_by_side(sources, done)
+        self._is_warm = True  # its kernels are compiled now, and what the rows cache is there
+        found = self._whole(sources[done : done + 1])
+        self._graph.note(done + 1, 1)
+        return [found]
+
+    def _side_by_side(self, sources: HostArray, done: int) -> list[int]:
+        graph, tickets, found = self._graph, count(done), list[int]()
+        state = {name: each.array for name, each in self._totals.items()}
+
+        def work(number: int) -> dict[str, Field]:
+            lane = _one_core(graph)
+            mine = {name: lane.field(name, "float64", 0) for name in self._totals}
+            search = self._prepare(lane, **mine)
+            while (ticket := next(tickets)) < len(sources):
+                found.append(search(sources[ticket : ticket + 1]))
+                if not number:
+                    graph.note(done + len(found), self._count)
+                if graph.pauses.is_due(state):
+                    break
+            return mine
+
+        for mine in graph.device.pool.across(work, range(self._count)):
+            for name, total in state.items():
+                total += mine[name].array
+        return found
+
+
+def _one_core(graph: Context) -> Context:
+    lane = copy.copy(graph)
+    lane.device = device = CpuDevice()
+    lane.kernels, device.pool.threads = device.operators, 1
+    lane.allocate = lambda name, nbytes: device.empty(nbytes, "uint8")
+    lane.allocated, lane.on_cores = {}, {}
+    lane.note, lane.is_watched = lambda step, frontier: None, False
+    return lane
