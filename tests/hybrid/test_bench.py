@@ -22,7 +22,7 @@ import pytest
 from scipy import sparse
 
 import gimv
-from gimv._bench.catalog import ALGORITHMS, TOOLS, Settings
+from gimv._bench.catalog import ALGORITHMS, STUDY, TOOLS, Settings
 from gimv._bench.checks import disagreement
 from gimv._bench.contenders import arrays, with_gimv, with_sparse
 from gimv._bench.contenders.protocol import Given, TextFile
@@ -114,7 +114,7 @@ def test_bench(bench):
 def test_a_contender_answers_as_networkx_does(own, network, name, tmp_path):
     installed(name)
     module = import_module(f"gimv._bench.contenders.{TOOLS[name].module}")
-    for algorithm in TOOLS[name].algorithms:
+    for algorithm in (each for each in TOOLS[name].algorithms if each not in STUDY):
         if algorithm == "scc" and not network.is_directed():
             continue
         given = give(own, network, name, "weighted" if algorithm == "sssp" else "plain", tmp_path)
@@ -207,6 +207,17 @@ def test_from_a_pipe_and_from_a_file(bench, name):
     [graph] = bench("-", *chosen, "--iterations", "3", input=text)["graphs"]
     assert [row["name"] for row in graph["file"]] == ["gimv", name]
     assert {row["problem"] for row in graph["rows"] + graph["file"]} == {None}
+
+
+@extended
+def test_a_study_agrees_with_igraph_and_networkit(bench):
+    installed("igraph"), installed("networkit")
+    options = *flags("algorithm", *STUDY), *flags("against", "igraph", "networkit")
+    [graph] = bench("rmat:8", "--devices", "cpu", "--repeats", "1", *options)["graphs"]
+    wrong = [(row["name"], row["algorithm"]) for row in graph["rows"] if row["status"] != "ok"]
+    assert (len(graph["rows"]), wrong) == (12, [("igraph", "routes")])
+    notes = [row["note"] for row in graph["rows"] if row["algorithm"] == "leiden"]
+    assert all(note.startswith("modularity 0.") for note in notes)
 
 
 def fake_igraph(tmp_path, body):
