@@ -8,13 +8,14 @@ _UNDIRECTED = "Directed graphs are not supported."
 _PAIRS = "`ebunch` must be a list or a set, and the graph must have no loops."
 _AN_END = "`source` or `target` must be given."
 _ANY_PATH = "Of several shortest paths, another may be given."
+_MODULARITY = "`metric` must be modularity, `max_level` is not supported, and `theta` is ignored."
 _NOTES = {
     "adamic_adar_index": _PAIRS,
     "ancestors": None,
     "average_clustering": "Directed graphs and `weight` are not supported.",
     "betweenness_centrality": "`endpoints` is not supported. Weights must be finite and above 0.",
     "bfs_layers": _TIES,
-    "closeness_centrality": f"`u` and `wf_improved=False` are not supported. {_WEIGHTS}",
+    "closeness_centrality": f"`u`, `sp` and `wf_improved=False` are not supported. {_WEIGHTS}",
     "clustering": "Directed graphs and `weight` are not supported.",
     "connected_components": None,
     "core_number": _UNDIRECTED,
@@ -31,7 +32,7 @@ _NOTES = {
     "jaccard_coefficient": _PAIRS,
     "k_core": _UNDIRECTED,
     "katz_centrality": "Weights must be finite integers or floats.",
-    "leiden_communities": f"`max_level` is not supported. {_WEIGHTS}",
+    "leiden_communities": f"{_MODULARITY} {_WEIGHTS}",
     "louvain_communities": f"`max_level` is not supported, and `threshold` is ignored. {_WEIGHTS}",
     "modularity": _WEIGHTS,
     "node_connected_component": None,

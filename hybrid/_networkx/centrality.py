@@ -25,7 +25,7 @@ def betweenness_centrality(
 
 
 def closeness_centrality(
-    G: Numbered, u: None = None, distance: Any = None, wf_improved: bool = True
+    G: Numbered, u: None = None, distance: Any = None, wf_improved: bool = True, *, sp: None = None
 ) -> dict[Hashable, float]:
     return _closeness(G, distance, harmonic=False)
 

@@ -32,7 +32,11 @@ def leiden_communities(
     resolution: float = 1,
     max_level: None = None,
     seed: Any = None,
+    *,
+    metric: str = "modularity",
+    theta: float = 0.01,
 ) -> Communities:
+    """NetworkX passes ``metric`` and ``theta`` from 3.7 on, and had only modularity before."""
     return _communities(G, gimv.leiden, weight, resolution, seed)
 
 
@@ -53,7 +57,7 @@ def modularity(
         raise NotImplementedError("gimv takes no negative weights")
     with handing_back():
         graph = G.graph(weight, "sum")
-        groups = [[G.vertex[node] for node in each if node in G] for each in communities]
+        groups = [[G.vertex.get(node, -1) for node in each] for each in communities]
         if sorted(chain.from_iterable(groups)) != list(range(len(G))):
             raise NotAPartition("the graph", communities)
         return gimv.modularity(graph, groups, resolution=resolution)

@@ -40,7 +40,7 @@ _UNDIRECTED = {"average_clustering", "clustering", "core_number", "k_core", "tra
 # Arguments that must have these values.
 _ONLY: dict[str, dict[str, Any]] = {
     "betweenness_centrality": {"endpoints": False},
-    "closeness_centrality": {"u": None, "wf_improved": True},
+    "closeness_centrality": {"u": None, "wf_improved": True, "sp": None},
     "harmonic_centrality": {"nbunch": None, "sources": None},
     "hits": {"nstart": None},
     "leiden_communities": {"max_level": None},
@@ -64,11 +64,15 @@ def unsupported(name: str, given: Mapping[str, Any]) -> str | None:
         return "max_iter is not a whole number"
     if not _is_finite(given.get("alpha", 0)):
         return "alpha is not a finite number"
+    if not (_is_finite(resolution := given.get("resolution", 0)) and resolution >= 0):
+        return "resolution is not a finite number of 0 or more"
     if (cutoff := given.get("cutoff")) is not None and not isinstance(cutoff, Real):
         return "cutoff is not a real number"
     match name:
         case "hits" if given["method"] not in ("power_iteration", "svd"):
             return "the method is unknown"
+        case "leiden_communities" if given["metric"] != "modularity":
+            return "the only metric is modularity"
         case "pagerank" if not 0 <= given["alpha"] <= 1:
             return "alpha is not from 0 to 1"
         case "hits" if len(graph) and not any(near for _, near in graph.adjacency()):
@@ -99,9 +103,9 @@ def unprofitable(name: str, given: Mapping[str, Any]) -> str | None:
         nodes in graph or not isinstance(nodes, Sized) or len(nodes) < LEAST_SHARE * len(graph)
     ):
         return "few nodes are asked for"
-    if name == "leiden_communities":  # NetworkX has none of its own
+    if name == "leiden_communities":  # NetworkX has none of its own before 3.7
         return None
-    if len(given.get("ebunch") or ()) < LEAST_EDGES * ("ebunch" in given):
+    if "ebunch" in given and len(given["ebunch"]) < LEAST_EDGES:
         return "few pairs are asked for"
     if name in _ONE_PASS and not _is_converted(graph):
         return "converting the graph would take longer than NetworkX does"

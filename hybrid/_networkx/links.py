@@ -13,14 +13,15 @@ Scores = Iterator[tuple[Hashable, Hashable, float]]
 
 
 def jaccard_coefficient(G: Numbered, ebunch: Pairs | None = None) -> Scores:
-    return _scores(G, ebunch or (), "jaccard")
+    return _scores(G, ebunch, "jaccard")
 
 
 def adamic_adar_index(G: Numbered, ebunch: Pairs | None = None) -> Scores:
-    return _scores(G, ebunch or (), "adamic-adar")
+    return _scores(G, ebunch, "adamic-adar")
 
 
-def _scores(G: Numbered, pairs: Pairs, measure: str) -> Scores:
+def _scores(G: Numbered, pairs: Pairs | None, measure: str) -> Scores:
+    assert pairs is not None  # or the call was declined
     if absent := [node for pair in pairs for node in pair if node not in G]:
         raise nx.NodeNotFound(f"Node {absent[0]} not in G.")
     ends = [(G.vertex[u], G.vertex[v]) for u, v in pairs]

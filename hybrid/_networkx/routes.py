@@ -41,7 +41,9 @@ def shortest_path_length(
     method: str = "dijkstra",
 ) -> Any:
     if source is not None and target is not None:
-        return _route(G, source, target, weight)[0]
+        if weight is None:
+            return _route(G, source, target, None)[0]
+        return dijkstra_path_length(G, source, target, weight)
     start = target if source is None else source
     vertices, distances = nearest_first(_search(G, start, weight, backward=source is None))
     lengths = distances if weight is None else distances.astype(G.weights(weight).dtype)

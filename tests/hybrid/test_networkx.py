@@ -18,6 +18,7 @@ from itertools import combinations, pairwise
 from pathlib import Path
 
 import networkx as nx
+import numpy as np
 import pytest
 
 import gimv
@@ -31,6 +32,12 @@ ALGORITHMS = [
 ]
 KINDS = [nx.Graph, nx.DiGraph, nx.MultiGraph, nx.MultiDiGraph]
 NODES = [(0, 1), "a", 7, frozenset({2}), 2.5, "", -1, *range(100, 123)]
+# NetworkX 3.7 always passes these. gimv's defaults are what earlier ones do.
+ADDED = {
+    "closeness_centrality": {"sp"},
+    "hits": {"method"},
+    "leiden_communities": {"metric", "theta"},
+}
 THEIR_TESTS = [
     "centrality/tests/test_betweenness_centrality.py",
     "centrality/tests/test_closeness_centrality.py",
@@ -248,6 +255,27 @@ def test_centralities_and_communities(kind):
         assert ours[0] > theirs[1] - 0.02
 
 
+def test_leiden_takes_only_modularity():
+    assert interface.can_run("leiden_communities", (nx.Graph(),), {"metric": "modularity"}) is True
+    assert "metric" in interface.can_run("leiden_communities", (nx.Graph(),), {"metric": "cpm"})
+
+
+def test_modularity_of_odd_arguments(monkeypatch):
+    graph, halves = nx.path_graph(4), [{0, 1}, {2, 3}]
+    with pytest.raises(nx.community.quality.NotAPartition):
+        nx.community.modularity(graph, [*halves, {9}], backend="gimv")
+    monkeypatch.setattr(declining, "unprofitable", lambda *_: None)
+    with nx.config.backend_priority(algos=["gimv"]):
+        assert nx.community.modularity(graph, iter(halves), resolution=-1) == pytest.approx(7 / 6)
+
+
+def test_pairs_may_be_an_array():
+    graph, pairs = nx.path_graph(4), np.array([[0, 2], [0, 3]])
+    with nx.config.backend_priority(algos=["gimv"]):
+        ours, theirs = both("jaccard_coefficient", graph, pairs)
+        assert ours == theirs == list(nx.jaccard_coefficient(graph, pairs))
+
+
 def test_cores_and_links():
     graph = messy(nx.Graph)
     for name in ("average_clustering", "transitivity"):
@@ -305,6 +333,12 @@ def test_views():
         ("strongly_connected_components", nx.Graph, {}, nx.NetworkXNotImplemented),
         ("single_source_shortest_path_length", nx.Graph, {"source": 0}, nx.NodeNotFound),
         ("single_source_dijkstra_path_length", nx.Graph, {"source": 0}, nx.NodeNotFound),
+        (
+            "shortest_path_length",
+            nx.Graph,
+            {"source": 7, "target": 0, "weight": "weight"},
+            nx.NetworkXNoPath,
+        ),
         ("bfs_layers", nx.Graph, {"sources": [7, 0]}, nx.NetworkXError),
         ("triangles", nx.DiGraph, {}, nx.NetworkXNotImplemented),
         ("triangles", nx.MultiGraph, {"nodes": 7}, nx.NetworkXNotImplemented),
@@ -386,10 +420,8 @@ def test_signatures_are_networkxs(name):
         [(each.name, each.default) for each in inspect.signature(function).parameters.values()]
         for function in (getattr(interface, name), their(name))
     )
-    if name == "hits":  # NetworkX 3.7 always passes its method, and earlier ones have only SVD
-        ours, theirs = (
-            [each for each in listed if each[0] != "method"] for listed in (ours, theirs)
-        )
+    added = ADDED.get(name, set())
+    ours, theirs = ([each for each in listed if each[0] not in added] for listed in (ours, theirs))
     assert ours == theirs[:-2]  # without backend and **backend_kwargs
 
 
