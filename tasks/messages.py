@@ -1,4 +1,7 @@
-"""Messages are written with the command's flags, and a caller in Python sees them as arguments."""
+"""Messages are written with the command's flags, and a caller in Python sees them as arguments.
+
+A shared check starts its message with an argument's name, and the command shows that as a flag.
+"""
 
 import re
 import sys
@@ -9,13 +12,17 @@ _SWITCHES = "bipartite|directed|undirected|unweighted|header|drop-missing|raw-id
 _OPTIONS = (
     "src|dst|weight|format|output-format|delimiter|encoding|skip-rows|vertices|duplicates|filter"
     "|id-type|source|dtype|max-iter|tol|devices|gpu-memory|host-memory|alpha|beta|nstart"
-    "|cutoff|pairs"
+    "|cutoff|pairs|target|depth-limit|k|seed|top|resolution|iterations|restart-at|cpu-share"
+    "|method|balance"
 )
-_WORDS = "integer|text|edgelist|adjlist|metis|mtx|float64|cpu|utf-16-le"  # that are values
+_WORDS = (
+    "integer|text|edgelist|adjlist|metis|mtx|float64|cpu|utf-16-le|push|legacy"  # that are values
+)
 _FLAG = re.compile(
     rf"(?<![^ (])--(?:(?P<no>no-)?(?P<switch>{_SWITCHES})|(?P<option>{_OPTIONS}))(?![\w-])"
     rf"(?(option)(?: (?:(?P<number>-?\d+)\b|(?P<word>{_WORDS})\b|(?P<quoted>'[^']*')))?)"
 )
+_ARGUMENT = re.compile(rf"^(?:{_OPTIONS.replace('-', '_')})(?= (?:must|names) )")
 _in_command = False
 
 
@@ -26,7 +33,9 @@ def use_flags() -> None:
 
 
 def worded(message: str) -> str:
-    return message if _in_command else _FLAG.sub(_as_argument, message)
+    if _in_command:
+        return _ARGUMENT.sub(lambda name: f"--{name[0].replace('_', '-')}", message)
+    return _FLAG.sub(_as_argument, message)
 
 
 def warn(message: str) -> None:

@@ -43,7 +43,8 @@ def betweenness(
     Raises
     ------
     InputError
-        If a weight is not above 0, or floats cannot hold the lengths or the numbers of paths.
+        If a weight is not finite and above 0, or floats cannot hold the lengths or the numbers of
+        paths.
 
     Examples
     --------
@@ -55,13 +56,13 @@ def betweenness(
     sample = Sample(k, seed)
     graph = as_graph(graph, cluster, Betweenness(None).needs)
     vertices, weighted = graph.vertices, graph.weighted and not unweighted
-    if weighted and not graph._weight_extremes[0] > 0:
+    least, _, greatest = graph._weight_extremes if weighted else (1, 1, 1)
+    if not 0 < least <= greatest < np.inf:
+        fault = f"greatest is {greatest:g}" if least > 0 else f"least is {least:g}"
         raise InputError(
-            f"betweenness needs weights above 0, but the least is {graph._weight_extremes[0]:g}; "
-            "use --unweighted to ignore the weights"
+            f"betweenness needs finite weights above 0, but the {fault}; use --unweighted to "
+            "ignore the weights"
         )
-    if weighted:
-        graph._require_nonnegative_weights("betweenness")
     sources, counted = sample.draw(vertices)
     options = {"sources": sources, "weighted": weighted}
     found, report = engine.run_algorithm(

@@ -104,7 +104,7 @@ def pagerank(
     chosen = _checks.float_type(dtype)
     _checks.choice("method", method, ("pull", "push"))
     if method == "push" and (iterations is not None or alpha == 1):
-        raise InputError("the push method needs an alpha under 1, and takes no fixed iterations")
+        raise InputError("--method push needs --alpha to be under 1, and takes no --iterations")
     if method == "push" and nstart is not None:
         raise InputError("the push method cannot start from --nstart; use the pull method")
     graph = as_graph(graph, cluster, partial(least_sweep_needs, arrays=1))

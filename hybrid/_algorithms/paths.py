@@ -75,7 +75,7 @@ def bfs(
     if balance is not None:
         _checks.choice("balance", balance, get_args(Balance))
     if balance and method == "legacy":
-        raise InputError("the legacy method has a thread for each vertex, and no balance to choose")
+        raise InputError("--method legacy has a thread for each vertex, and no balance to choose")
     graph = as_graph(graph, cluster, Bfs(np.empty(0)).needs)
     limit = MAX_VERTICES if depth_limit is None else min(int(depth_limit), MAX_VERTICES)
     spec = Bfs(graph._source_ranks(source), limit, method == "legacy", balance)

@@ -102,7 +102,11 @@ class Result:
                 f"the {output_format} format cannot tell a bipartite graph's sides apart; "
                 "write .csv, .tsv or .parquet"
             )
-        elif output_format == "rodinia" and self._column == "distance":
+        elif (
+            output_format == "rodinia"
+            and self._column == "distance"
+            and not isinstance(self, Listing)
+        ):
             output.write_rodinia(self.to_arrow(), path, storage_options)
         elif output_format == "pegasus" and self._column in output.PEGASUS:
             output.write_pegasus(self.to_arrow(), path, storage_options)
@@ -323,7 +327,7 @@ class ConvergenceError(RunError):
             )
         residual = "not finite" if report.residual is None else f"{report.residual:.2g}"
         return worded(
-            f"{failed}: the residual is {residual} and tol is {self._tol:g}. Raise --max-iter or "
+            f"{failed}: the residual is {residual} and --tol is {self._tol:g}. Raise --max-iter or "
             f"--tol{', or use --dtype float64' if report.dtype == 'float32' else ''}."
         )
 

@@ -129,9 +129,9 @@ class TestOnCores:
     @pytest.mark.parametrize(
         ("weight", "options", "message"),
         [
-            (0, {}, "needs weights above 0, but the least is 0"),
-            (-1, {}, "needs weights above 0, but the least is -1"),
-            (np.inf, {}, "the edge 2 -> 3 has weight inf"),
+            (0, {}, "needs finite weights above 0, but the least is 0"),
+            (-1, {}, "needs finite weights above 0, but the least is -1"),
+            (np.inf, {}, "needs finite weights above 0, but the greatest is inf"),
             (1e-30, {}, "too small or too large to add"),
             (1, {"k": 0}, "k must be a whole number of 1 or more"),
         ],

@@ -171,6 +171,7 @@ def test_two_kinds_of_vertex():
             "too large",
         ),
         (lambda: gimv.sssp(ROADS, source="a", cutoff=np.nan), "cutoff must be a number of 0"),
+        (lambda: gimv.shortest_paths(ROADS, []).write("-", output_format="rodinia"), "no output"),
         (lambda: gimv.bfs(ROADS, source="a", target="z"), "target names the vertex z"),
     ],
 )
