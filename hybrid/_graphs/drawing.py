@@ -57,9 +57,8 @@ class Drawing:
         named = np.arange(vertices if vertices <= MOST_NAMED else 0)
         if self._size:
             sizes = self._size.values.fillna(0).clip(lower=0).to_numpy()
-            areas = np.maximum(areas / 5, 9) + np.maximum(4 * areas, 150) * sizes / (
-                sizes.max() or 1
-            )
+            sizes = sizes / (sizes.max() or 1)
+            areas = np.maximum(areas / 5, 9) + np.maximum(4 * areas, 150) * sizes
             named = named if len(named) else np.argsort(-sizes, kind="stable")[:NAMED_BY_SIZE]
         self._vertices(places, areas, ax)
         for rank, name in zip(named, self._graph._ids.names(named).to_pylist(), strict=True):
@@ -125,6 +124,7 @@ def _values(graph: BuiltGraph, given: Any, role: str) -> _Values:
         name, pairs = str(getattr(given, "name", None) or "value"), graph._ids.pairs(given)
         ranks = graph._ids.locate([vertex for vertex, _ in pairs], role)
         values = pd.Series([pairs[row][1] for row in np.flatnonzero(ranks >= 0)])
+        values = values.where(values.notna(), np.nan).infer_objects()  # pd.NA leaves them objects
     else:
         raise InputError(
             f"{role} must be a result with a row for each vertex, or a mapping or Series from id "

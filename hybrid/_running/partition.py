@@ -10,6 +10,7 @@ import pyarrow as pa
 from gimv._built_graph import BuiltGraph
 from gimv._files.urls import shown
 from gimv._graphs.vertex_rows import ranks_of_rows
+from gimv._ids import Ids
 from gimv._readers.common.values import one_array
 from gimv._readers.tables.scores import read_scores
 from gimv._results.result import Labels, Result
@@ -40,7 +41,7 @@ def labels_of(graph: BuiltGraph, given: Any) -> HostArray:
 
 def _ranks_and_labels(graph: BuiltGraph, given: Any, role: str) -> tuple[HostArray, Any]:
     ids = graph._ids
-    if (table := _as_table(given)) is not None:
+    if (table := _as_table(given, ids)) is not None:
         ranks = ranks_of_rows(ids, table, role, "label")
         if (missing := ranks < 0).any():
             vertex = table["vertex"][int(missing.argmax())]
@@ -66,12 +67,15 @@ def _ranks_and_labels(graph: BuiltGraph, given: Any, role: str) -> tuple[HostArr
     return np.arange(graph.vertices), listed
 
 
-def _as_table(given: Any) -> pa.Table | None:
+def _as_table(given: Any, ids: Ids) -> pa.Table | None:
     if isinstance(given, str | os.PathLike):
-        return read_scores(os.fspath(given), labels=True)
+        return read_scores(os.fspath(given), labels_of=ids)
     if isinstance(given, Result):
         return given.to_arrow()
+    if isinstance(given, np.ndarray) and given.dtype.names:
+        return pa.table({name: given[name] for name in given.dtype.names})
     if getattr(given, "ndim", 2) == 2 and hasattr(given, "columns"):
+        given = given.compute() if hasattr(given, "dask") else given
         try:
             return pa.table(given).select([str(name) for name in _names(given)])
         except pa.ArrowException as error:

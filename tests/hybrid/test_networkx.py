@@ -12,6 +12,7 @@ import os
 import pickle
 import random
 import sys
+import traceback
 from collections import Counter, defaultdict
 from fractions import Fraction
 from itertools import combinations, pairwise
@@ -463,15 +464,16 @@ class Tally(logging.Handler):
         callers = {getattr(interface, name).__code__: name for name in FUNCTIONS}
 
         def run(*args, **options):
-            frame = inspect.currentframe()
-            while frame.f_code not in callers:
-                frame = frame.f_back
+            names = {
+                callers.get(frame.f_code) for frame, _ in traceback.walk_stack(sys._getframe())
+            } - {None}
             try:
                 return algorithm(*args, **options)
             finally:
                 if isinstance(sys.exception(), gimv.ConvergenceError | None):
-                    self.calls[callers[frame.f_code]] += 1
-                    self.tests[callers[frame.f_code]].add(self.test)
+                    for name in names:  # k_core, for one, goes through core_number
+                        self.calls[name] += 1
+                        self.tests[name].add(self.test)
 
         return run
 

@@ -100,11 +100,31 @@ def test_every_way_of_giving_communities(tmp_path):
         found.write(tmp_path / name)
     for each in (
         *(gimv.louvain(BOW), tmp_path / "found.csv", tmp_path / "found.parquet"),
-        *(frame.iloc[[5, 0, 3, 1, 2, 4]], found.to_arrow(), frame.set_index("vertex")["community"]),
+        *(
+            frame.iloc[[5, 0, 3, 1, 2, 4]],
+            found.to_arrow(),
+            found.to_numpy(),
+            found.to_dask(),
+            frame.set_index("vertex")["community"],
+        ),
         *(dict(zip("fedcba", "xxxyyy", strict=True)), np.array([7, 7, 7, -1, -1, -1])),
         *(list("xxxyyy"), [set("abc"), set("def")], (list(part) for part in ("abc", "def"))),
     ):
         assert gimv.modularity(graph, each) == pytest.approx(5 / 14)
+
+
+@pytest.mark.parametrize(
+    "header", ["", "name,club\n", "sep=,\nvertex,club\n", "vertex,club\n \n,\n"]
+)
+@pytest.mark.parametrize("labels", [["Mr. Hi", "NA"], ["1", "2"]])
+def test_a_file_of_labels(tmp_path, header, labels):
+    graph, file = gimv.read(BOW, undirected=True), tmp_path / "clubs.csv"
+    rows = "".join(f"{vertex},{labels[vertex > 'c']}\n" for vertex in "abcde")
+    file.write_text(f"{header}{rows}f,{labels[1]}\n")
+    assert gimv.modularity(graph, file) == pytest.approx(5 / 14)
+    file.write_text(f"{header}{rows}f,{'NA' if labels[0] == '1' else ''}\n")
+    with pytest.raises(gimv.InputError, match="the vertex f in no community"):
+        gimv.modularity(graph, file)
 
 
 @pytest.mark.parametrize(

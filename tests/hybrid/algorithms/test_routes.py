@@ -133,6 +133,24 @@ def test_every_way_of_giving_pairs(tmp_path):
     assert not len(gimv.shortest_paths(graph, []).to_pandas())
 
 
+@pytest.mark.filterwarnings("ignore:some ids would run as formulas")
+@pytest.mark.parametrize("bipartite", [False, True])
+def test_similar_vertices_are_pairs(tmp_path, bipartite):
+    edges = table(("=a", "#b"), ("c", "#b"), ("c", "=a"))
+    graph = gimv.read(edges, undirected=True, bipartite=bipartite)
+    similar = gimv.similarity(graph)
+    for file in (files := [tmp_path / name for name in ("pairs.csv", "pairs.parquet")]):
+        similar.write(file)
+    for pairs in (similar.to_pandas(), *files):
+        assert gimv.similarity(graph, pairs=pairs).to_arrow() == similar.to_arrow()
+
+
+def test_a_pair_that_looks_like_a_comment_is_not_lost_in_silence(tmp_path):
+    (tmp_path / "pairs.csv").write_text("source,target\n#N/A,1\n0,3\n")
+    with pytest.warns(UserWarning, match="line 2: skipped as a comment"):
+        assert len(gimv.shortest_paths("grid:2", tmp_path / "pairs.csv")) == 1
+
+
 def test_routes_are_shown_and_written(tmp_path):
     found = gimv.shortest_paths(ROADS, [("c", "a"), ("=d", "c"), ("a", "a")])
     assert found.top(1)["path"].tolist() == [["=d", "a", "b", "c"]]
@@ -160,7 +178,7 @@ def test_two_kinds_of_vertex():
     [
         (lambda: gimv.shortest_paths(ROADS, [("a", "z")]), "pairs names the vertex z"),
         (lambda: gimv.shortest_paths(ROADS, ["ab"]), "item 0: expected two vertices"),
-        (lambda: gimv.shortest_paths(ROADS, table(("a", None))), "row 0: the target is missing"),
+        (lambda: gimv.shortest_paths(ROADS, table(("a", None))), "row 0: the target is missing$"),
         (lambda: gimv.shortest_paths(table((1, 2, -1)), [(1, 2)]), "has weight -1"),
         (
             lambda: gimv.shortest_paths(from_arcs([0, 1], [1, 2], [2**62] * 2), [(0, 2)]),

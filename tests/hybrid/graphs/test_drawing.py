@@ -44,6 +44,13 @@ def test_text_stays_text_and_gaps_are_allowed(tmp_path):
         assert (tmp_path / "graph.png").read_bytes().startswith(b"\x89PNG")
 
 
+def test_sizes_may_be_huge_or_nullable(tmp_path):
+    graph = gimv.read("grid:2")
+    distances = gimv.bfs(graph, source=0, target=1).to_pandas()["distance"]
+    assert len(graph.plot(color=distances, size=distances).axes) == 2  # with a scale
+    graph.plot(tmp_path / "graph.png", size={0: 1e308, 1: 1})
+
+
 def test_the_smallest_graph_and_two_sides():
     assert len(gimv.read(table((1, 1))).plot().axes[0].texts) == 1
     graph = gimv.read(pd.DataFrame({"user": [1, 2], "shop": [1, 1]}), bipartite=True)
