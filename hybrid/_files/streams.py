@@ -6,7 +6,8 @@ import io
 import lzma
 import re
 import tarfile
-from collections.abc import Callable, Iterator
+import time
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
 from functools import partial
@@ -15,12 +16,13 @@ from typing import Any
 
 import pyarrow as pa
 
-from gimv._files.locations import PROSE, Location, unreadable
+from gimv._files.locations import COMPRESSED, PROSE, Location, unreadable
 from gimv.tasks.errors import GimvError, InputError
 
 HEAD_BYTES = 512
 DRAINED_BYTES = 1 << 20
 PACKED_BYTES = 1 << 16
+CHECK_SECONDS = 5.0  # spent looking for damage, before a bad line is reported as it is
 PADDING = b"\0\r\n"
 _MAGICS = {
     "gzip": rb"\x1f\x8b",
@@ -35,6 +37,8 @@ _DECOMPRESSORS: dict[str, Callable[[Any], Any]] = {
     "zstd": partial(pa.CompressedInputStream, compression="zstd"),
 }
 _GRAPH_MEMBER = re.compile(r"(.*/)?([^/]+)/(\2\.mtx|out\.\2[^/]*)")  # SuiteSparse's, and KONECT's
+# Follows a file's name in an error that garbled text may have caused.
+_BAD_LINE = r"( \(.*\))?, line \d+: (?!the file is damaged|.*blank lines)"
 
 
 class DamageError(Exception):
@@ -158,7 +162,36 @@ def find_member(location: Location) -> Location:
 
 
 def damaged(location: Location, error: object) -> InputError:
-    return InputError(f"{location.name}: the file is damaged or cut short ({error})")
+    cause = " ".join(str(error).split())
+    return InputError(f"{location.name}: the file is damaged or cut short ({cause})")
+
+
+@contextmanager
+def suspecting_damage(locations: Sequence[Location]) -> Iterator[None]:
+    """Damage garbles compressed text long before the checksum, so a bad line has that checked."""
+    try:
+        yield
+    except InputError as error:
+        for location in locations:
+            if not location.once and re.match(re.escape(location.name) + _BAD_LINE, str(error)):
+                _look_for_damage(location, error)
+        raise
+
+
+def _look_for_damage(location: Location, error: InputError) -> None:
+    end = time.monotonic() + CHECK_SECONDS
+    try:
+        with open_stream(location) as stream:
+            if not stream.wrapping and COMPRESSED.search(location.path) and b"\0" in stream.head:
+                raise DamageError("it does not start as a compressed file does")
+            while stream.wrapping and stream.read(DRAINED_BYTES):
+                if time.monotonic() > end:
+                    raise InputError(
+                        f"{error}. If that line should be sound, test the file with "
+                        f"`{stream.wrapping[0].replace('bz2', 'bzip2')} -t`: it may be damaged"
+                    ) from None
+    except DamageError as damage:
+        raise damaged(location, damage) from None
 
 
 def _decompressed(location: Location, stack: ExitStack) -> Stream:

@@ -11,6 +11,7 @@ from typing import Any
 
 from gimv._files.head import Head, read_head
 from gimv._files.locations import locate
+from gimv._files.streams import suspecting_damage
 from gimv._files.urls import is_remote
 from gimv._graphs.graph import Graph
 from gimv._readers import choosing
@@ -60,6 +61,7 @@ def open_source(given: Any, request: Request, seed: int, pipes: ExitStack) -> So
 
 def _heads(name: str, request: Request, skip_rows: int, pipes: ExitStack) -> list[Head]:
     locations = locate(name, request.storage_options)
+    pipes.enter_context(suspecting_damage(locations))  # until the whole read has ended
     return [read_head(location, request.encoding, skip_rows, pipes) for location in locations]
 
 
