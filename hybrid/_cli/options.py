@@ -1,5 +1,6 @@
 """The options that commands share."""
 
+import logging
 from collections.abc import Callable
 from typing import Any
 
@@ -141,6 +142,24 @@ WALK: dict[str, Decorator] = {
         "--alpha", default=0.85, show_default=True, help="The chance of following an edge."
     ),
 }
+
+
+def _be_verbose(_context: click.Context, _option: click.Parameter, wanted: bool) -> None:
+    if wanted:
+        import dask
+
+        dask.config.set({"gimv.verbose": True})
+        logging.disable(logging.NOTSET)
+
+
+VERBOSE: Decorator = click.option(
+    "--verbose",
+    is_flag=True,
+    envvar="DASK_GIMV__VERBOSE",
+    expose_value=False,
+    callback=_be_verbose,
+    help="Show Dask's log, and the traceback of an error.",
+)
 
 
 def with_options(*groups: dict[str, Decorator]) -> Decorator:

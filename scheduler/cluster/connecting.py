@@ -11,6 +11,7 @@ from gimv.scheduler.cluster.distributed_session import DistributedSession
 from gimv.scheduler.cluster.embedded import Embedded
 from gimv.scheduler.options import Options
 from gimv.tasks.errors import InputError, RunError
+from gimv.tasks.worker import dask_internals
 
 CONNECT_SECONDS = 10
 
@@ -33,7 +34,10 @@ def connect(scheduler: Any, options: Options, *, dashboard: bool) -> Distributed
     """To an address, a Dask cluster or a Dask client."""
     if isinstance(scheduler, Client):
         return DistributedSession(scheduler, options, dashboard=dashboard)
-    return DistributedSession(_client(scheduler), options, dashboard=dashboard, owns_client=True)
+    client = _client(scheduler)
+    if isinstance(scheduler, str):  # a Dask cluster lends the client its own event loop
+        dask_internals.hush(client)
+    return DistributedSession(client, options, dashboard=dashboard, owns_client=True)
 
 
 def _client(scheduler: Any) -> Client:

@@ -63,10 +63,11 @@ class Embedded:
                     "options": {**ON_LOOPBACK, "dashboard": False, "port": 0, **secured},
                 },
                 workers={"cpu": {"cls": Worker, "options": WORKER | secured}} if with_cpu else {},
-                silence_logs=logging.ERROR,
+                silence_logs=False if dask_internals.is_verbose() else logging.ERROR,
                 name="gimv",
             )
         self.client = Client(self._cluster, set_as_default=False)
+        dask_internals.hush(self.client)
         self.has_gpus = False
         self._expected = int(with_cpu)
         self._processes: list[tuple[subprocess.Popen[bytes], IO[bytes]]] = []

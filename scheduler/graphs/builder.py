@@ -7,7 +7,7 @@ import sys
 import time
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import contextmanager, nullcontext
 from itertools import cycle
 from typing import Any, Self, TypeVar
 
@@ -17,6 +17,7 @@ from gimv.scheduler.cluster.session import Session, deadline, threads_for
 from gimv.tasks.building.context import Access, Allowance, look, make_folder, run_here, run_step
 from gimv.tasks.devices.protocol import Kind
 from gimv.tasks.errors import DeviceFullError, GimvError, RunError, WorkerError
+from gimv.tasks.messages import warn
 from gimv.tasks.system.cores import CPU_COUNT
 from gimv.tasks.system.memory_scratch import MemoryScratch
 from gimv.tasks.system.scratch import Scratch, new_name
@@ -135,6 +136,7 @@ class Builder:
             self._spare = [each for each in self._spare if each.address != error.address]
             if error.address == self.keeper or (self.keeper and not self._spare):
                 raise error
+            warn(str(error))
         others = [each for each in self._workers if each.address != error.address]
         if self.kind == "gpu" and others:
             self._workers = others
@@ -234,8 +236,10 @@ class Builder:
                 for worker in (session.readers() if readers else session.workers(wait=True))
             }
             for worker, future in asked.items():
-                with suppress(WorkerError):
+                try:
                     seen.append((worker, session.result(future, [worker.address], deadline())))
+                except WorkerError as error:
+                    warn(str(error))
         return seen
 
 

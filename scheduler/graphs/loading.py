@@ -20,6 +20,7 @@ from gimv.tasks.errors import InputError, RunError, WorkerError
 from gimv.tasks.graph.edges import Generated, Listed
 from gimv.tasks.graph.private_graph import PrivateGraph
 from gimv.tasks.graph.store import VECTOR_BYTES, Manifest, StoredGraph
+from gimv.tasks.messages import warn
 from gimv.tasks.system.memory_scratch import MemoryScratch
 
 SMALL_EDGES = 1 << 18  # the client builds fewer in less time than the steps would spend in Dask
@@ -57,6 +58,7 @@ def load(source: Input, session: Session | None, say: Callable[[str], None]) -> 
             if not source.is_repeatable:
                 raise RunError(f"the graph could not be built: {error}") from None
             last = str(error)
+            warn(last)
     raise RunError(f"the graph could not be built: {last}")
 
 

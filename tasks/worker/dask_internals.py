@@ -4,13 +4,17 @@ import asyncio
 import importlib
 import logging
 import pickle
+import re
 import sys
+import threading
+import weakref
 from collections.abc import Callable, Coroutine
 from concurrent.futures import Future
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeVar, cast
 
 import dask
+from dask.utils import key_split
 from distributed import Client, Scheduler, Worker
 from distributed.diagnostics.task_stream import TaskStreamPlugin
 from distributed.protocol.serialize import to_serialize
@@ -21,7 +25,9 @@ _PLUGIN = "gimv"
 _DASHBOARD = "distributed.dashboard.scheduler"
 _BATCH_SECONDS = 0.0005
 _STREAMED_TASKS = 1000  # kept for a task stream that is opened later
+_OWN_TASK = re.compile(r"gimv-.*|\w+-[cg]pu")
 _logger = logging.getLogger("gimv")
+_hushed: weakref.WeakSet[threading.Thread] = weakref.WeakSet()
 
 
 def in_loop(owner: Client | Worker, work: Coroutine[Any, Any, T]) -> Future[T]:
@@ -173,6 +179,36 @@ def send_now(client: Client) -> None:
     cast(Any, client).loop.add_callback(wake)
 
 
+def is_verbose() -> bool:
+    return bool(dask.config.get("gimv.verbose", False))
+
+
+def hush(client: Client) -> None:
+    """Keep from the terminal what Dask logs in this client's event loop, which gimv started.
+
+    The filter is on the handler that Dask adds when the program has set up no logging of its own.
+    """
+    client.sync(_hush_this_thread)
+    for handler in logging.getLogger("distributed").handlers:
+        if type(handler) is logging.StreamHandler:
+            handler.addFilter(_is_unhushed)
+
+
+async def _hush_this_thread() -> None:
+    _hushed.add(threading.current_thread())
+
+
+def _is_unhushed(_: logging.LogRecord) -> bool:
+    return threading.current_thread() not in _hushed or is_verbose()
+
+
+def _is_unreported(record: logging.LogRecord) -> bool:
+    """False for the failure of a task of gimv's, which its client reports or recovers from."""
+    if str(record.msg).startswith("Compute Failed") and isinstance(record.args, tuple):
+        return is_verbose() or not _OWN_TASK.fullmatch(key_split(record.args[0]))
+    return True
+
+
 def in_one_span() -> Any:
     """Otherwise each task would start a span, which the scheduler and workers keep for ever."""
     return dask.annotate(span={"name": ("gimv",), "ids": ("gimv",)})  # type: ignore[attr-defined]
@@ -187,6 +223,7 @@ def install(worker: Worker, plugin: Any, deliver: Callable[..., None]) -> None:
 
     Registering it with the scheduler would break every worker that joins without gimv.
     """
+    logging.getLogger("distributed.worker").addFilter(_is_unreported)
     worker.handlers["gimv_deliver"] = deliver
     in_loop(worker, worker.plugin_add(plugin, _PLUGIN, catch_errors=False)).result()
 

@@ -1,6 +1,7 @@
 """Building on a cluster's workers: who does it, in how much memory, and when things go wrong."""
 
 import os
+import re
 import subprocess
 import sys
 import tracemalloc
@@ -92,7 +93,7 @@ def test_the_workers_of_another_host_build_and_keep_it(client, hire, tmp_path, m
 @pytest.mark.extended
 def test_a_worker_that_dies_while_building_is_done_without(client, hire, tmp_path, monkeypatch):
     workers, spread = hire(a=None, b=None), builder.Builder.map
-    matrix = write_edges(tmp_path / "a.csv", 50_000)
+    matrix, addresses = write_edges(tmp_path / "a.csv", 50_000), sorted(client.nthreads())
 
     def spy(self, step, calls):
         if step in (sort.fill_buckets, sort.finish) and workers:
@@ -100,8 +101,33 @@ def test_a_worker_that_dies_while_building_is_done_without(client, hire, tmp_pat
         return spread(self, step, calls)
 
     monkeypatch.setattr(builder.Builder, "map", spy)
-    assert (as_matrix(gimv.read(tmp_path / "a.csv", duplicates="min")) != matrix).nnz == 0
+    with pytest.warns(UserWarning, match="the worker at") as warned:
+        graph = gimv.read(tmp_path / "a.csv", duplicates="min")
+    assert (as_matrix(graph) != matrix).nnz == 0
     assert not workers
+    assert named(warned) == addresses
+
+
+def named(warned):
+    found = (re.match(r"the worker at (\S+)", str(each.message)) for each in warned)
+    return sorted(match[1] for match in found if match)
+
+
+@pytest.mark.usefixtures("small_parts")
+@pytest.mark.extended
+def test_a_worker_that_dies_while_reading_is_named(client, hire, tmp_path, monkeypatch):
+    workers, spread = hire(a=None, b=None), builder.Builder.map
+    matrix, before = write_edges(tmp_path / "a.csv", 50_000), set(client.nthreads())
+
+    def spy(self, step, calls):
+        workers["a"].kill()
+        return spread(self, step, calls)
+
+    monkeypatch.setattr(builder.Builder, "map", spy)
+    with pytest.warns(UserWarning, match="the worker at") as warned:
+        graph = gimv.read(tmp_path / "a.csv", duplicates="min")
+    assert (as_matrix(graph) != matrix).nnz == 0
+    assert named(warned) == list(before - set(client.nthreads()))
 
 
 @pytest.mark.extended
