@@ -22,7 +22,10 @@ def build(
     session: Session | None,
     progress: Progress,
     admit: Admit | None = None,
+    *,
+    again: bool = False,
 ) -> tuple[GraphSource, Shape]:
+    """If the cluster has no workers, the client builds a graph ``again`` without waiting."""
     shapes: list[Shape] = []
 
     def conclude(results: Iterator[list[Scanned]]) -> Recipe:
@@ -38,18 +41,16 @@ def build(
         return Recipe(directed, duplicates, weighted, mirrored, shape.ids, bool(sides), sides)
 
     can_read = None if source.files is None else partial(all_unchanged, source.files)
-    graph_source = load(
-        Input(
-            source.parts,
-            conclude,
-            source.edges,
-            source.scratch_bytes,
-            can_read,
-            source.lazy,
-            source.open_ended,
-            admit,
-        ),
-        session,
-        progress.show,
+    given = Input(
+        source.parts,
+        conclude,
+        source.edges,
+        source.scratch_bytes,
+        can_read,
+        source.lazy,
+        source.open_ended,
+        admit,
     )
-    return graph_source, shapes[-1]
+    if session and given.is_delegated and not again:
+        session.await_workers()
+    return load(given, session, progress.show), shapes[-1]

@@ -219,8 +219,9 @@ def _build_again(source: Source, request: Request, session: Session | None) -> G
         )
     if source.lazy:
         session = session or for_running(None, lazy=True)
+        session.await_workers()
     with Progress("Reading again") as progress, warnings.catch_warnings(action="ignore"):
-        return build(source, request, session, progress)[0]
+        return build(source, request, session, progress, again=True)[0]
 
 
 def _delimiter(given: Any) -> str | None:

@@ -17,7 +17,7 @@ from gimv.scheduler.cluster.gpus import is_worth_a_gpu
 from gimv.scheduler.cluster.lease import Lease
 from gimv.scheduler.cluster.liveness import Liveness, Start
 from gimv.scheduler.cluster.membership import Membership
-from gimv.scheduler.cluster.session import Session, deadline, tell_progress
+from gimv.scheduler.cluster.session import KEEPING, Session, deadline, tell_progress
 from gimv.scheduler.cluster.versions import INTRODUCE
 from gimv.scheduler.options import Options
 from gimv.tasks.arrays import HostArray
@@ -58,6 +58,7 @@ class DistributedSession(Session):
             options,
             self._introduce,
             self.result,
+            may_grow=embedded is None,
         )
         self._sought_gpus = False
         self._growing = threading.Lock()
@@ -121,6 +122,13 @@ class DistributedSession(Session):
 
     def available_workers(self, *, starting: bool) -> list[Introduction]:
         return self.membership.available_workers(starting=starting)
+
+    def await_workers(self) -> None:
+        self.membership.await_workers()
+
+    def keep(self, address: str, function: Callable[..., Any], *arguments: Any) -> Any:
+        self._connection.ask(dask_internals.spare_holders(self.client, KEEPING))
+        return super().keep(address, function, *arguments)
 
     def dismiss(self, error: WorkerError) -> None:
         self.membership.dismiss(error)

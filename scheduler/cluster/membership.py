@@ -1,11 +1,16 @@
 """Which of a cluster's workers gimv can use: meeting newcomers, and dismissing those that fail."""
 
+import math
 import threading
 import time
+import uuid
 from collections import Counter
-from collections.abc import Callable, Collection
-from contextlib import suppress
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager, suppress
 from typing import Any
+
+import dask
+from dask.utils import parse_timedelta
 
 from gimv.scheduler.cluster.connection import POLL_SECONDS, Connection
 from gimv.scheduler.cluster.liveness import Liveness
@@ -15,6 +20,7 @@ from gimv.scheduler.options import Options
 from gimv.tasks import VERSION
 from gimv.tasks.errors import DeviceFailedError, InputError, RunError, WorkerError
 from gimv.tasks.messages import warn
+from gimv.tasks.worker import dask_internals
 from gimv.tasks.worker.attaching import Introduction
 
 SHUNNED_SECONDS = 60  # for a worker that answers the scheduler, but failed its peers
@@ -32,10 +38,13 @@ class Membership:
         options: Options,
         introduce: Callable[[str], Any],
         result: Callable[[Any, Collection[str], float], Introduction | str],
+        *,
+        may_grow: bool,
     ) -> None:
         """``introduce`` submits a meeting to an address, and ``result`` collects it."""
         self._connection, self._liveness, self._options = connection, liveness, options
         self._introduce, self._result = introduce, result
+        self._may_grow = may_grow
         self._meetings: dict[str, Any] = {}
         self._late: set[str] = set()
         self._met: dict[str, Introduction | None] = {}
@@ -73,17 +82,32 @@ class Membership:
 
     def available_workers(self, *, starting: bool) -> list[Introduction]:
         """Like `workers`. Once a run has started, any worker will do, and a restart is awaited."""
-        workers, end = self.workers(wait=starting), time.monotonic() + RESTART_SHARE * deadline()
-        while self._had_enough and not workers and time.monotonic() < end:
-            time.sleep(POLL_SECONDS)
-            self._shunned.clear()  # any is better than none
+        workers = self.workers(wait=starting)
+        if starting and not workers and self.await_workers():
             workers = self.workers(wait=True)
+        if self._had_enough and not workers:
+            workers = self._await_restart()
         if starting and not (self._had_enough and workers):
             self._require(workers)
             self._had_enough = True
         elif starting and not self._are_enough(workers):
             warn(f"only {workers[0].kind.upper()} workers are left")
         return workers
+
+    def await_workers(self) -> bool:
+        """Return whether there was none. An adaptive cluster starts none until it has a task."""
+        if not self._may_grow or self._connection.addresses():
+            return False
+        self.workers(wait=False)  # a scheduler that will not do is refused first
+        limit = dask.config.get("gimv.worker-wait", None)
+        end = time.monotonic() + (math.inf if limit is None else parse_timedelta(limit))
+        warn("the cluster has no workers yet; waiting for one to start")
+        with self._demand():
+            while not self._connection.addresses():
+                if time.monotonic() >= end:
+                    raise RunError(f"no worker started within gimv.worker-wait, which is {limit}")
+                time.sleep(POLL_SECONDS)
+        return True
 
     def dismiss(self, error: WorkerError) -> None:
         """Leave that worker alone for now, and meet any successor afresh."""
@@ -100,6 +124,26 @@ class Membership:
 
     def close(self) -> None:
         self._meetings.clear()
+
+    @contextmanager
+    def _demand(self) -> Iterator[None]:
+        """A task that any worker may run, for Dask to see."""
+        with dask_internals.in_one_span():
+            future = self._connection.client.submit(int, key=("gimv-wait", uuid.uuid4().hex))
+        try:
+            yield
+        finally:
+            future.release()
+
+    def _await_restart(self) -> list[Introduction]:
+        end = time.monotonic() + RESTART_SHARE * deadline()
+        with self._demand():
+            while time.monotonic() < end:
+                time.sleep(POLL_SECONDS)
+                self._shunned.clear()  # any is better than none
+                if workers := self.workers(wait=True):
+                    return workers
+        return []
 
     def _usable(self) -> list[Introduction]:
         silent = self._liveness.silent

@@ -19,6 +19,7 @@ from gimv.tasks.errors import WorkerError
 from gimv.tasks.worker.attaching import Introduction
 
 CORES_PER_GPU = 2  # one launches kernels, and one runs that worker's event loop
+KEEPING = "gimv-keep"
 
 # By run. They share one topic, because the scheduler keeps each topic's events for ever.
 listeners: dict[str, Callable[[dict[str, Any]], None]] = {}
@@ -109,6 +110,13 @@ class Session(ABC):
 
     @abstractmethod
     def close(self) -> None: ...
+
+    def await_workers(self) -> None:  # noqa: B027
+        """If the cluster has none yet, ask for one and wait."""
+
+    def keep(self, address: str, function: Callable[..., Any], *arguments: Any) -> Any:
+        """Like `submit`. An adaptive cluster does not retire that worker while the future lives."""
+        return self.submit(KEEPING, address, function, *arguments)
 
     def release_graphs(self) -> None:
         for resident in list(self.residents):

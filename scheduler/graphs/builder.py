@@ -62,9 +62,7 @@ class Builder:
         name, on_disk = new_name(), self.budget is not None
         if self.session and self.keeper:
             arguments = name, nbytes, on_disk, guessed
-            self._held[name] = self.session.submit(
-                "gimv-meet", self.keeper, make_folder, *arguments
-            )
+            self._held[name] = self.session.keep(self.keeper, make_folder, *arguments)
             self.session.result(self._held[name], [self.keeper])
         else:
             self._held[name] = Scratch.create(name, nbytes, on_disk=on_disk, guessed=guessed)

@@ -102,7 +102,7 @@ class GraphSource:
             try:
                 return self._ask_keeper(question)
             except WorkerError as error:
-                lost = error
+                lost = str(error)
                 self._replace_lost(self.keeper.session)
         raise RunError(f"the graph cannot be reached: {lost}")
 

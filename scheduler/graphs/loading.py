@@ -42,6 +42,11 @@ class Input:
     admit: Admit | None = None  # raises if the job that wants the graph cannot run
 
     @property
+    def is_delegated(self) -> bool:
+        """Whether workers should read it."""
+        return bool(self.can_read and self.edges >= SMALL_EDGES) or bool(self.lazy)
+
+    @property
     def is_repeatable(self) -> bool:
         """What has no size may be a stream."""
         return self.can_read is not None or (self.edges > 0 and not self.open_ended)
@@ -82,7 +87,7 @@ def _load(
 
         admit = source.admit or (lambda *_: None)
         start_gpus(source.edges)
-        delegated = bool(source.can_read and source.edges >= SMALL_EDGES) or bool(source.lazy)
+        delegated = source.is_delegated
         work = builder.settle(source.scratch_bytes, source.can_read if delegated else None)
         gpu = gpu_for(source.edges)
         if isinstance(source.parts, Generated):

@@ -101,7 +101,8 @@ class PlacedGraph:
 
     def workers(self, present: Sequence[Introduction], balancer: Balancer) -> list[Worker]:
         """Give the graph to those that lack it, and describe them all for the planner."""
-        self._attach([worker.address for worker in present if worker.address not in self._rooms])
+        addresses = [worker.address for worker in present]
+        self._attach([each for each in addresses if each not in self._rooms], among=addresses)
         options, workers = self.session.options, []
         for worker in present:
             room, threads = self._rooms[worker.address], threads_for(worker, present)
@@ -180,7 +181,10 @@ class PlacedGraph:
         future = self.session.submit(name, address, function, self.graph_source.name, *arguments)
         return self.session.result(future, [address], 10 * deadline())
 
-    def _attach(self, addresses: list[str], shed_run: str | None = None) -> None:
+    def _attach(
+        self, addresses: list[str], shed_run: str | None = None, among: Sequence[str] = ()
+    ) -> None:
+        """A copy comes from ``among`` the workers present: others may have left between calls."""
         session = self.session
         copies: list[tuple[str, Any]] = []
         while addresses:
@@ -195,7 +199,8 @@ class PlacedGraph:
                 raise WorkerLostError(copies[-1][0], "lost its copy of the graph")
             if not addresses:
                 break
-            holder = None if self.graph_source.local else next(iter(self._rooms), None)
+            holders = (each for each in among if each in self._rooms)
+            holder = None if self.graph_source.local else next(holders, None)
             if not (self.graph_source.local or holder):
                 holder = self.graph_source.holder()
             if self.graph_source.name == name:  # else it was lost, and has been built again

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple, TypeVar, cast
 
 import dask
 from dask.utils import key_split
-from distributed import Client, Scheduler, Worker
+from distributed import Client, Scheduler, SchedulerPlugin, Worker
 from distributed.diagnostics.task_stream import TaskStreamPlugin
 from distributed.protocol.serialize import to_serialize
 from tornado import web
@@ -117,6 +117,26 @@ async def evaluate(client: Client, function: str) -> Any:
     """Call the function that this text defines on the scheduler. None if it raises."""
     reply = await _call(client, "run_function", function=pickle.dumps(_Source(function)))
     return reply["result"] if reply["status"] == "OK" else None
+
+
+@dataclass
+class _Sparing(SchedulerPlugin):
+    """Dask would move such a task's result and retire its worker, without what the task keeps."""
+
+    name: str
+
+    def valid_workers_downscaling(self, scheduler: Scheduler, workers: list[Any]) -> list[Any]:
+        return [
+            worker
+            for worker in workers
+            if all(task.prefix.name != self.name for task in worker.has_what)
+        ]
+
+
+async def spare_holders(client: Client, name: str) -> None:
+    """Stop an adaptive cluster from retiring a worker that has the result of a task so named."""
+    plugin = pickle.dumps(_Sparing(name))
+    await _call(client, "register_scheduler_plugin", plugin=plugin, name=name, idempotent=True)
 
 
 def dashboard_prefix(scheduler: Scheduler) -> str | None:
