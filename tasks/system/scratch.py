@@ -22,7 +22,7 @@ import psutil
 
 from gimv.tasks.arrays import DType, HostArray, Span
 from gimv.tasks.errors import RunError
-from gimv.tasks.system.cgroups import memory_limit
+from gimv.tasks.system.cgroups import memory_left, memory_limit
 from gimv.tasks.system.mapped import drop_pages, is_mapped, map_file, map_private, take_pages
 from gimv.tasks.system.os_calls import is_mine, preallocate
 from gimv.tasks.system.scratch_lock import (
@@ -72,7 +72,7 @@ def _roots(*, on_disk: bool = False) -> list[Path]:
 
 
 def available_memory() -> int:
-    return int(min(psutil.virtual_memory().available, memory_limit()))
+    return int(min(psutil.virtual_memory().available, memory_limit(), memory_left()))
 
 
 def _room(root: Path) -> int:

@@ -43,7 +43,7 @@ def survey() -> dict[str, Any]:
         "machine": _machine(),
         "cores": _cores(),
         "affinity": sorted(getattr(os, "sched_getaffinity", lambda _: range(CPU_COUNT))(0)),
-        "available_bytes": int(min(psutil.virtual_memory().available, MEMORY_LIMIT)),
+        "available_bytes": _available(),
         "memlock_bytes": _memlock(),
         "scratch": {root: room(root) for root in roots},
         "cards": cards,
@@ -81,6 +81,14 @@ def _gimv() -> str | None:
         return str(import_module("gimv").__version__)
     except (ImportError, AttributeError):
         return None
+
+
+def _available() -> int:
+    """As a run would find it. Dask's limit takes no account of what a cgroup already uses."""
+    try:
+        return int(import_module("gimv.tasks.system.scratch").available_memory())
+    except (ImportError, AttributeError):
+        return int(min(psutil.virtual_memory().available, MEMORY_LIMIT))
 
 
 def _cores() -> int:

@@ -15,7 +15,7 @@ import gimv
 from gimv.scheduler.cluster import versions
 from gimv.tasks.devices.cpu.device import CpuDevice
 from gimv.tasks.memory.disk import SpillFile
-from gimv.tasks.system import cache, cores
+from gimv.tasks.system import cache, cgroups, cores, scratch
 from gimv.tasks.system.scratch import Scratch, new_name
 from gimv.tasks.worker.buffers import Buffers
 
@@ -138,11 +138,46 @@ V1 = {"cpu/a/cpu.cfs_period_us": "100000", "cpu/a/b/cpu.cfs_period_us": "100000"
 )
 def test_cgroup_cpu_limits(tmp_path, monkeypatch, membership, files, expected):
     monkeypatch.setattr(cores, "cpu_count", lambda: 64)
+    write_cgroups(tmp_path, membership, files)
+    assert cores.count_cores(tmp_path) == expected
+
+
+def write_cgroups(root, membership, files):
     files = {f"sys/fs/cgroup/{name}": text for name, text in files.items()}
     for name, text in {**files, "proc/self/cgroup": membership}.items():
-        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
-        (tmp_path / name).write_text(f"{text}\n")
-    assert cores.count_cores(tmp_path) == expected
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        (root / name).write_text(f"{text}\n")
+
+
+def memory_group(folder, limit, used):
+    stat = "file 130\nshmem 100\nactive_file 10\ninactive_file 20"
+    files = {"memory.max": limit, "memory.current": used, "memory.stat": stat}
+    return {folder + name: text for name, text in files.items()}
+
+
+MEMORY_V1 = {
+    "memory/memory.limit_in_bytes": 1000,
+    "memory/memory.usage_in_bytes": 700,
+    "memory/memory.stat": "active_file 1\ntotal_active_file 10\ntotal_inactive_file 20",
+}
+
+
+@pytest.mark.parametrize(
+    ("membership", "files", "expected"),
+    [
+        ("0::/", memory_group("", 1000, 700), 330),
+        ("0::/", memory_group("", 1000, 1100), 0),
+        ("0::/a/b", memory_group("a/", 2000, 1900) | memory_group("a/b/", 1000, 100), 130),
+        ("4:memory:/docker/x\n0::/", MEMORY_V1, 330),
+        ("0::/", memory_group("", "max", 700), None),
+        ("0::/", {"memory.max": 1000}, None),
+    ],
+)
+def test_what_a_cgroup_uses_is_not_available(tmp_path, monkeypatch, membership, files, expected):
+    write_cgroups(tmp_path, membership, files)
+    monkeypatch.setattr(scratch, "memory_left", lambda: cgroups.memory_left(tmp_path))
+    found = scratch.available_memory()
+    assert found > 1000 if expected is None else found == expected
 
 
 def other_gimv(folder, version):
