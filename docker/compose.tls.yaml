@@ -37,14 +37,16 @@ services:
 
   cpu:
     <<: *worker
-    depends_on: !reset {}
+    depends_on:
+      scheduler: !reset null
     command: >-
       dask worker --protocol tls --host ${GIMV_HOST:-127.0.0.1} --memory-limit 0
       --no-dashboard --dashboard-address 127.0.0.1:8788
 
   gpu:
     <<: *worker
-    depends_on: !reset {}
+    depends_on:
+      scheduler: !reset null
     command: >-
       dask cuda worker --protocol tls --host ${GIMV_HOST:-127.0.0.1} --memory-limit 0
       --no-dashboard --dashboard-address 127.0.0.1:8789

@@ -20,12 +20,13 @@ x-member: &member
   ipc: service:scheduler
   ulimits:
     memlock: {soft: -1, hard: -1}
-  volumes:
+  volumes: &volumes
     - data:/data
     - ${GIMV_INPUT:-input}:/data/input:ro
     - scratch:/scratch
   depends_on:
     scheduler: {condition: service_healthy}
+    setup: {condition: service_completed_successfully}
 
 x-environment: &environment
   DASK_SCHEDULER_ADDRESS: &address tcp://scheduler:8786
@@ -35,6 +36,16 @@ x-environment: &environment
   DASK_DISTRIBUTED__WORKER__PROFILE__ENABLED: "False"
 
 services:
+  # Docker fills a new volume from the image of the container that mounts it, and can fail if two
+  # are created at once. This one is created first, and alone.
+  setup:
+    <<: *service
+    build: {<<: *build, target: cpu}
+    command: ["true"]
+    restart: "no"
+    network_mode: none
+    volumes: *volumes
+
   scheduler:
     <<: *service
     build: {<<: *build, target: cpu}

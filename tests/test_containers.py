@@ -223,7 +223,7 @@ def test_two_machines_with_tls(engine, tmp_path):
     first = compose(**variables, GIMV_HOST=here)
     engine.start(first, "scheduler", "here")
     second = compose(**variables, GIMV_HOST=there, GIMV_SCHEDULER=here)
-    assert "depends_on" not in second["services"]["cpu"]
+    assert "scheduler" not in second["services"]["cpu"]["depends_on"]
     engine.start(second, "cpu", "there", machine="there")
     engine.start(first, "cpu", "here")
     facts = rank_in_a_notebook(engine, engine.start(first, "lab", "here"), 2)
@@ -257,6 +257,19 @@ def test_only_the_pages_are_published_and_only_on_loopback():
     assert [name for name in services if services[name].get("profiles")] == ["gpu"]
     stages = re.findall(r"^FROM runtime AS (\w+)", (DOCKER / "Dockerfile").read_text(), re.M)
     assert {service["build"]["target"] for service in services.values()} == set(stages)
+
+
+@pytest.mark.parametrize("tls", [False, True])
+def test_one_service_fills_the_volumes_before_any_other_mounts_them(tls):
+    services = compose(tls=tls, GIMV_CERTIFICATES="certificates")["services"]
+    setup = services.pop("setup")
+    assert setup["restart"] == "no"
+    for name in ("cpu", "gpu", "lab"):
+        service = services.pop(name)
+        assert service["volumes"] == setup["volumes"]
+        assert service["depends_on"]["setup"]["condition"] == "service_completed_successfully"
+        assert ("scheduler" in service["depends_on"]) == (not tls or name == "lab")
+    assert not any("volumes" in service for service in services.values())
 
 
 @pytest.mark.parametrize("tls", [False, True])
