@@ -17,10 +17,10 @@ from gimv import _checks
 from gimv._display import html
 from gimv._files import uploads
 from gimv._files.urls import StorageOptions, Url, is_url
-from gimv.scheduler.cluster.gpus import count_gpus
 from gimv.scheduler.cluster.local_session import LocalSession
 from gimv.scheduler.cluster.session import Session
 from gimv.scheduler.options import Devices, Options
+from gimv.tasks.devices.gpu import finding
 from gimv.tasks.errors import InputError
 
 if TYPE_CHECKING:  # `distributed` takes half a second to import, and most calls do without it
@@ -47,6 +47,9 @@ class Cluster:
         ``"cpu"`` or ``"gpu"`` uses one kind of worker. ``"hybrid"`` needs both, and lets the
         scheduler divide the work. ``"auto"`` uses what there is, and wakes this machine's GPUs
         only for enough work to repay it.
+    gpu_backend
+        ``"cuda"``, ``"rocm"`` or ``"opencl"``, for an embedded cluster. ``"auto"`` is the one in
+        the variable ``GIMV_GPU_BACKEND``, or else the first of those that has a GPU to use.
     gpu_memory, host_memory
         Budgets for each GPU and each host, in bytes or as in ``"8GB"``. By default, 90% of what
         is free. Blocks beyond the first are streamed from the host, and beyond the second from
@@ -77,6 +80,7 @@ class Cluster:
         scheduler: Any = None,
         *,
         devices: Devices = "auto",
+        gpu_backend: finding.Choice = "auto",
         gpu_memory: int | str | None = None,
         host_memory: int | str | None = None,
         cpu_share: float | None = None,
@@ -85,11 +89,16 @@ class Cluster:
         cpu_workers: int | None = None,
         dashboard: bool = True,
     ) -> None:
-        options = _options(devices, gpu_memory, host_memory, cpu_share)
+        options = _options(devices, gpu_backend, gpu_memory, host_memory, cpu_share)
         if scheduler is None and cpu_workers is None:
             scheduler = configured_scheduler()
         if cpu_workers is not None and (scheduler is not None or devices == "gpu"):
             raise InputError("cpu_workers applies only to an embedded cluster with CPU workers")
+        if gpu_backend != "auto" and scheduler is not None:
+            raise InputError(
+                f"--gpu-backend applies only to an embedded cluster; set {finding.CHOICE} for "
+                "another's workers"
+            )
         if cpu_workers is not None:
             _checks.count("cpu_workers", cpu_workers, 1)
         self._checkpoints: Path | Url | None = None
@@ -102,7 +111,7 @@ class Cluster:
             from gimv.scheduler.cluster.connecting import connect
 
             self._session = connect(scheduler, options, dashboard=dashboard)
-        elif ("gpu" in options.required and count_gpus() > 1) or (cpu_workers or 1) > 1:
+        elif _needs_gpu_processes(options) or (cpu_workers or 1) > 1:
             from gimv.scheduler.cluster.connecting import embed
 
             self._session = embed(options, cpu_workers or 1, dashboard=dashboard)
@@ -172,6 +181,14 @@ class Cluster:
             return self._session
 
 
+def _needs_gpu_processes(options: Options) -> bool:
+    """A GPU or a back end that is asked for by name must be there."""
+    is_required, named = "gpu" in options.required, finding.candidates(options.gpu_backend)
+    if not (is_required or (options.gpu_backend in named and options.allows("gpu"))):
+        return False
+    return finding.find(options.gpu_backend).cards > 1 and is_required
+
+
 def for_running(cluster: Cluster | None, arcs: int = 0, *, lazy: bool = False) -> Session:
     """The session for a job over that many arcs, which are ``lazy`` if in a Dask collection.
 
@@ -224,15 +241,15 @@ def _dask_client() -> "Client | None":
 
 
 def _options(
-    devices: Devices, gpu_memory: Any, host_memory: Any, cpu_share: float | None
+    devices: Devices, gpu_backend: str, gpu_memory: Any, host_memory: Any, cpu_share: float | None
 ) -> Options:
     if devices not in get_args(Devices):
         raise InputError(f"devices must be auto, cpu, gpu or hybrid, not {devices!r}")
     if cpu_share is not None:
         _checks.fraction("cpu_share", cpu_share)
-    options = Options(
-        devices, _size("gpu_memory", gpu_memory), _size("host_memory", host_memory), cpu_share
-    )
+    _checks.choice("gpu_backend", gpu_backend, get_args(finding.Choice))
+    budgets = _size("gpu_memory", gpu_memory), _size("host_memory", host_memory)
+    options = Options(devices, *budgets, cpu_share, gpu_backend)
     if not all(map(options.allows, options.required)):
         raise InputError(f"a CPU share of {cpu_share} contradicts devices {devices}")
     return options

@@ -14,6 +14,7 @@ class Options:
     gpu_memory: int | None = None  # for each GPU worker
     host_memory: int | None = None  # for each host
     cpu_share: float | None = None
+    gpu_backend: str = "auto"  # for this machine's GPUs
     checkpoint: str | None = None  # the folder, as it is shown
 
     @property

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 from distributed import Client, LocalCluster
 from hypothesis import HealthCheck, settings
-from support import HAS_GPU, dask_worker, start_team
+from support import HAS_GPU, dask_worker, gpu_device, start_team
 
 import gimv
 from gimv.scheduler.planning import balancer, tiling
@@ -131,15 +131,10 @@ def python(tmp_path):
 
 @pytest.fixture(scope="module", params=["cpu", pytest.param("gpu", marks=pytest.mark.gpu)])
 def device(request):
-    """A device in this process. No GPU memory is pooled, so compute-sanitizer sees every bound."""
+    """A device in this process."""
     if request.param == "cpu":
         return CpuDevice()
-    import cupy
-
-    from gimv.tasks.devices.gpu.device import CudaDevice
-
-    cupy.cuda.set_allocator(None)
-    return CudaDevice()
+    return gpu_device()
 
 
 @pytest.fixture
@@ -187,7 +182,7 @@ def hire(client, tmp_path):
                     (tmp_path / host).mkdir(exist_ok=True)
                     scratch = {"GIMV_SCRATCH": str(tmp_path / host)}
                 started = dask_worker(
-                    client.scheduler.address, name, cuda=name == "gpu", flags=flags, **scratch
+                    client.scheduler.address, name, gpu=name == "gpu", flags=flags, **scratch
                 )
                 processes[name] = stack.enter_context(started)
             if wait:

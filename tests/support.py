@@ -17,7 +17,10 @@ from scipy.sparse import csgraph
 import gimv
 from gimv.scheduler.cluster.gpus import has_gpu
 from gimv.scheduler.running import epochs
-from gimv.tasks.devices.gpu.sources import OPTIONS
+from gimv.tasks.devices.gpu import finding
+from gimv.tasks.devices.gpu.backend import Limits
+from gimv.tasks.devices.gpu.device import GpuDevice
+from gimv.tasks.devices.gpu.sources import CUPY_OPTIONS, dialect
 from gimv.tasks.exchange.collectives import Collectives
 from gimv.tasks.graph.store import StoredGraph
 from gimv.tasks.operators.context import Context
@@ -27,6 +30,8 @@ from gimv.tasks.worker.worker_graph import WorkerGraph
 
 ROOT = Path(__file__).parent.parent
 HAS_GPU = has_gpu()
+BACKEND = finding.find().backend if HAS_GPU else None
+H100 = Limits(threads=1024, shared_bytes=227 << 10, processors=132, cooperative=True)
 REAL = [
     *("wiki-Vote.txt.gz", "ca-GrQc.txt", "email-Eu-core.txt.gz", "facebook_combined.txt.gz"),
     *("soc-Slashdot0902.txt.gz", "soc-sign-bitcoinotc.csv.gz", "cnr-2000.txt.gz"),
@@ -226,6 +231,14 @@ def start_team(cpus, gpus, cpu_share=None, *, distributed=False, **options):
         yield cluster
 
 
+def gpu_device():
+    """Outside a budget none of CUDA's memory is pooled, so compute-sanitizer sees every bound."""
+    backend = finding.open_backend()
+    if BACKEND != "opencl":
+        backend.xp.cuda.set_allocator(None)
+    return GpuDevice(backend)
+
+
 def beside(cluster, **options):
     """A cluster with other options, on the same workers."""
     if cluster._session.in_process:
@@ -239,12 +252,12 @@ def run_on_workers(cluster, function, *arguments):
 
 
 @contextmanager
-def dask_worker(address, name, *, cuda=False, prefix=(), flags=(), host="127.0.0.1", **environment):
+def dask_worker(address, name, *, gpu=False, prefix=(), flags=(), host="127.0.0.1", **environment):
     """A plain `dask worker` process, or what `dask cuda worker` runs."""
     command = (
         ["-c", "from dask_cuda.cli import worker; worker()"]
-        if cuda
-        else ["-m", "dask", "worker", "--no-nanny"]
+        if gpu and BACKEND == "cuda"
+        else ["-m", "dask", "worker", "--no-nanny", *["--resources", "GPU=1"] * gpu]
     )
     command += [
         address,
@@ -295,8 +308,10 @@ def read_only(*folders):
 
 def check_nvrtc(source, architecture="sm_90"):
     nvrtc = pytest.importorskip("cuda.bindings.nvrtc")
-    _, program = nvrtc.nvrtcCreateProgram(source.encode(), b"gimv.cu", 0, [], [])
-    options = [option.encode() for option in (*OPTIONS, f"--gpu-architecture={architecture}")]
+    _, program = nvrtc.nvrtcCreateProgram(
+        (dialect("cuda") + source).encode(), b"gimv.cu", 0, [], []
+    )
+    options = [option.encode() for option in (*CUPY_OPTIONS, f"--gpu-architecture={architecture}")]
     [status] = nvrtc.nvrtcCompileProgram(program, len(options), options)
     log = b" " * nvrtc.nvrtcGetProgramLogSize(program)[1]
     nvrtc.nvrtcGetProgramLog(program, log)

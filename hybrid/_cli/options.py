@@ -76,6 +76,13 @@ CLUSTER: dict[str, Decorator] = {
         show_default=True,
         help="The kinds of worker to use.",
     ),
+    "gpu_backend": click.option(
+        "--gpu-backend",
+        type=click.Choice(["auto", "cuda", "rocm", "opencl"]),
+        default="auto",
+        show_default=True,
+        help="How to drive this machine's GPUs.",
+    ),
     "scheduler": click.option(
         "--scheduler", metavar="ADDRESS", help="Use this Dask cluster, not an embedded one."
     ),

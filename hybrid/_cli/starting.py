@@ -21,7 +21,7 @@ def prepare(name: str, options: dict[str, Any]) -> None:
     )
     in_process = not (options["scheduler"] or options.get("hold") or options.get("dashboard"))
     if wanted and in_process and not os.environ.get("DASK_GIMV__SCHEDULER"):
-        gpus.wake()
+        gpus.wake(options["gpu_backend"])
 
 
 def _guess_arcs(name: str) -> int:

@@ -22,7 +22,7 @@ def embed(options: Options, cpu_workers: int, *, dashboard: bool) -> Distributed
         for number in range(1, cpu_workers):
             embedded.add("cpu", f"cpu-{number}")
         if "gpu" in options.required:
-            embedded.add_gpus()
+            embedded.add_gpus(backend=options.gpu_backend)
         embedded.wait()
     except BaseException:
         embedded.close()

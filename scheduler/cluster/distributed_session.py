@@ -142,7 +142,7 @@ class DistributedSession(Session):
                 return
             self._sought_gpus = True
             try:
-                embedded.add_gpus()
+                embedded.add_gpus(backend=self.options.gpu_backend)
                 embedded.wait()
             except InputError:
                 pass

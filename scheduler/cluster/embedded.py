@@ -10,6 +10,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from importlib.util import find_spec
 from pathlib import Path
 from typing import IO, Any
 
@@ -17,9 +18,8 @@ import dask
 from distributed import Client, Scheduler, SpecCluster, Worker
 
 from gimv.scheduler.cluster import tls
-from gimv.scheduler.cluster.gpus import count_gpus
-from gimv.tasks.devices.protocol import Kind
-from gimv.tasks.errors import RunError
+from gimv.tasks.devices.gpu import finding
+from gimv.tasks.errors import InputError, RunError
 from gimv.tasks.system.scratch import temporary_root
 from gimv.tasks.worker import dask_internals
 
@@ -72,24 +72,34 @@ class Embedded:
         self._expected = int(with_cpu)
         self._processes: list[tuple[subprocess.Popen[bytes], IO[bytes]]] = []
 
-    def add(self, kind: Kind, name: str, workers: int = 1) -> None:
-        """Start a process that runs ``workers`` workers: one for each GPU, or one CPU worker."""
+    def add(self, backend: str, name: str, workers: int = 1, **variables: str) -> None:
+        """Start a process for one worker, or for dask-cuda's. A CPU's ``backend`` is "cpu"."""
         log = tempfile.TemporaryFile(dir=self._folder)  # noqa: SIM115
         command = [sys.executable, "-P", "-m", "gimv.scheduler.cluster.worker_main"]
         process = subprocess.Popen(
-            [*command, kind, self._cluster.scheduler_address, name],
+            [*command, backend, self._cluster.scheduler_address, name],
             stdin=subprocess.PIPE,  # it ends when this closes, however this process ends
-            env={**os.environ, SETTINGS: self._inherited},
+            env={**os.environ, **variables, SETTINGS: self._inherited},
             stdout=log,
             stderr=log,
             start_new_session=True,  # Ctrl-C is for the client
         )
         self._processes.append((process, log))
         self._expected += workers
-        self.has_gpus |= kind == "gpu"
+        self.has_gpus |= backend != "cpu"
 
-    def add_gpus(self, name: str = "gpu") -> None:
-        self.add("gpu", name, count_gpus(needs=("cupy", "dask_cuda")))
+    def add_gpus(self, name: str = "gpu", backend: str = "auto") -> None:
+        backend, cards = finding.find(backend)
+        if backend == "cuda":
+            if not find_spec("dask_cuda"):
+                raise InputError("no GPU can be used: install gimv with its cu12 or cu13 extra")
+            self.add(backend, name, cards)
+        elif cards == 1:
+            self.add(backend, name)
+        else:
+            listed = os.environ.get("HIP_VISIBLE_DEVICES")
+            for card in listed.split(",")[:cards] if listed else map(str, range(cards)):
+                self.add(backend, f"{name}-{card}", HIP_VISIBLE_DEVICES=card)
 
     def wait(self) -> None:
         deadline = time.monotonic() + START_SECONDS

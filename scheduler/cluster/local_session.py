@@ -18,12 +18,19 @@ from gimv.scheduler.cluster.session import Session, tell_progress
 from gimv.scheduler.dashboard.events import MOST_WAITING, Event
 from gimv.scheduler.options import Options
 from gimv.tasks.arrays import HostArray
+from gimv.tasks.devices.gpu.finding import may_find
 from gimv.tasks.devices.protocol import Kind
 from gimv.tasks.errors import DeviceFailedError, InputError, RunError, WorkerError
 from gimv.tasks.messages import warn
 from gimv.tasks.system.os_calls import after_fork
 from gimv.tasks.worker.attaching import Introduction, introduce
-from gimv.tasks.worker.local_worker import LocalWorker, address_of, is_started, local_worker
+from gimv.tasks.worker.local_worker import (
+    LocalWorker,
+    address_of,
+    has_other_backend,
+    is_started,
+    local_worker,
+)
 from gimv.tasks.worker.plan import PROGRESS_TOPIC
 
 CLOSED = "the cluster was closed"
@@ -111,8 +118,11 @@ class LocalSession(Session):
         gpu = self._workers.get(address_of("gpu"))
         if gpu and gpu.failure and "gpu" in self.options.required:
             return True
+        backend = self.options.gpu_backend
+        if self.options.allows("gpu") and has_other_backend(backend):
+            return True
         is_large = self.options.devices == "auto" and gpus.is_worth_a_gpu(arcs)
-        return is_large and gpus.has_several_gpus()
+        return is_large and gpus.has_several_gpus(backend)
 
     def submit(self, name: str, address: str, function: Callable[..., Any], *arguments: Any) -> Any:
         if self._closed:
@@ -199,7 +209,7 @@ class LocalSession(Session):
             self._awaited.add("gpu")
         if not self._sought_gpu and gpus.is_worth_a_gpu(self._work):
             self._sought_gpu = True
-            if gpus.may_have_gpu():
+            if may_find(self.options.gpu_backend):
                 self._start("gpu")
 
     def close(self) -> None:
@@ -209,9 +219,12 @@ class LocalSession(Session):
         self.release_graphs()
 
     def _start(self, kind: Kind) -> None:
+        backend = self.options.gpu_backend
         if kind == "gpu":
-            gpus.wake()
-        if (worker := local_worker(kind, _log_event)).address not in self._workers:
+            if has_other_backend(backend):  # so this session is outgrown
+                return
+            gpus.wake(backend)
+        if (worker := local_worker(kind, backend, _log_event)).address not in self._workers:
             self._meetings[worker.address] = worker.start(None, introduce)
             self._workers[worker.address] = worker
 
@@ -219,7 +232,7 @@ class LocalSession(Session):
         if "gpu" in self.options.required:
             raise InputError(f"no GPU can be used: {problem}")
         self._workers[address_of("gpu")].failure = problem
-        if gpus.has_gpu():
+        if gpus.has_gpu(self.options.gpu_backend):
             warn(f"carrying on without a GPU: {problem}")
 
 

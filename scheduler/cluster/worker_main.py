@@ -1,4 +1,4 @@
-"""The process of an embedded worker. Its arguments are KIND ADDRESS NAME."""
+"""The process of an embedded worker. Its arguments are BACKEND ADDRESS NAME."""
 
 import asyncio
 import atexit
@@ -12,6 +12,7 @@ import dask
 from distributed import Worker
 
 from gimv.scheduler.cluster.embedded import CONFIG, SETTINGS, WORKER
+from gimv.tasks.devices.gpu.finding import CHOICE
 from gimv.tasks.system.cache import cache_folder
 
 CLOSE_SECONDS = 5
@@ -28,18 +29,21 @@ def _wait_for_parent(loop: asyncio.AbstractEventLoop, parent_gone: asyncio.Event
         os.killpg(0, signal.SIGKILL)  # this process leads a session of its own
 
 
-async def _serve(kind: str, address: str, name: str) -> None:
+async def _serve(backend: str, address: str, name: str) -> None:
     parent_gone = asyncio.Event()
     arguments = asyncio.get_running_loop(), parent_gone
     threading.Thread(target=_wait_for_parent, args=arguments, daemon=True).start()
-    if kind == "gpu":
+    if backend != "cpu":
+        os.environ[CHOICE] = backend
         if not os.access(os.path.expanduser("~"), os.W_OK):  # noqa: PTH111
             os.environ.setdefault("CUPY_CACHE_DIR", str(cache_folder() / "cupy"))
+    if backend == "cuda":
         from dask_cuda import CUDAWorker
 
         worker = CUDAWorker(address, name=name, device_memory_limit=None, **WORKER)
     else:
-        worker = Worker(address, name=name, **WORKER)
+        resources = None if backend == "cpu" else {"GPU": 1.0}
+        worker = Worker(address, name=name, resources=resources, **WORKER)
     await worker
     await parent_gone.wait()
     await worker.close()

@@ -1,7 +1,7 @@
 """Runs the steps of `gimv.tasks.building.on_gpu`, when this process drives a GPU with no budget.
 
 Each method declines what the GPU cannot do, and `loading` then goes on in the usual way. The steps
-are imported only once there is a GPU, because they import CuPy.
+are imported only once there is a GPU, to keep a start without one short.
 """
 
 from collections.abc import Callable, Sequence

@@ -41,7 +41,7 @@ class PlacedGraph:
         self.manifest = graph_source.manifest
         self.session = session
         self.lock = threading.Lock()  # for one epoch: planning it, running it and learning from it
-        self.direct = True
+        self.direct = True  # until two GPUs fail to map each other's memory
         self.has_blocks: set[tuple[str, str]] = set()  # (address, layout)
         self.row_iterations: Counter[str] = Counter()  # by the layout that would replace rows
         self._pool = Pool()
@@ -60,6 +60,11 @@ class PlacedGraph:
     def host(self) -> str | None:
         """The client's, if it has the graph."""
         return self.graph_source.local.folder.host if self.graph_source.local else None
+
+    @property
+    def may_copy_directly(self) -> bool:
+        backends = {room.backend for room in list(self._rooms.values()) if room.backend != "cpu"}
+        return self.direct and len(backends) <= 1 and "opencl" not in backends
 
     @contextmanager
     def in_use(self) -> Iterator[None]:

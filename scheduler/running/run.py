@@ -214,7 +214,7 @@ class Run:
             fresh=fresh,
             snapshot=saved.snapshot if saved and fresh else None,
             publish=publish,
-            direct=placed.direct,
+            direct=placed.may_copy_directly,
             deadline=max(deadline(), 10 * decision.placement.seconds),
             watched_at=self._publisher.now(),
         )

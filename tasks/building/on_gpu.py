@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from itertools import pairwise
 from typing import Any
 
-import cupy
 import numpy as np
 import pyarrow as pa
 
@@ -17,8 +16,8 @@ from gimv.tasks.building import order, sort
 from gimv.tasks.building.batches import Batch, EdgeBatch, Intake, Part
 from gimv.tasks.building.context import AnyScratch, BuildContext
 from gimv.tasks.building.recipe import Recipe
-from gimv.tasks.devices.gpu.build import CudaBuild, build_module
-from gimv.tasks.devices.gpu.device import CudaDevice
+from gimv.tasks.devices.gpu.build import build_module
+from gimv.tasks.devices.gpu.device import GpuDevice
 from gimv.tasks.devices.gpu.edge_store import EdgeStore, intake_module
 from gimv.tasks.devices.gpu.ranking import rank_ids, ranked_chunks
 from gimv.tasks.devices.protocol import Chunks, Device, Sorting, pass_arcs
@@ -55,11 +54,12 @@ class _GpuIntake(Intake, TextIntake):
 
 
 def open_store(context: BuildContext, expected_edges: int) -> EdgeStore:
-    device = context.device
-    assert isinstance(device, CudaDevice)
-    intake_module.start_compiling()
-    build_module(None).start_compiling()
-    return EdgeStore(device.empty_anywhere, expected_edges, int(STORE_SHARE * device.free_bytes()))
+    device = _gpu(context)
+    intake_module(device.gpu).start_compiling()
+    build_module(device.gpu, None).start_compiling()
+    return EdgeStore(
+        device.gpu, device.empty_anywhere, expected_edges, int(STORE_SHARE * device.free_bytes())
+    )
 
 
 def scan(
@@ -96,9 +96,9 @@ def give_back(context: BuildContext, name: str, store: EdgeStore) -> list[EdgeBa
 
 def describe(context: BuildContext, store: EdgeStore, recipe: Recipe) -> tuple[Listed, Chunks, Any]:
     """Rank the ids. Returns the edges' description, their chunks, and the ids on the GPU."""
-    ids, lookup = rank_ids(store.slabs, recipe.ids)
+    ids, lookup = rank_ids(store.gpu, store.slabs, recipe.ids)
     dtype = recipe.weight_dtype(store.slabs, store.edges)
-    chunks = ranked_chunks(store.slabs, lookup, dtype, weighted=recipe.weighted)
+    chunks = ranked_chunks(store.gpu, store.slabs, lookup, dtype, weighted=recipe.weighted)
     if ids is None:
         return Listed("", store.edges, len(recipe.ids or ()), dtype, "range", 0), chunks, None
     return Listed("", store.edges, len(ids), dtype, "integer", ids.nbytes), chunks, ids
@@ -111,7 +111,7 @@ def build(
     ids: DeviceArray | None = None,
 ) -> PrivateGraph | None:
     """Without ``chunks``, the edges are generated or in files. None if the GPU lacks the room."""
-    device, edges = context.device, plan.edges
+    device, xp, edges = context.device, context.device.xp, plan.edges
     if 2 * sort.graph_bytes(plan) + VERTEX_BYTES * edges.vertices > device.free_bytes():
         return None
     on_host: dict[str, HostArray] = {}
@@ -123,11 +123,11 @@ def build(
 
     leaving, entering = device.build.count(chunks, edges.count, edges.vertices, context.memory)
     rank, connected = order.by_degree(context, leaving, entering)
-    position = cupy.empty_like(rank)
-    position[rank] = cupy.arange(len(rank), dtype=np.uint32)
+    position = xp.empty_like(rank)
+    position[rank] = xp.arange(len(rank), dtype=np.uint32)
     arrays = {"rank": rank, "position": position}
     for side in plan.sides:
-        starts = cupy.zeros(connected + 1, np.int64)
+        starts = xp.zeros(connected + 1, np.int64)
         for counts in plan.counted(side, leaving, entering):
             starts[1:] += counts[rank[:connected]]
         sorting = sort.sorting_of(plan, side, position, np.empty(0, np.int64))
@@ -138,7 +138,7 @@ def build(
         on_host[name] = _download(device, arrays[name])
     outgoing = plan.sides[-1]
     if (weights := arrays.get(f"{outgoing}-weights")) is not None:
-        totals = CudaBuild().total_rows(arrays[f"{outgoing}-offsets"], weights)
+        totals = _gpu(context).build.total_rows(arrays[f"{outgoing}-offsets"], weights)
         on_host["out-totals"] = _download(device, totals)
         on_host["weight-extremes"] = np.array(weight_extremes(weights, 1 << 26))
     graph = PrivateGraph(plan.graph, sort.manifest_of(plan, written), on_host, device, arrays)
@@ -150,16 +150,16 @@ def _sort(
     context: BuildContext, chunks: Chunks, starts: DeviceArray, sorting: Sorting
 ) -> tuple[dict[str, DeviceArray], list[sort.Written]]:
     """One side, in as few passes as fit. ``starts`` are its offsets with repeats."""
-    rows, arcs = len(starts) - 1, int(starts[-1])
+    xp, rows, arcs = context.device.xp, len(starts) - 1, int(starts[-1])
     most = pass_arcs(context.device.free_bytes() // 2, sorting.weight_dtype)
     cuts = [0, rows]
     if arcs > most:
-        cuts[1:1] = starts.searchsorted(cupy.arange(most, arcs, most)).get().tolist()
-    pieces, offsets, written = [], cupy.zeros(rows + 1, np.int64), list[sort.Written]()
+        cuts[1:1] = starts.searchsorted(xp.arange(most, arcs, most)).get().tolist()
+    pieces, offsets, written = [], xp.zeros(rows + 1, np.int64), list[sort.Written]()
     for start, stop in pairwise(cuts):
         context.check()
         listed = int(starts[stop]) - int(starts[start])
-        piece = CudaBuild().sort_rows(chunks, Span(start, stop), listed, sorting)
+        piece = _gpu(context).build.sort_rows(chunks, Span(start, stop), listed, sorting)
         offsets[start + 1 : stop + 1] = piece.ends + sum(each.arcs for each in written)
         pieces.append({"columns": piece.columns, "weights": piece.weights})
         written.append(
@@ -167,8 +167,13 @@ def _sort(
         )
     made = {name: array for name, array in pieces[0].items() if array is not None}
     if len(pieces) > 1:
-        made = {name: cupy.concatenate([piece[name] for piece in pieces]) for name in made}
+        made = {name: xp.concatenate([piece[name] for piece in pieces]) for name in made}
     return made | {"offsets": offsets}, written
+
+
+def _gpu(context: BuildContext) -> GpuDevice:
+    assert isinstance(context.device, GpuDevice)
+    return context.device
 
 
 def _download(device: Device, array: DeviceArray) -> HostArray:

@@ -1,14 +1,14 @@
-"""Writes a traced sweep program as source code: CUDA C++ for the GPU, Python for Numba."""
+"""Writes a traced sweep program as source code: C for a GPU, Python for Numba."""
 
-from gimv.tasks.compiler.emit_expressions import C_TYPES, CudaStatements, NumbaStatements, indented
+from gimv.tasks.compiler.emit_expressions import C_TYPES, GpuStatements, NumbaStatements, indented
 from gimv.tasks.compiler.expression import Node
 from gimv.tasks.compiler.program import Traced
 
 _C_PARAMETERS = {
     "weight": "scalar",
-    "v": "long long",
-    "arrays": "const Arrays&",
-    "scalars": "const Scalars&",
+    "v": "i64",
+    "arrays": "Arrays",
+    "scalars": "Scalars",
 }
 _BARE = "weight", "v"  # the inputs that have no index
 _AS_VECTORS = """
@@ -56,17 +56,17 @@ def _functions(program: Traced) -> list[tuple[str, tuple[str, ...], tuple[Node, 
     ]
 
 
-def _in_cuda(name: str, parameters: tuple[str, ...], results: tuple[Node, ...]) -> str:
+def _in_c(name: str, parameters: tuple[str, ...], results: tuple[Node, ...]) -> str:
     def read(node: Node, _: list[str]) -> str:
         kind, index = node.value
         if kind == "array":
             return f"__ldg(arrays.at[{index}] + v)"
         return kind if kind in _BARE else f"{kind}{'s' * (kind == 'scalar')}.at[{index}]"
 
-    body, result = CudaStatements(read), "Sums" if name == "terms" else "Value"
-    last = f"return {result}{{{{{', '.join(map(body.name, results))}}}}};"
-    declared = ", ".join(f"{_C_PARAMETERS.get(each, 'const Value&')} {each}" for each in parameters)
-    first = f"__device__ __forceinline__ {result} {name}({declared}) {{"
+    body, result = GpuStatements(read), "Sums" if name == "terms" else "Value"
+    last = f"const {result} result = {{{{{', '.join(map(body.name, results))}}}}}; return result;"
+    declared = ", ".join(f"{_C_PARAMETERS.get(each, 'Value')} {each}" for each in parameters)
+    first = f"FUNCTION {result} {name}({declared}) {{"
     return "\n".join([first, *indented([*body.lines, last]), "}"])
 
 
@@ -83,21 +83,22 @@ def _in_numba(name: str, parameters: tuple[str, ...], results: tuple[Node, ...])
     return "\n".join([first, *indented([*body.lines, last])])
 
 
-def cuda_source(program: Traced) -> str:
+def gpu_source(program: Traced) -> str:
     """The types and device functions that sweep.cu and update.cu are compiled after."""
     alignment = min(program.value_bytes & -program.value_bytes, 16)
     return "\n".join(
         [
             f"typedef {C_TYPES[program.dtype]} scalar;",
-            f"constexpr int WIDTH = {program.width};",
-            f"constexpr int SUMS = {len(program.terms)};",
-            f"constexpr bool WEIGHTED = {int(program.weighted)};",
+            f"typedef u{8 * program.value_bytes // program.width} scalar_bits;",
+            f"#define WIDTH {program.width}",
+            f"#define SUMS {len(program.terms)}",
+            f"#define WEIGHTED {int(program.weighted)}",
             f"#define ADDS {int(program.combine_all == 'sum' and program.dtype != 'int64')}",
-            f"struct alignas({alignment}) Value {{ scalar at[WIDTH]; }};",
-            "struct Sums { double at[SUMS]; };",
-            f"struct Scalars {{ double at[{program.scalars}]; }};",
-            f"struct Arrays {{ const scalar* at[{max(program.arrays, 1)}]; }};",
-            *(_in_cuda(*each) for each in _functions(program)),
+            f"typedef struct ALIGNED({alignment}) {{ scalar at[WIDTH]; }} Value;",
+            "typedef struct { double at[SUMS]; } Sums;",
+            f"typedef struct {{ double at[{program.scalars}]; }} Scalars;",
+            f"typedef struct {{ GLOBAL const scalar* at[{max(program.arrays, 1)}]; }} Arrays;",
+            *(_in_c(*each) for each in _functions(program)),
         ]
     )
 

@@ -1,4 +1,4 @@
-"""Writes traced expressions as source code: CUDA C++ for the GPU, Python for Numba."""
+"""Writes traced expressions as source code: C for a GPU, Python for Numba."""
 
 import math
 from abc import ABC, abstractmethod
@@ -9,13 +9,13 @@ from gimv.tasks.compiler.expression import FUNCTIONS, Node
 C_TYPES = {
     "bool": "bool",
     "int32": "int",
-    "int64": "long long",
-    "uint32": "unsigned int",
-    "uint64": "unsigned long long",
+    "int64": "i64",
+    "uint32": "u32",
+    "uint64": "u64",
     "float32": "float",
     "float64": "double",
 }
-_CALLED = {"//": "floor_divide", "%": "floor_remainder", "**": "pow"}  # in CUDA
+_CALLED = {"//": "floor_divide", "%": "floor_remainder", "**": "pow"}  # in C
 
 
 class Statements(ABC):
@@ -47,7 +47,7 @@ class Statements(ABC):
     def _assign(self, name: str, dtype: str, code: str) -> str: ...
 
 
-class CudaStatements(Statements):
+class GpuStatements(Statements):
     def _compute(self, node: Node, operands: list[str]) -> str:
         match node.op, node.value:
             case "constant", float(value) if not math.isfinite(value):
@@ -56,7 +56,7 @@ class CudaStatements(Statements):
             case "constant", float(value):
                 return repr(value)
             case "constant", value:
-                return f"{int(value) % 2**64}ull"
+                return f"{int(value) % 2**64:#x}u"
             case "cast", _:
                 return operands[0]
             case "bits", _:

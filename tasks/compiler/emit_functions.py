@@ -4,12 +4,12 @@ It becomes ``function(given, a, b, weight)``, where ``given`` holds the words of
 returns whether it gave anything, and then its results.
 """
 
-from gimv.tasks.compiler.emit_expressions import C_TYPES, CudaStatements, NumbaStatements, indented
+from gimv.tasks.compiler.emit_expressions import C_TYPES, GpuStatements, NumbaStatements, indented
 from gimv.tasks.compiler.expression import Node
 from gimv.tasks.compiler.functions import BIT, Branch, Leaf, TracedFunction
 
 
-def cuda_function(traced: TracedFunction) -> str:
+def gpu_function(traced: TracedFunction) -> str:
     """With the types ``scalar``, ``weight_type``, ``Given`` and ``Result``."""
     slots, signature = traced.slots, traced.signature
 
@@ -21,7 +21,7 @@ def cuda_function(traced: TracedFunction) -> str:
         return f"given.s{slot}[{index[0]}]" if index else f"given.s{slot}"
 
     def write(body: Branch | Leaf, names: dict[Node, str]) -> list[str]:
-        code = CudaStatements(read, names)
+        code = GpuStatements(read, names)
         if isinstance(body, Branch):
             test = code.name(body.condition)
             yes, no = write(body.yes, code.names), write(body.no, code.names)
@@ -33,22 +33,28 @@ def cuda_function(traced: TracedFunction) -> str:
             for slot, value in body.writes
         ]
         results = body.results and f"true, {{{', '.join(map(code.name, body.results))}}}"
-        return [*code.lines, *stores, f"return {{{results or 'false'}}};"]
+        return [
+            *code.lines,
+            *stores,
+            f"const Result result = {{{results or 'false'}}};",
+            "return result;",
+        ]
 
     members = [
-        f"{'u32' if slot.dtype == BIT else C_TYPES[slot.dtype]}{'*' * slot.is_field} s{number};"
+        ("GLOBAL {}* s{};" if slot.is_field else "{} s{};").format(
+            "u32" if slot.dtype == BIT else C_TYPES[slot.dtype], number
+        )
         for number, slot in enumerate(slots)
     ]
     return "\n".join(
         [
             f"typedef {C_TYPES[signature.result_dtype]} scalar;",
             f"typedef {C_TYPES[signature.weight or 'int64']} weight_type;",
-            f"constexpr bool WEIGHTED = {int(bool(signature.weight))};",
-            f"constexpr int RESULTS = {signature.results};",
-            f"struct Given {{ {' '.join(members) or 'i64 unused;'} }};",
-            "struct Result { bool present; scalar at[RESULTS]; };",
-            "__device__ __forceinline__ Result function(",
-            "    const Given& given, i64 a, i64 b, weight_type weight) {",
+            f"#define WEIGHTED {int(bool(signature.weight))}",
+            f"#define RESULTS {signature.results}",
+            f"typedef struct {{ {' '.join(members) or 'i64 unused;'} }} Given;",
+            "typedef struct { bool present; scalar at[RESULTS]; } Result;",
+            "FUNCTION Result function(Given given, i64 a, i64 b, weight_type weight) {",
             *indented(write(traced.body, {})),
             "}",
         ]

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 from gimv.tasks.arrays import DeviceArray
 from gimv.tasks.devices.protocol import Device
-from gimv.tasks.system.scratch import page_aligned
 
 # Blocks share allocations because a GPU rounds each up to 2 MB, and pins each separately. Slabs
 # stay small enough that freeing one to make room drops few blocks that are still wanted.
@@ -15,7 +14,7 @@ Allocation = tuple[DeviceArray, Callable[[], None]]  # the bytes, and what to ca
 
 
 def pinned(nbytes: int, device: Device) -> Allocation:
-    array = page_aligned(nbytes)
+    array = device.host_array(nbytes)
     device.pool.touch(array)
     return array, device.pin(array)
 

@@ -1,4 +1,4 @@
-"""What a worker's device must do. `CpuDevice` and `CudaDevice` both do exactly this.
+"""What a worker's device must do. `CpuDevice` and `GpuDevice` both do exactly this.
 
 Work on a device is ordered but may be asynchronous. Calls that take or return host data wait.
 """
@@ -214,11 +214,12 @@ class Exported(NamedTuple):
 class Device(Protocol):
     kind: Kind
     model: str  # devices of one model share a remembered profile
+    backend: str  # "cpu", or that of a GPU
     pool: Pool
 
     @property
     def xp(self) -> Any:
-        """NumPy or CuPy."""
+        """NumPy, CuPy or the like."""
 
     @property
     def build(self) -> BuildKernels: ...
@@ -276,6 +277,9 @@ class Device(Protocol):
     def empty(self, shape: int | tuple[int, int], dtype: DType) -> DeviceArray: ...
 
     def fill(self, target: DeviceArray, value: float) -> None: ...
+
+    def host_array(self, nbytes: int) -> HostArray:
+        """Bytes from the start of a page, which `pin` is sure to work on."""
 
     def pin(self, array: HostArray) -> Callable[[], None]:
         """Make copies to and from ``array`` fast, until the function returned is called."""

@@ -35,7 +35,7 @@ class Introduction:
     machine: str
     cores: int  # that it may use, by its affinity and its cgroup
     affinity: frozenset[int]
-    gpu_problem: str | None  # why a dask-cuda worker is serving as a CPU worker
+    gpu_problem: str | None  # why a GPU worker is serving as a CPU worker
 
 
 @dataclass(frozen=True)
@@ -44,6 +44,7 @@ class Room:
 
     host: str
     signal_socket: str | None
+    backend: str
     gpu_bytes: int
     machine_bytes: int
     worker_bytes: int | None  # of the machine's, by the worker's own Dask limit
@@ -102,6 +103,7 @@ def attach(name: str, shed_run: str | None = None) -> Room | None:
         return Room(
             host=worker_graph.graph.folder.host,
             signal_socket=worker_graph.signals.name,
+            backend=device.backend,
             gpu_bytes=int(USABLE * (device.free_bytes() + on_device)) if gpu else 0,
             machine_bytes=int(USABLE * (available + on_host + (0 if gpu else on_device))),
             worker_bytes=int(DASK_USABLE * limit) if limit else None,

@@ -277,7 +277,7 @@ def echo(worker: Worker, address: str, array: Any, timeout: float) -> None:
     in_loop(worker, send()).result()
 
 
-def is_cuda_worker(worker: Worker) -> bool:
+def is_gpu_worker(worker: Worker) -> bool:
     """Whether dask-cuda started it, or its owner gave it a resource named GPU."""
     plugins = (type(plugin).__module__ for plugin in list(worker.plugins.values()))
     resources = {name.upper() for name in worker.state.total_resources}

@@ -18,7 +18,7 @@ class DaskWorker(WorkerPlugin):
         self.name, self.address = str(worker.name), worker.address
         self.spill_folder = worker.local_directory
         self.log_event = worker.log_event
-        self.worker_state = WorkerState(self, use_gpu=dask_internals.is_cuda_worker(worker))
+        self.worker_state = WorkerState(self, use_gpu=dask_internals.is_gpu_worker(worker))
 
     @property
     def memory_limit(self) -> int | None:

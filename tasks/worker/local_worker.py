@@ -11,8 +11,9 @@ from typing import Any, TypeVar
 
 import dask
 
+from gimv.tasks.devices.gpu.finding import find
 from gimv.tasks.devices.protocol import Kind
-from gimv.tasks.errors import RunError
+from gimv.tasks.errors import InputError, RunError
 from gimv.tasks.system.os_calls import after_fork
 from gimv.tasks.system.scratch import temporary_root
 from gimv.tasks.worker.current import serve_on_this_thread
@@ -33,9 +34,9 @@ class LocalWorker:
     _task: Hashable
     _thread: threading.Thread
 
-    def __init__(self, kind: Kind, log_event: Callable[[str, Any], None]) -> None:
+    def __init__(self, kind: Kind, backend: str, log_event: Callable[[str, Any], None]) -> None:
         self.name, self.address = kind, address_of(kind)
-        self.log_event = log_event
+        self.backend, self.log_event = backend, log_event
         self.failure: str | None = None  # after which this process cannot use the device
         self._is_closed = False
         self._begin()
@@ -65,7 +66,7 @@ class LocalWorker:
             self._task = key
             try:
                 self.worker_state = self.worker_state or serve_on_this_thread(
-                    WorkerState(self, use_gpu=self.name == "gpu")
+                    WorkerState(self, use_gpu=self.name == "gpu", backend=self.backend)
                 )
                 outcome.set_result(function(*arguments))
             except BaseException as error:
@@ -127,12 +128,22 @@ def address_of(kind: Kind) -> str:
     return f"local://{kind}"
 
 
-def local_worker(kind: Kind, log_event: Callable[[str, Any], None]) -> LocalWorker:
+def local_worker(kind: Kind, backend: str, log_event: Callable[[str, Any], None]) -> LocalWorker:
     """This process's one worker of that kind, which all its sessions share."""
     with _starting:
         if address_of(kind) not in _workers:
-            _workers[address_of(kind)] = LocalWorker(kind, log_event)
+            _workers[address_of(kind)] = LocalWorker(kind, backend, log_event)
         return _workers[address_of(kind)]
+
+
+def has_other_backend(wanted: str) -> bool:
+    """Whether this process already drives its GPU in another way."""
+    if wanted == "auto" or (worker := _workers.get(address_of("gpu"))) is None:
+        return False
+    try:
+        return find(worker.backend).backend != wanted
+    except InputError:
+        return True
 
 
 def is_started(kind: Kind) -> bool:

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any, cast
 
 import numpy as np
 from distributed import get_worker
@@ -75,7 +76,7 @@ def copy_speed(nbytes: int) -> float:
 def measure_gpu(nbytes: int) -> Gpu:
     worker_state = current_state()
     with worker_state.task():
-        free, total = worker_state.device.xp.cuda.runtime.memGetInfo()
+        free, total = cast(Any, worker_state.device).gpu.memory()
         speed = link_speed(worker_state.device, nbytes)
         worker_state.device.trim()
         return Gpu(int(free), int(total), speed)

@@ -12,11 +12,13 @@ from dataclasses import dataclass
 from typing import Any, Protocol, TypeVar, cast
 
 from gimv.tasks.devices.cpu.device import CpuDevice
+from gimv.tasks.devices.gpu.finding import open_backend
 from gimv.tasks.devices.protocol import Device
 from gimv.tasks.errors import (
     DeviceFailedError,
     DeviceFullError,
     GimvError,
+    InputError,
     WorkerError,
     WorkerLostError,
 )
@@ -26,6 +28,7 @@ from gimv.tasks.worker.mailbox import Letter, Mailbox
 from gimv.tasks.worker.worker_graph import WorkerGraph
 
 T = TypeVar("T")
+ERRORS = {"cuda": "a CUDA error", "rocm": "a ROCm error", "opencl": "an OpenCL error"}
 
 
 class Worker(Protocol):
@@ -68,12 +71,12 @@ class _Held:
 
 
 class WorkerState:
-    def __init__(self, worker: Worker, *, use_gpu: bool) -> None:
+    def __init__(self, worker: Worker, *, use_gpu: bool, backend: str = "auto") -> None:
         self.worker = worker
         self.mailbox = Mailbox()
         self.gpu_problem: str | None = None
         self.closing = False  # then snapshots stay, for the other workers of its host
-        self.device: Device = self._open_gpu() if use_gpu else CpuDevice()
+        self.device: Device = self._open_gpu(backend) if use_gpu else CpuDevice()
         self.built: weakref.WeakSet[Holding] = weakref.WeakSet()  # graphs left on its device
         self._held: dict[Hashable, _Held] = {}
         self._stopped: dict[Hashable, threading.Event] = {}
@@ -106,7 +109,7 @@ class WorkerState:
             if isinstance(error, GimvError) or not (fault := self.device.fault(error)):
                 raise
             failure = DeviceFailedError if fault == "lasting" else WorkerError
-            raise failure(address, f"had a CUDA error: {error}") from None
+            raise failure(address, f"had {ERRORS[self.device.backend]}: {error}") from None
         finally:
             del self._stopped[key]
 
@@ -178,11 +181,13 @@ class WorkerState:
             for name in names:
                 last_first.callback(self._held.pop(name).close)
 
-    def _open_gpu(self) -> Device:
+    def _open_gpu(self, backend: str) -> Device:
         try:
-            from gimv.tasks.devices.gpu.device import CudaDevice
+            from gimv.tasks.devices.gpu.device import GpuDevice
 
-            return CudaDevice()
-        except (ImportError, RuntimeError) as error:
+            return GpuDevice(open_backend(backend))
+        except InputError as error:
+            self.gpu_problem = error.args[0].removeprefix("no GPU can be used: ")
+        except Exception as error:  # each driver has its own
             self.gpu_problem = f"{type(error).__name__}: {error}"
-            return CpuDevice()
+        return CpuDevice()

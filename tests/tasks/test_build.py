@@ -7,7 +7,7 @@ import pyarrow as pa
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support import as_matrix
+from support import as_matrix, gpu_device
 
 import gimv
 from gimv.scheduler.graphs import builder, loading
@@ -121,9 +121,7 @@ def test_listed_edges(device, edges, spread, workers, dtype, directed, duplicate
     [Generated("rmat", 13, 16, 2**63 + 5), Generated("uniform", 11, 3), Generated("grid", 37)],
 )
 def test_generators_are_the_same_on_the_gpu(rule, directed):
-    from gimv.tasks.devices.gpu.device import CudaDevice
-
-    first, second = (built(rule, Recipe(directed), each) for each in (CpuDevice(), CudaDevice()))
+    first, second = (built(rule, Recipe(directed), each) for each in (CpuDevice(), gpu_device()))
     assert first.manifest == second.manifest
     for name in first.manifest.arrays:
         assert (first.folder.path / name).read_bytes() == (second.folder.path / name).read_bytes()

@@ -11,6 +11,7 @@ from support import (
     awkward_shapes,
     check_paths,
     from_arcs,
+    gpu_device,
     random_matrix,
     run_alone,
     scipy_strong_labels,
@@ -93,10 +94,8 @@ def test_a_skewed_graph(skewed, device, streamed):
 
 @pytest.mark.gpu
 def test_only_the_active_rows_cross_the_link(skewed):
-    from gimv.tasks.devices.gpu.device import CudaDevice
-
     graph, _ = skewed
-    job = check_bfs(graph, [0], CudaDevice(), 1, limit=1, balance="local")
+    job = check_bfs(graph, [0], gpu_device(), 1, limit=1, balance="local")
     assert job.holding.moved_bytes == 4 * as_matrix(graph).indptr[1] + 20
 
 

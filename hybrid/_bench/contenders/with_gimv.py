@@ -225,14 +225,14 @@ def _clusters(running: dict[str, Any]) -> dict[str, gimv.Cluster]:
     """With ``auto``, every way to use the workers. The first builds the graphs."""
     if running["devices"] != "auto" or running["cpu_share"] is not None:
         return {running["devices"]: gimv.Cluster(**running, dashboard=False)}
-    first = {**running, "devices": "auto" if running["scheduler"] or not has_gpu() else "hybrid"}
+    is_hybrid = not running["scheduler"] and has_gpu(running["gpu_backend"])
+    first = {**running, "devices": "hybrid" if is_hybrid else "auto"}
     base = gimv.Cluster(**first, dashboard=False)
     kinds = {worker.kind for worker in base._session.workers(wait=True)}
     ways = [kind for kind in ("gpu", "cpu") if kind in kinds] + ["hybrid"] * (len(kinds) > 1)
-    return {
-        way: gimv.Cluster(**{**running, "scheduler": _scheduler_of(base), "devices": way})
-        for way in ways
-    }
+    if scheduler := _scheduler_of(base):
+        running = {**running, "scheduler": scheduler, "gpu_backend": "auto"}
+    return {way: gimv.Cluster(**{**running, "devices": way}) for way in ways}
 
 
 def _with_weights(graph: gimv.Graph) -> pa.Table:

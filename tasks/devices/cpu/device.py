@@ -18,7 +18,7 @@ from gimv.tasks.devices.cpu.pack import pack
 from gimv.tasks.devices.cpu.sweep import CpuSweep
 from gimv.tasks.devices.protocol import MOST_PROGRAMS, Kind
 from gimv.tasks.system.cores import CPU_COUNT
-from gimv.tasks.system.scratch import available_memory
+from gimv.tasks.system.scratch import available_memory, page_aligned
 from gimv.tasks.system.threads import Pool
 
 LINE_BYTES = 64
@@ -47,7 +47,9 @@ class _InPlace:
 class CpuDevice:
     kind: Kind = "cpu"
     model = f"{platform.machine()} x {CPU_COUNT}"
+    backend = "cpu"
     xp = np
+    host_array = staticmethod(page_aligned)
     pack = staticmethod(pack)
 
     def __init__(self) -> None:

@@ -5,12 +5,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-import cupy
 import numpy as np
 
 from gimv.tasks.arrays import DeviceArray, HostArray, Span, chunks
 from gimv.tasks.devices.gpu import transfer
-from gimv.tasks.devices.gpu.module import Module, struct
+from gimv.tasks.devices.gpu.backend import Backend
+from gimv.tasks.devices.gpu.module import Module, shared_module, struct
 from gimv.tasks.devices.gpu.sources import TEXT_BYTES, intake_source
 from gimv.tasks.graph.edges import NumericRows
 from gimv.tasks.system.os_calls import read_at, read_into
@@ -19,7 +19,10 @@ ID_TYPES = ("int32", "uint32", "int64")
 SLAB_EDGES = 1 << 26  # batches share allocations, because each takes as long as copying megabytes
 LEAST_SLAB_EDGES = 1 << 20
 RETURNED_EDGES = 1 << 22
-intake_module = Module(intake_source)
+
+
+def intake_module(gpu: Backend) -> Module:
+    return shared_module(gpu, intake_source)
 
 
 @dataclass
@@ -62,9 +65,9 @@ class Slab:
 class EdgeStore:
     """Takes edges from any thread, and declines them once it holds ``capacity`` bytes."""
 
-    def __init__(self, allocate: Any, expected: int, capacity: int) -> None:
+    def __init__(self, gpu: Backend, allocate: Any, expected: int, capacity: int) -> None:
         self.slabs: list[Slab] = []
-        self._allocate = allocate
+        self.gpu, self._allocate = gpu, allocate
         self._expected, self._room = expected, capacity
         self._open: dict[tuple[str | None, ...], Slab] = {}  # by the columns' types
         self._lock = threading.Lock()
@@ -85,12 +88,12 @@ class EdgeStore:
             return False
         for source, target in zip((src, dst, weights), claimed, strict=True):
             if source is not None:
-                transfer.send_array(source, target, in_parallel=False)
+                transfer.send_array(self.gpu, source, target, in_parallel=False)
         return True
 
     def parse(self, descriptor: int, span: Span, rows: NumericRows) -> int | None:
         """Take these whole lines of a file, and return how many. None if they are not all plain."""
-        size, launch = span.size, intake_module.launch
+        size, xp, launch = span.size, self.gpu.xp, intake_module(self.gpu).launch
         if 8 * size > self._room or not size:
             return None
 
@@ -98,19 +101,19 @@ class EdgeStore:
             if read_into(descriptor, buffer.data, span.start + start) < len(buffer):
                 buffer.fill(0)  # the file has shrunk, which the careful parser will say
 
-        text = cupy.empty(size + 1, np.uint8)
-        transfer.send(read, text[:size])
+        text = xp.empty(size + 1, np.uint8)
+        transfer.send(self.gpu, read, text[:size])
         if read_at(descriptor, 1, span.stop - 1) != b"\n":
             text[size:].set(np.frombuffer(b"\n", np.uint8))
             size += 1
-        totals = cupy.empty(-(-size // TEXT_BYTES), np.int32)
+        totals = xp.empty(-(-size // TEXT_BYTES), np.int32)
         launch("count_lines", len(totals), text, size, totals)
         totals = totals.cumsum(dtype=np.int32)
-        lines, findings = int(totals[-1]), cupy.zeros(3, np.uint32)
+        lines, findings = int(totals[-1]), xp.zeros(3, np.uint32)
         if 2 * rows.fields * lines > size:
             return None
-        src, dst = cupy.empty(lines, np.int64), cupy.empty(lines, np.int64)
-        weights = None if rows.weight is None else cupy.empty(lines, np.float64)
+        src, dst = xp.empty(lines, np.int64), xp.empty(lines, np.int64)
+        weights = None if rows.weight is None else xp.empty(lines, np.float64)
         columns = rows.src, rows.dst, -1 if rows.weight is None else rows.weight
         fields = struct(rows.fields, *columns, *rows.marks)
         launch("parse_lines", len(totals), text, size, totals, fields, src, dst, weights, findings)

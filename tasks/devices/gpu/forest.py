@@ -1,16 +1,17 @@
 """Launches the union-find kernels of forest.cu."""
 
-import cupy
 import numpy as np
 
 from gimv.tasks.arrays import DeviceArray
-from gimv.tasks.devices.gpu.module import Module, copy
+from gimv.tasks.devices.gpu import transfer
+from gimv.tasks.devices.gpu.backend import Backend
+from gimv.tasks.devices.gpu.module import Module
 from gimv.tasks.devices.rows import Rows
 
 
-class CudaForest:
-    def __init__(self, module: Module) -> None:
-        self._launch = module.launch
+class GpuForest:
+    def __init__(self, gpu: Backend, module: Module) -> None:
+        self._gpu, self._launch = gpu, module.launch
 
     def reset(self, parents: DeviceArray) -> None:
         self._launch("reset", len(parents), parents, len(parents))
@@ -22,15 +23,15 @@ class CudaForest:
         self._over("link_rows", parents, rows, np.uint32(most), np.uint32(skipped))
 
     def merge(self, parents: DeviceArray, other: DeviceArray) -> None:
-        others = cupy.empty_like(parents)
-        copy(other, others)
+        others = self._gpu.xp.empty_like(parents)
+        transfer.write(self._gpu, other, others)
         self._launch("merge_forest", len(parents), parents, others, len(parents))
 
     def flatten(self, parents: DeviceArray) -> None:
         self._launch("flatten", len(parents), parents, len(parents))
 
     def label(self, parents: DeviceArray, rank: DeviceArray, labels: DeviceArray) -> None:
-        labels.data.copy_from_device_async(rank.data, rank.nbytes)
+        self._gpu.stream.copy(rank.data.ptr, labels.data.ptr, rank.nbytes)
         self._launch("lower_roots", len(parents), parents, rank, len(parents), labels)
         self._launch("copy_roots", len(parents), parents, len(parents), labels)
 

@@ -1,20 +1,19 @@
-"""Compiled CUDA kernels, and the launch and copy that their callers share."""
+"""Kernels that are compiled when first used, and the forms of their arguments."""
 
+import functools
 import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
-import cupy
 import numpy as np
 
-from gimv.tasks.arrays import DeviceArray, HostArray
+from gimv.tasks.arrays import DeviceArray
 from gimv.tasks.compiler.compiling import compiling
-from gimv.tasks.devices.gpu import transfer
-from gimv.tasks.devices.gpu.sources import OPTIONS, THREADS
+from gimv.tasks.devices.gpu.backend import Backend, Program
+from gimv.tasks.devices.gpu.sources import THREADS
 
-NULL = np.uint64(0)
-_compilers = ThreadPoolExecutor(4, thread_name_prefix="gimv-nvrtc")
+_compilers = ThreadPoolExecutor(4, thread_name_prefix="gimv-compile")
 
 
 def address(array: DeviceArray | None) -> int:
@@ -26,71 +25,45 @@ def struct(*fields: int) -> Any:
     return np.array(fields, np.int64).view(f"V{8 * len(fields)}")
 
 
-def copy(source: DeviceArray, target: DeviceArray) -> None:
-    """Copy from the host or from any GPU, and wait: the source may be another worker's."""
-    if not target.size:
-        return
-    if not isinstance(source, np.ndarray):
-        runtime = cupy.cuda.runtime
-        runtime.memcpy(target.data.ptr, source.data.ptr, target.nbytes, runtime.memcpyDefault)
-    elif is_staged(source):
-        transfer.send_array(source.reshape(-1), target)
-    else:
-        target.set(np.ascontiguousarray(source, target.dtype))
-    cupy.cuda.get_current_stream().synchronize()
-
-
-def is_staged(array: HostArray) -> bool:
-    """Whether `transfer` copies it faster than the driver."""
-    return array.nbytes > 2 * transfer.LEAST_PIECE_BYTES and not pinned_address(array)
-
-
-def pinned_address(array: DeviceArray) -> np.uint64:
-    """Where a kernel can read a host array in place. `NULL` unless it is pinned."""
-    if not isinstance(array, np.ndarray):
-        return NULL
-    found = cupy.cuda.runtime.pointerGetAttributes(array.ctypes.data)
-    is_pinned = found.type == cupy.cuda.runtime.memoryTypeHost
-    return np.uint64(found.devicePointer) if is_pinned else NULL
-
-
-def upload(source: HostArray) -> DeviceArray:
-    target = cupy.empty(source.shape, source.dtype)
-    copy(source, target)
-    return target
-
-
 class Module:
-    """It is compiled when a kernel is first used. CuPy keeps the result on disk."""
+    """``source`` is a function of `sources`, which takes the device's limits and ``given``."""
 
-    def __init__(self, source: Callable[[], str]) -> None:
-        self._source = source
-        self._module: Any = None
-        self._kernels: dict[str, Any] = {}
+    def __init__(self, gpu: Backend, source: Callable[..., str], *given: Any) -> None:
+        self._gpu, self._source = gpu, functools.partial(source, gpu.limits, *given)
+        self._threads = gpu.limits.block(THREADS)
+        self._program: Program | None = None
         self._lock = threading.Lock()
 
-    def __getitem__(self, name: str) -> Any:
-        if name not in self._kernels:
-            self._kernels[name] = self.compiled().get_function(name)
-        return self._kernels[name]
-
     def start_compiling(self) -> None:
-        """For one that will soon be needed. NVRTC releases the GIL."""
-        if self._module is None:
+        """For one that will soon be needed. The compilers release the GIL."""
+        if self._program is None:
             _compilers.submit(self.compiled)
 
-    def compiled(self) -> Any:
+    def compiled(self) -> Program:
         with self._lock:
-            if self._module is None:
-                cupy.cuda.runtime.free(0)  # gives this thread the context
-                module = cupy.RawModule(code=self._source(), options=OPTIONS)
+            if self._program is None:
                 with compiling():
-                    module.compile()
-                self._module = module
-        return self._module
+                    self._program = self._gpu.compile(self._source())
+            return self._program
 
     def launch(self, name: str, threads: int, *arguments: Any) -> None:
         """Run at least ``threads`` threads. A Python int is passed as i64, and None as null."""
-        if threads:
-            passed = tuple(NULL if argument is None else argument for argument in arguments)
-            self[name]((-(-threads // THREADS),), (THREADS,), passed)
+        self.launch_blocks(name, -(-threads // self._threads), self._threads, *arguments)
+
+    def launch_blocks(
+        self,
+        name: str,
+        blocks: int,
+        threads: int,
+        *arguments: Any,
+        shared_bytes: int = 0,
+        cooperative: bool = False,
+    ) -> None:
+        """``threads`` is what `Limits.block` allows."""
+        if blocks:
+            passed = tuple([0 if each is None else each for each in arguments])
+            program = self._program or self.compiled()
+            program.launch(name, blocks, threads, passed, shared_bytes, cooperative)
+
+
+shared_module: Callable[..., Module] = functools.cache(Module)  # for the whole process

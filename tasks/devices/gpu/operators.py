@@ -4,13 +4,13 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import cupy
 import numpy as np
 
 from gimv.tasks.arrays import DeviceArray, chunks
-from gimv.tasks.compiler.functions import TOTALS, Call, TracedFunction
+from gimv.tasks.compiler.functions import TOTALS, Call
 from gimv.tasks.devices.gpu import sources
-from gimv.tasks.devices.gpu.module import Module, address, struct
+from gimv.tasks.devices.gpu.backend import Backend
+from gimv.tasks.devices.gpu.module import Module, address, shared_module, struct
 from gimv.tasks.devices.gpu.sources import THREADS
 from gimv.tasks.devices.operator_kernels import (
     GREATEST,
@@ -36,27 +36,17 @@ HUB_ROWS = 512  # the first rows may be very long, and their blocks are as large
 HUB_THREADS = 1024
 
 
-@functools.cache
-def _instantiate(file: str, function: TracedFunction, merge: str, pulls: bool = False) -> Module:
-    return Module(functools.partial(sources.operator_source, file, function, merge, pulls))
-
-
 def _argument(rows: Rows) -> Any:
     return struct(*rows.record(address))
 
 
-class CudaOperators:
-    def __init__(self) -> None:
-        self._frontiers = Module(sources.frontier_source)
-        self._neighbourhoods = Module(sources.neighbourhood_source)
-
-    @functools.cached_property
-    def _processors(self) -> int:
-        return int(cupy.cuda.Device().attributes["MultiProcessorCount"])
-
-    @property
-    def _filling_threads(self) -> int:
-        return self._processors * BLOCKS_EACH * THREADS
+class GpuOperators:
+    def __init__(self, gpu: Backend) -> None:
+        self._xp, self._limits = gpu.xp, gpu.limits
+        self._frontiers = Module(gpu, sources.frontier_source)
+        self._neighbourhoods = Module(gpu, sources.neighbourhood_source)
+        self._instantiate = functools.partial(shared_module, gpu, sources.operator_source)
+        self._filling_threads = gpu.limits.processors * BLOCKS_EACH * THREADS
 
     def address(self, array: DeviceArray | None) -> int:
         return address(array)
@@ -72,19 +62,19 @@ class CudaOperators:
         known: DeviceArray | None = None,
         fresh: DeviceArray | None = None,
     ) -> FrontierSize:
-        size, words = cupy.zeros(3, np.uint64), len(bits)
+        size, words = self._xp.zeros(3, np.uint64), len(bits)
         self._frontiers.launch("collect", words, bits, known, fresh, words, degrees, queue, size)
         return FrontierSize(*size.get().tolist())
 
     def map(
         self, call: Call, among: tuple[int, int], vertices: int, kept: int, fold: Fold | None
     ) -> tuple[int, ...]:
-        words, totals = -(-vertices // 32), cupy.zeros(TOTALS, np.int64) if fold else None
+        words, totals = -(-vertices // 32), self._xp.zeros(TOTALS, np.int64) if fold else None
         if fold == "min" and totals is not None:
             totals.fill(GREATEST)
         span = min(-(-LANES * words // self._filling_threads), LANES)
         arguments = struct(*call.words()), *among, vertices, span, kept, totals
-        module = _instantiate("map.cu", call.traced, fold or "sum")
+        module = self._instantiate("map.cu", call.traced, fold or "sum")
         module.launch("map_vertices", LANES * -(-words // span), *arguments)
         return () if totals is None else tuple(totals.get().tolist())
 
@@ -92,7 +82,7 @@ class CudaOperators:
         self, step: Advance, rows: Rows, size: FrontierSize, balance: Balance | None = None
     ) -> None:
         """expand.cu describes the balances."""
-        launch = _instantiate("expand.cu", step.offer.traced, step.merge, step.pulls).launch
+        launch = self._instantiate("expand.cu", step.offer.traced, step.merge, step.pulls).launch
         visit = struct(*step.offer.words(), step.into, step.changed)
         balance = balance or self._balance(size)
         if balance == "even":
@@ -101,14 +91,14 @@ class CudaOperators:
             launch("expand_blocks", rows.items, _argument(rows), None, None, visit)
         else:
             most = 2 * min(size.arcs, len(rows.columns)) // HEAVY_ROW + 1
-            tiles, listed = cupy.empty(most, np.uint64), cupy.zeros(1, np.uint64)
+            tiles, listed = self._xp.empty(most, np.uint64), self._xp.zeros(1, np.uint64)
             arguments = _argument(rows), tiles, listed, visit
             launch("expand_blocks", rows.items, *arguments)
             launch("expand_tiles", min(most * THREADS, self._filling_threads), *arguments)
 
     def find(self, offer: Call, rows: Rows, reached: int, firsts: DeviceArray, into: int) -> None:
         arguments = _argument(rows), struct(*offer.words()), reached, firsts, into
-        _instantiate("find.cu", offer.traced, "first").launch("find", rows.items, *arguments)
+        self._instantiate("find.cu", offer.traced, "first").launch("find", rows.items, *arguments)
 
     def visit(self, front: Front, vertices: DeviceArray, entries: DeviceArray | None) -> None:
         arguments = vertices, entries, len(vertices), front.visited, front.tree
@@ -117,13 +107,14 @@ class CudaOperators:
     def stay(
         self, front: Front, rows: Rows, size: FrontierSize, depths: range, loads: range
     ) -> Callable[[], Walked]:
-        """The launch is cooperative, which assures that every block is resident at the barrier."""
-        state, blocks = cupy.zeros(8, np.uint64), min(STAYING_BLOCKS, max(self._processors // 2, 1))
-        arrays = front.visited, front.queue, front.degrees, np.uint64(address(front.tree))
+        """Only a cooperative launch assures that several blocks are resident at the barrier."""
+        limits, state = self._limits, self._xp.zeros(8, np.uint64)
+        blocks = min(STAYING_BLOCKS, max(limits.processors // 2, 1)) if limits.cooperative else 1
+        arrays = front.visited, front.queue, front.degrees, front.tree
         bounds = size.vertices, depths.start, depths.stop, loads.start, loads.stop
         arguments = _argument(rows), *arrays, *bounds, state
-        self._frontiers["stay"].kernel(
-            (blocks,), (THREADS,), arguments, enable_cooperative_groups=True
+        self._frontiers.launch_blocks(
+            "stay", blocks, limits.block(THREADS), *arguments, cooperative=limits.cooperative
         )
 
         def wait() -> Walked:
@@ -157,7 +148,8 @@ class CudaOperators:
 
     def intersect(self, rows: Rows, others: Rows, counts: DeviceArray) -> None:
         arguments = _argument(rows), _argument(others), int(rows.weights is not None), counts
-        self._neighbourhoods["count_triangles"]((rows.items,), (TRIANGLE_THREADS,), arguments)
+        threads = self._limits.block(TRIANGLE_THREADS)
+        self._neighbourhoods.launch_blocks("count_triangles", rows.items, threads, *arguments)
 
     def vote(
         self,
@@ -173,13 +165,13 @@ class CudaOperators:
         rows = _argument(sides[0]), _argument(sides[-1]), len(sides) - 1
         rest = labels, chosen, int(distinct)
         for first, end, threads in ((start, hubs, HUB_THREADS), (hubs, light, THREADS)):
-            if first < end:
-                module["vote_heavy"]((end - first,), (threads,), (*rows, first, *rest))
+            grid = end - first, self._limits.block(threads)
+            module.launch_blocks("vote_heavy", *grid, *rows, first, *rest)
         module.launch("vote_light", LANES * (stop - light), *rows, light, *rest)
 
     def _balance(self, size: FrontierSize) -> Balance:
         """`local` has the fewest launches, and `even` the most."""
-        if size.vertices < FEW_ROWS * self._processors and size.arcs > self._filling_threads:
+        if size.vertices < FEW_ROWS * self._limits.processors and size.arcs > self._filling_threads:
             return "even"
         return "strided" if size.widest > HEAVY_ROW else "local"
 
@@ -188,9 +180,10 @@ class CudaOperators:
         for part in chunks(rows.items, PIECE_ITEMS):
             offsets = rows.offsets[part.start :] if rows.packed else rows.offsets
             given = _argument(rows._replace(vertices=rows.vertices[part.slice], offsets=offsets))
-            ends = cupy.empty(part.size, np.int64)
+            ends = self._xp.empty(part.size, np.int64)
             launch("list_degrees", part.size, given, ends)
             launch("expand_evenly", self._filling_threads, given, ends.cumsum(), visit)
 
     def _legacy(self, name: str, threads: int, *arguments: Any) -> None:
-        self._frontiers[name]((-(-threads // LEGACY_THREADS),), (LEGACY_THREADS,), arguments)
+        block = self._limits.block(LEGACY_THREADS)
+        self._frontiers.launch_blocks(name, -(-threads // block), block, *arguments)

@@ -1,22 +1,25 @@
-"""Assembles the CUDA sources. Needs neither CuPy nor a GPU, so that CI can compile them all."""
+"""Assembles the kernels' sources for a device's limits. It needs no GPU, and no library for one."""
 
 from importlib import resources
 
-from gimv.tasks.compiler.emit import cuda_source
+from gimv.tasks.compiler.emit import gpu_source
 from gimv.tasks.compiler.emit_expressions import C_TYPES
-from gimv.tasks.compiler.emit_functions import cuda_function
+from gimv.tasks.compiler.emit_functions import gpu_function
 from gimv.tasks.compiler.functions import TracedFunction
 from gimv.tasks.compiler.program import Traced
+from gimv.tasks.devices.gpu.backend import Limits
 from gimv.tasks.devices.operator_kernels import HEAVY_ROW, LIGHT_ROW
 from gimv.tasks.graph import edges, layout
 
-OPTIONS = ("--std=c++17",)
+CUPY_OPTIONS = ("--std=c++17",)
 THREADS = 256
 SWEEP_THREADS = 1024  # a segment fills shared memory, so one thread block must fill the processor
 SPARSE_THREADS = 256
-ROUNDS_IN_FLIGHT = 2  # 1 KB of loads for each warp hide the latency of device memory
 RESERVED_SHARED_BYTES = 1024  # for the sweep kernel's own variables
 TEXT_BYTES = 32  # for a thread that parses: about two lines
+DIGIT_BITS = 8
+SORTED_TILE = 2048  # keys for a warp
+VOTE_TABLE_BITS = 12  # 32 KB
 PROGRAM_FILES = "update.cu", "row_sweep.cu", "sweep.cu"
 
 
@@ -25,63 +28,87 @@ def _read(name: str) -> str:
     return f'#line 1 "{name}"\n{path.read_text()}'
 
 
-def _assemble(files: list[str], before: str = "", **constants: int) -> str:
+def _assemble(limits: Limits, *parts: str, **constants: int) -> str:
     constants |= {
         name: getattr(layout, name)
         for name in ("LANES", "SEGMENT", "SPARSE", "MAX_SUBROW", "TIGHT")
     }
     constants |= {name: getattr(edges, name) for name in ("RMAT_A", "RMAT_AB", "RMAT_ABC")}
     constants |= {name.upper(): index for index, name in enumerate(edges.GENERATORS)}
-    lines = [f"constexpr int {name} = {value};" for name, value in constants.items()]
-    lines += [f"constexpr unsigned int NO_VERTEX = {edges.NO_VERTEX}u;", before]
-    return "\n".join([*lines, *map(_read, ["common.cu", *files])])
+    constants |= {"THREADS": limits.block(THREADS), "HEAVY_ROW": HEAVY_ROW}
+    lines = [f"#define {name} {int(value)}" for name, value in constants.items()]
+    return "\n".join([*lines, f"#define NO_VERTEX {edges.NO_VERTEX}u", _read("common.cu"), *parts])
 
 
-def cached_columns(program: Traced, shared_bytes: int) -> int:
+def _files(*names: str) -> str:
+    return "\n".join(map(_read, names))
+
+
+def dialect(backend: str) -> str:
+    """What goes before each source."""
+    return _read(f"dialects/{backend}.h")
+
+
+def cached_columns(limits: Limits, program: Traced) -> int:
     """How much of a segment fits in shared memory. Its other columns are read from the vector."""
-    return min(layout.SEGMENT, (shared_bytes - RESERVED_SHARED_BYTES) // program.value_bytes)
+    return min(layout.SEGMENT, (limits.shared_bytes - RESERVED_SHARED_BYTES) // program.value_bytes)
 
 
-def program_source(file: str, program: Traced, shared_bytes: int) -> str:
+def program_source(limits: Limits, file: str, program: Traced) -> str:
     """One of `PROGRAM_FILES`. Each is compiled alone, because most runs use only two."""
+    slices = [
+        f"#define Column {column}\n#define SWEEP_SLICE sweep_{tile}_slice\n{_read('slice.cu')}"
+        for column, tile in (("u16", "dense"), ("u32", "sparse"))
+        if file == "sweep.cu"
+    ]
     return _assemble(
-        ["values.cu", file],
-        _read("arithmetic.cu") + cuda_source(program),
-        CACHED=cached_columns(program, shared_bytes),
-        SWEEP_THREADS=SWEEP_THREADS,
-        SPARSE_THREADS=SPARSE_THREADS,
-        ROUNDS_IN_FLIGHT=ROUNDS_IN_FLIGHT,
+        limits,
+        *(_read("arithmetic.cu"), gpu_source(program), _read("values.cu"), *slices, _read(file)),
+        CACHED=cached_columns(limits, program),
+        SWEEP_THREADS=limits.block(SWEEP_THREADS),
+        SPARSE_THREADS=limits.block(SPARSE_THREADS),
     )
 
 
-def intake_source() -> str:
-    return _assemble(["parse.cu", "ranking.cu"], TEXT_BYTES=TEXT_BYTES)
+def intake_source(limits: Limits) -> str:
+    return _assemble(limits, _files("parse.cu", "ranking.cu"), TEXT_BYTES=TEXT_BYTES)
 
 
-def build_source(weight_dtype: str | None) -> str:
-    weight_type = C_TYPES[weight_dtype or "float32"]
-    return _assemble(["generate.cu", "build.cu"], f"typedef {weight_type} weight_type;")
+def build_source(limits: Limits, weight_dtype: str | None) -> str:
+    weight_type = f"typedef {C_TYPES[weight_dtype or 'float32']} weight_type;"
+    return _assemble(limits, weight_type, _files("generate.cu", "build.cu"))
 
 
-def frontier_source() -> str:
-    files = ["rows.cu", "bitmap.cu", "search.cu", "thin.cu"]
-    return _assemble(files, THREADS=THREADS, HEAVY_ROW=HEAVY_ROW)
+def frontier_source(limits: Limits) -> str:
+    return _assemble(limits, _files("rows.cu", "bitmap.cu", "search.cu", "thin.cu"))
 
 
-def neighbourhood_source() -> str:
-    files = ["rows.cu", "sketches.cu", "triangles.cu", "votes.cu"]
-    return _assemble(files, THREADS=THREADS, LIGHT_ROW=LIGHT_ROW)
+def neighbourhood_source(limits: Limits) -> str:
+    fits = limits.shared_bytes - RESERVED_SHARED_BYTES >= 8 << VOTE_TABLE_BITS
+    return _assemble(
+        limits,
+        _files("rows.cu", "sketches.cu", "triangles.cu", "votes.cu"),
+        LIGHT_BITS=(2 * LIGHT_ROW - 1).bit_length(),  # so that a light row's table never fills
+        HEAVY_BITS=VOTE_TABLE_BITS - (not fits),
+    )
 
 
-def operator_source(file: str, function: TracedFunction, merge: str, pulls: bool) -> str:
+def operator_source(
+    limits: Limits, file: str, function: TracedFunction, merge: str, pulls: bool = False
+) -> str:
     """map.cu, expand.cu or find.cu, with this function in it."""
-    flags = {"BY_MIN": merge == "min", "BY_FIRST": merge == "first", "PULLS": pulls}
-    constants = {name: int(value) for name, value in flags.items()}
-    start = _assemble(
-        ["rows.cu", "merge.cu"], "", THREADS=THREADS, HEAVY_ROW=HEAVY_ROW, **constants
-    )
-    return "\n".join([start, _read("arithmetic.cu"), cuda_function(function), _read(file)])
+    parts = _files("rows.cu", "put_bit.cu", "arithmetic.cu"), gpu_function(function), _read(file)
+    return _assemble(limits, *parts, BY_MIN=merge == "min", BY_FIRST=merge == "first", PULLS=pulls)
 
 
-def graph_source() -> str:
-    return _assemble(["pack.cu", "gather.cu", "forest.cu"])
+def graph_source(limits: Limits) -> str:
+    return _assemble(limits, _files("pack.cu", "gather.cu", "forest.cu"))
+
+
+def sort_source(limits: Limits) -> str:
+    return _assemble(limits, _read("sort.cu"), DIGIT_BITS=DIGIT_BITS, SORTED_TILE=SORTED_TILE)
+
+
+def each_source(limits: Limits, parameters: str, statement: str) -> str:
+    body = f"const i64 i = thread_number();\nif (i < count) {{ {statement} }}"
+    return _assemble(limits, f"KERNEL each({parameters}) {{\n{body}\n}}")

@@ -1,24 +1,17 @@
-"""Compiles a sweep program with NVRTC, and launches its kernels."""
+"""Compiles a sweep program for a GPU, and launches its kernels."""
 
 from collections.abc import Callable, Sequence
 from functools import cache, partial
 from itertools import pairwise
 from typing import Any
 
-import cupy
 import numpy as np
 
 from gimv.tasks.arrays import DeviceArray, HostArray, Span, chunks
 from gimv.tasks.compiler.program import Traced
-from gimv.tasks.devices.gpu.module import (
-    NULL,
-    Module,
-    address,
-    copy,
-    pinned_address,
-    struct,
-    upload,
-)
+from gimv.tasks.devices.gpu import transfer
+from gimv.tasks.devices.gpu.backend import Backend
+from gimv.tasks.devices.gpu.module import Module, address, struct
 from gimv.tasks.devices.gpu.sources import (
     PROGRAM_FILES,
     SPARSE_THREADS,
@@ -62,26 +55,25 @@ def _struct(dtype: str, count: int) -> np.dtype[np.void]:
 
 
 def _by_value(values: Sequence[Any], dtype: str) -> HostArray:
-    """A C struct that holds one array, which CuPy passes to a kernel by value."""
+    """A C struct that holds one array, which a kernel takes by value."""
     return np.array([(values,)], _struct(dtype, len(values)))
 
 
-class CudaSweep:
-    def __init__(self, program: Traced) -> None:
-        attributes = cupy.cuda.Device().attributes
-        shared_bytes = attributes["MaxSharedMemoryPerBlockOptin"]
-        self._processors = attributes["MultiProcessorCount"]
+class GpuSweep:
+    def __init__(self, gpu: Backend, program: Traced) -> None:
+        self._gpu, self._processors = gpu, gpu.limits.processors
+        self._threads = gpu.limits.block(SWEEP_THREADS)
+        self._blocks = self._processors * SWEEP_THREADS // self._threads  # that stay resident
         self._updating, self._rows, self._tiles = (
-            Module(partial(program_source, file, program, shared_bytes)) for file in PROGRAM_FILES
+            Module(gpu, program_source, file, program) for file in PROGRAM_FILES
         )
         self._updating.start_compiling()
-        self._cached = cached_columns(program, shared_bytes)
+        self._cached = cached_columns(gpu.limits, program)
         self._value_bytes = program.value_bytes
         self._segment_bytes = self._cached * program.value_bytes
         self._sums = len(program.terms)
-        count = Batch.MOST_ITERATIONS * self._sums
-        self._totals = np.frombuffer(cupy.cuda.alloc_pinned_memory(8 * count), float, count)
-        self._device_totals = cupy.cuda.MemoryPointer(cupy.cuda.Memory(8 * count), 0)
+        self._totals = gpu.pinned_array(8 * Batch.MOST_ITERATIONS * self._sums).view(float)
+        self._device_totals = gpu.unpooled(self._totals.nbytes)
         self._merged_rows = PIECE_BYTES // program.value_bytes
 
     def bind_rows(self, rows: Rows, hub_share: float) -> Sweep:
@@ -89,7 +81,7 @@ class CudaSweep:
         warps = self._processors * SWEEP_THREADS // LANES
         length = int(np.clip((count + arcs) // warps + 1, *STRETCH_LENGTHS))
         stretches = -(-(count + arcs) // length)
-        starts = cupy.empty(stretches + 1, np.uint32)
+        starts = self._gpu.xp.empty(stretches + 1, np.uint32)
         weight_type = WEIGHT_TYPES.index(None if rows.weights is None else rows.weights.dtype.name)
         csr = struct(
             *map(address, (rows.offsets, rows.columns, rows.weights)),
@@ -97,15 +89,14 @@ class CudaSweep:
             *(address(starts), stretches, length),
         )
         self._rows.launch("divide_rows", len(starts), csr, starts)
-        kernel, grid = self._rows["sweep_rows"], (min(self._processors, stretches),)
-        kernel.max_dynamic_shared_size_bytes = self._segment_bytes
-        most = min(self._cached, arcs // self._processors) * (hub_share >= CACHED_HUB_SHARE)
+        kernel = "sweep_rows", min(self._blocks, stretches), self._threads
+        most = min(self._cached, arcs // self._blocks) * (hub_share >= CACHED_HUB_SHARE)
 
         def sweep(sent: DeviceArray, combined: DeviceArray, _: Any = (rows, starts)) -> None:
             """The last argument keeps the arrays whose addresses ``csr`` has."""
             cached = min(most, len(sent))
             arguments = csr, np.uint32(cached), sent, combined
-            kernel(grid, (SWEEP_THREADS,), arguments, shared_mem=cached * self._value_bytes)
+            self._rows.launch_blocks(*kernel, *arguments, shared_bytes=cached * self._value_bytes)
 
         return sweep
 
@@ -114,48 +105,50 @@ class CudaSweep:
         starts = np.array([block.data.data.ptr for block in blocks], np.int64)
         slices["address"] += starts.repeat([len(block.slices) for block in blocks])
         slices = slices[slices["segment"].argsort(kind="stable")]
-        table, launch = upload(slices.view(np.uint8)), self._schedule(slices)
-        return lambda sent, combined: launch(table, NULL, sent, combined)
+        table, launch = transfer.upload(self._gpu, slices.view(np.uint8)), self._schedule(slices)
+        return lambda sent, combined: launch(table, None, sent, combined)
 
     def bind_loose(self, rows: Span, slices: HostArray, table_at: int) -> LooseSweep:
         launch = self._schedule(slices)
-        return lambda data, sent, combined: launch(
-            np.uint64(data.data.ptr + table_at), data, sent, combined
-        )
+        return lambda data, sent, combined: launch(data.data.ptr + table_at, data, sent, combined)
 
     def _schedule(self, slices: HostArray) -> Callable[..., None]:
-        dense = int(slices["segment"].searchsorted(SPARSE))
+        gpu, dense = self._gpu, int(slices["segment"].searchsorted(SPARSE))
         listed, sparse = (
-            _shifts(slices[:dense], self._processors),
+            _shifts(slices[:dense], self._blocks),
             (np.int32(dense), np.int32(len(slices))),
         )
-        shifts, count, ticket = upload(listed), np.int32(len(listed)), cupy.zeros(1, np.uint32)
-        grid = (min(len(listed), self._processors),)
-        sparse_grid = (-(-(len(slices) - dense) * LANES // SPARSE_THREADS),)
-        kernel, sparse_kernel = self._tiles["sweep"], self._tiles["sweep_sparse"]
-        kernel.max_dynamic_shared_size_bytes = self._segment_bytes
+        shifts, ticket = transfer.upload(gpu, listed), gpu.xp.zeros(1, np.uint32)
+        count, threads = np.int32(len(listed)), gpu.limits.block(SPARSE_THREADS)
+        sweep_dense = partial(
+            self._tiles.launch_blocks,
+            *("sweep", min(len(listed), self._blocks), self._threads),
+            shared_bytes=self._segment_bytes,
+        )
+        sweep_sparse = partial(
+            self._tiles.launch_blocks,
+            *("sweep_sparse", -(-(len(slices) - dense) * LANES // threads), threads),
+        )
+        self._tiles.compiled()  # so that no sweep's time includes it
 
         def launch(table: Any, data: Any, sent: DeviceArray, combined: DeviceArray) -> None:
-            if dense:
-                arguments = table, shifts, count, ticket, data, sent, np.int32(len(sent)), combined
-                kernel(grid, (SWEEP_THREADS,), arguments, shared_mem=self._segment_bytes)
-            if sparse_grid[0]:
-                sparse_kernel(
-                    sparse_grid, (SPARSE_THREADS,), (table, *sparse, data, sent, combined)
-                )
+            sweep_dense(table, shifts, count, ticket, data, sent, np.int32(len(sent)), combined)
+            sweep_sparse(table, *sparse, data, sent, combined)
 
         return launch
 
     def merge(self, combined: DeviceArray, partial: DeviceArray) -> None:
-        if 0 < len(combined) <= self._merged_rows and (pinned := pinned_address(partial)):
+        gpu, is_small = self._gpu, 0 < len(combined) <= self._merged_rows
+        may_read = is_small and gpu.maps_memory and isinstance(partial, np.ndarray)
+        if may_read and (pinned := gpu.pinned_address(partial)):
             # A copy would queue behind the next sweep's blocks, and leave the link idle after them.
             # A large one is copied all the same: wide values would be read in scattered pieces.
             self._updating.launch("merge_partial", len(combined), combined, pinned, len(combined))
-            cupy.cuda.get_current_stream().synchronize()
+            gpu.stream.synchronize()
             return
-        arrived = cupy.empty_like(combined[: self._merged_rows])
+        arrived = gpu.xp.empty_like(combined[: self._merged_rows])
         for part in chunks(len(combined), self._merged_rows):
-            copy(partial[part.slice], arrived[: part.size])
+            transfer.write(gpu, partial[part.slice], arrived[: part.size])
             self._updating.launch(
                 "merge_partial", part.size, combined[part.slice], arrived, part.size
             )
@@ -192,17 +185,12 @@ class CudaSweep:
         sweep: Callable[[], object],
     ) -> list[tuple[float, ...]]:
         """Each iteration has its own row of the totals, where the next one reads them."""
-        stream, totals, row_bytes = (
-            cupy.cuda.get_current_stream(),
-            self._device_totals,
-            8 * self._sums,
-        )
-        totals.memset_async(0, batch.iterations * row_bytes, stream)
+        stream, totals, row_bytes = self._gpu.stream, address(self._device_totals), 8 * self._sums
+        stream.clear(totals, batch.iterations * row_bytes)
         blocks = min(
             -(-rows.size // (UPDATE_BATCH * THREADS)),
             self._processors * UPDATE_BLOCKS_PER_PROCESSOR,
         )
-        kernel, grid = self._updating["update"], (max(blocks, 1),)
         common = (
             *vectors,
             *rows,
@@ -211,12 +199,13 @@ class CudaSweep:
             _by_value(scalars, "f8"),
             np.int32(step),
         )
+        kernel = "update", max(blocks, 1), self._gpu.limits.block(THREADS)
         gate, previous = (np.int32(batch.gate), float(batch.floor)), 0
-        for mine in range(totals.ptr, totals.ptr + batch.iterations * row_bytes, row_bytes):
+        for mine in range(totals, totals + batch.iterations * row_bytes, row_bytes):
             sweep()
-            kernel(grid, (THREADS,), (*common, previous, *gate, mine))
+            self._updating.launch_blocks(*kernel, *common, previous, *gate, mine)
             previous = mine
-        totals.copy_to_host_async(self._totals.ctypes.data, batch.iterations * row_bytes, stream)
+        stream.copy(totals, self._totals.ctypes.data, batch.iterations * row_bytes)
         stream.synchronize()
         found = self._totals.reshape(-1, self._sums)[: batch.iterations].tolist()
         return batch.done(list(map(tuple, found)))

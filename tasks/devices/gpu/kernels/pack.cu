@@ -1,10 +1,10 @@
 // Moves a block's arcs from CSR into the layout of layout.py. A warp writes one slice, and each lane
 // one subrow. Weights are moved as `weight_words` 32-bit words, so one kernel serves every type.
-extern "C" __global__ void pack(const u32* columns, const u32* words, int weight_words,
-                                const Subrow* subrows, const Slice* slices, i64 subrow_count,
-                                char* data) {
+KERNEL pack(GLOBAL const u32* columns, GLOBAL const u32* words, int weight_words,
+            GLOBAL const Subrow* subrows, GLOBAL const Slice* slices, i64 subrow_count,
+            GLOBAL char* data) {
   if (thread_number() >= subrow_count) return;
-  const int lane = threadIdx.x % LANES;
+  const int lane = lane_number();
   const Subrow subrow = subrows[thread_number()];
   const Slice slice = slices[thread_number() / LANES];
   const bool sparse = slice.segment >= SPARSE, tight = slice.width == TIGHT;
@@ -13,11 +13,11 @@ extern "C" __global__ void pack(const u32* columns, const u32* words, int weight
   const int group = sparse ? 4 : tight ? 16 : 8;
   const int grouped = width / group * group;
 
-  u16* rows = reinterpret_cast<u16*>(data + slice.address);
-  u16* narrow = rows + LANES;
-  u32* wide = reinterpret_cast<u32*>(narrow);
-  unsigned char* steps = reinterpret_cast<unsigned char*>(narrow + (tight ? LANES : 0));
-  u32* weights = reinterpret_cast<u32*>(steps + LANES * width * (16 / group));
+  GLOBAL u16* rows = (GLOBAL u16*)(data + slice.address);
+  GLOBAL u16* narrow = rows + LANES;
+  GLOBAL u32* wide = (GLOBAL u32*)(narrow);
+  GLOBAL u8* steps = (GLOBAL u8*)(narrow + (tight ? LANES : 0));
+  GLOBAL u32* weights = (GLOBAL u32*)(steps + LANES * width * (16 / group));
 
   rows[lane] = subrow.row;
   if (tight) narrow[lane] = columns[subrow.start] - base;

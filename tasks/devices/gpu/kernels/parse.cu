@@ -4,23 +4,23 @@
 // It accepts only what the CPU's parser reads the same way, and otherwise sets `messy`: that parser
 // then takes the text, and words any error.
 
-constexpr int MAX_ID_DIGITS = 18;
-constexpr int MAX_WEIGHT_DIGITS = 15;  // then one division of exact doubles rounds correctly
+enum { MAX_ID_DIGITS = 18 };
+enum { MAX_WEIGHT_DIGITS = 15 };  // then one division of exact doubles rounds correctly
 
-struct Fields {
+typedef struct {
   i64 count, src, dst, weight;  // the last is -1 if there is none
   i64 mark, other_mark;
-};
+} Fields;
 
-struct Findings {
+typedef struct {
   u32 messy, fractions, wide_ids;
-};
+} Findings;
 
-__device__ __forceinline__ bool starts_line(const unsigned char* text, i64 place) {
+FUNCTION bool starts_line(GLOBAL const u8* text, i64 place) {
   return place == 0 || text[place - 1] == '\n';
 }
 
-extern "C" __global__ void count_lines(const unsigned char* text, i64 size, int* counts) {
+KERNEL count_lines(GLOBAL const u8* text, i64 size, GLOBAL int* counts) {
   const i64 first = thread_number() * TEXT_BYTES;
   if (first >= size) return;
   int count = 0;
@@ -31,9 +31,9 @@ extern "C" __global__ void count_lines(const unsigned char* text, i64 size, int*
 }
 
 // `totals` is the running total of `counts`.
-extern "C" __global__ void parse_lines(const unsigned char* text, i64 size, const int* totals,
-                                       Fields fields, i64* src, i64* dst, double* weights,
-                                       Findings* findings) {
+KERNEL parse_lines(GLOBAL const u8* text, i64 size, GLOBAL const int* totals, Fields fields,
+                   GLOBAL i64* src, GLOBAL i64* dst, GLOBAL double* weights,
+                   GLOBAL Findings* findings) {
   i64 place = thread_number() * TEXT_BYTES;
   if (place >= size) return;
   const int end = totals[thread_number()];

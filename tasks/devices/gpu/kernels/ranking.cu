@@ -2,13 +2,13 @@
 
 enum IdType { INT32, UINT32, INT64 };  // as in edge_store.py
 
-__device__ __forceinline__ i64 id_at(const void* ids, i64 type, i64 index) {
-  if (type == INT64) return ((const i64*)ids)[index];
-  return type == INT32 ? (i64)((const int*)ids)[index] : (i64)((const u32*)ids)[index];
+FUNCTION i64 id_at(GLOBAL const void* ids, i64 type, i64 index) {
+  if (type == INT64) return ((GLOBAL const i64*)ids)[index];
+  return type == INT32 ? (i64)((GLOBAL const int*)ids)[index] : (i64)((GLOBAL const u32*)ids)[index];
 }
 
 // `bounds` holds the least and the greatest so far. Threads stride over the ids.
-extern "C" __global__ void bound_ids(const void* ids, i64 type, i64 count, i64* bounds) {
+KERNEL bound_ids(GLOBAL const void* ids, i64 type, i64 count, GLOBAL i64* bounds) {
   i64 low = id_at(ids, type, 0), high = low;
   for (i64 index = thread_number(); index < count; index += (i64)gridDim.x * blockDim.x) {
     const i64 id = id_at(ids, type, index);
@@ -16,8 +16,8 @@ extern "C" __global__ void bound_ids(const void* ids, i64 type, i64 count, i64* 
     high = max(high, id);
   }
   for (int gap = LANES / 2; gap > 0; gap /= 2) {
-    low = min(low, __shfl_down_sync(WHOLE_WARP, low, gap));
-    high = max(high, __shfl_down_sync(WHOLE_WARP, high, gap));
+    low = min(low, from_above(low, gap));
+    high = max(high, from_above(high, gap));
   }
   if (threadIdx.x % LANES == 0) {
     atomicMin(&bounds[0], low);
@@ -25,29 +25,29 @@ extern "C" __global__ void bound_ids(const void* ids, i64 type, i64 count, i64* 
   }
 }
 
-extern "C" __global__ void mark_ids(const void* ids, i64 type, i64 count, i64 low, bool* present) {
+KERNEL mark_ids(GLOBAL const void* ids, i64 type, i64 count, i64 low, GLOBAL u8* present) {
   if (thread_number() >= count) return;
-  bool* mark = present + (id_at(ids, type, thread_number()) - low);
+  GLOBAL u8* mark = present + (id_at(ids, type, thread_number()) - low);
   if (!*mark) *mark = true;
 }
 
 // `totals` is the running total of `present`.
-extern "C" __global__ void list_ids(const bool* present, const int* totals, i64 slots, i64 low,
-                                    i64* sorted) {
+KERNEL list_ids(GLOBAL const u8* present, GLOBAL const int* totals, i64 slots, i64 low,
+                GLOBAL i64* sorted) {
   const i64 slot = thread_number();
   if (slot < slots && present[slot]) sorted[totals[slot] - 1] = low + slot;
 }
 
 // Without `totals`, every id from `low` is a vertex.
-extern "C" __global__ void rank_by_table(const void* ids, i64 type, i64 count, i64 low,
-                                         const int* totals, u32* ranks) {
+KERNEL rank_by_table(GLOBAL const void* ids, i64 type, i64 count, i64 low, GLOBAL const int* totals,
+                     GLOBAL u32* ranks) {
   if (thread_number() >= count) return;
   const i64 slot = id_at(ids, type, thread_number()) - low;
   ranks[thread_number()] = totals ? totals[slot] - 1 : slot;
 }
 
-extern "C" __global__ void rank_by_search(const void* ids, i64 type, i64 count, i64 vertices,
-                                          const i64* sorted, u32* ranks) {
+KERNEL rank_by_search(GLOBAL const void* ids, i64 type, i64 count, i64 vertices,
+                      GLOBAL const i64* sorted, GLOBAL u32* ranks) {
   if (thread_number() >= count) return;
   const i64 id = id_at(ids, type, thread_number());
   u32 low = 0, high = vertices - 1;

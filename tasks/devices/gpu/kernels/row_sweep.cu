@@ -7,19 +7,19 @@
 
 enum WeightType { NONE, INT64, FLOAT32, FLOAT64 };  // as in sweep.py
 
-struct SweptRows {
-  const i64* offsets;  // they count from `first_arc`
-  const u32* columns;
-  const void* weights;
+typedef struct {
+  GLOBAL const i64* offsets;  // they count from `first_arc`
+  GLOBAL const u32* columns;
+  GLOBAL const void* weights;
   i64 weight_type, first_arc, first_row, rows, arcs;
-  const u32* starts;  // the row in which each stretch starts, and one more
+  GLOBAL const u32* starts;  // the row in which each stretch starts, and one more
   i64 stretches, length;
-};
+} SweptRows;
 
-constexpr int IN_FLIGHT = WIDTH <= 4 ? 4 : 1;  // arcs that a lane loads before it uses any
+enum { IN_FLIGHT = WIDTH <= 4 ? 4 : 1 };  // arcs that a lane loads before it uses any
 
 // A thread for each start.
-extern "C" __global__ void divide_rows(const SweptRows csr, u32* starts) {
+KERNEL divide_rows(const SweptRows csr, GLOBAL u32* starts) {
   if (thread_number() > csr.stretches) return;
   const i64 place = thread_number() * csr.length;
   i64 low = 0, high = csr.rows;
@@ -30,21 +30,22 @@ extern "C" __global__ void divide_rows(const SweptRows csr, u32* starts) {
   starts[thread_number()] = low;
 }
 
-__device__ __forceinline__ scalar weight_of(const SweptRows& csr, i64 arc) {
+FUNCTION scalar weight_of(SweptRows csr, i64 arc) {
   if (!WEIGHTED || csr.weight_type == NONE) return (scalar)1;
-  if (csr.weight_type == FLOAT32) return (scalar)__ldcs((const float*)csr.weights + arc);
-  if (csr.weight_type == INT64) return (scalar)__ldcs((const i64*)csr.weights + arc);
-  return (scalar)__ldcs((const double*)csr.weights + arc);
+  if (csr.weight_type == FLOAT32) return (scalar)__ldcs((GLOBAL const float*)csr.weights + arc);
+  if (csr.weight_type == INT64) return (scalar)__ldcs((GLOBAL const i64*)csr.weights + arc);
+  return (scalar)__ldcs((GLOBAL const double*)csr.weights + arc);
 }
 
-extern "C" __global__ void __launch_bounds__(SWEEP_THREADS, 1)
-    sweep_rows(const SweptRows csr, u32 cached_count, const Value* __restrict__ sent, Value* combined) {
-  extern __shared__ Value cached[];
+KERNEL __launch_bounds__(SWEEP_THREADS, 1)
+    sweep_rows(const SweptRows csr, u32 cached_count, GLOBAL const Value* __restrict__ sent,
+               GLOBAL Value* combined) {
+  DYNAMIC_SHARED(Value, cached, CACHED);
 #pragma unroll 8
   for (u32 i = threadIdx.x; i < cached_count; i += SWEEP_THREADS) cached[i] = sent[i];
   __syncthreads();
 
-  const int lane = threadIdx.x % LANES;
+  const int lane = lane_number();
   const i64 warps = gridDim.x * (SWEEP_THREADS / LANES);
   for (i64 index = threadIdx.x / LANES * gridDim.x + blockIdx.x; index < csr.stretches; index += warps) {
     const i64 first = csr.starts[index], last = csr.starts[index + 1];
@@ -52,13 +53,13 @@ extern "C" __global__ void __launch_bounds__(SWEEP_THREADS, 1)
     const int arcs = min((index + 1) * csr.length - last, csr.arcs) - base;
     const int rows = min(last + 1, csr.rows) - first;
     const int shift = min(31 - __clz(max(arcs / (rows * (IN_FLIGHT + 1) / 2), 1)), 5), group = 1 << shift;
-    const u32* columns = csr.columns + base;
+    GLOBAL const u32* columns = csr.columns + base;
 
     for (int before = 0; before < rows; before += LANES >> shift) {
       const int row = before + (lane >> shift);
       int start = 0, end = 0;
       if (row < rows) {
-        start = max(csr.offsets[first + row] - csr.first_arc - base, 0ll);
+        start = max(csr.offsets[first + row] - csr.first_arc - base, (i64)0);
         end = min(csr.offsets[first + row + 1] - csr.first_arc - base, (i64)arcs);
       }
       Value total = identity();
@@ -85,7 +86,7 @@ extern "C" __global__ void __launch_bounds__(SWEEP_THREADS, 1)
       for (int gap = group / 2; gap > 0; gap /= 2) {
         Value other;
 #pragma unroll
-        for (int i = 0; i < WIDTH; ++i) other.at[i] = __shfl_down_sync(WHOLE_WARP, total.at[i], gap);
+        for (int i = 0; i < WIDTH; ++i) other.at[i] = from_above(total.at[i], gap);
         total = merge(total, other);
       }
       if (start < end && (lane & group - 1) == 0) {

@@ -2,8 +2,8 @@
 // is `depth << 32 | parent`.
 
 // Without `entries`, the vertices are roots.
-extern "C" __global__ void visit_listed(const u32* vertices, const u64* entries, i64 count,
-                                        u32* visited, u64* tree) {
+KERNEL visit_listed(GLOBAL const u32* vertices, GLOBAL const u64* entries, i64 count,
+                    GLOBAL u32* visited, GLOBAL u64* tree) {
   const i64 item = thread_number();
   if (item >= count) return;
   claim(visited, vertices[item]);
@@ -11,11 +11,11 @@ extern "C" __global__ void visit_listed(const u32* vertices, const u64* entries,
 }
 
 // The legacy method: a thread for each vertex, and a byte for each in three masks.
-extern "C" __global__ void legacy_expand(Rows rows, const bool* frontier, bool* updating,
-                                         const bool* visited, u64* tree, u64 depth) {
-  const u32 vertex = rows.vertex(thread_number());
+KERNEL legacy_expand(Rows rows, GLOBAL const u8* frontier, GLOBAL u8* updating,
+                     GLOBAL const u8* visited, GLOBAL u64* tree, u64 depth) {
+  const u32 vertex = vertex_of(rows, thread_number());
   if (vertex == NO_VERTEX || !frontier[vertex]) return;
-  const Row row = rows.row(thread_number(), vertex);
+  const Row row = row_of(rows, thread_number(), vertex);
   for (i64 arc = row.start; arc < row.start + row.degree; ++arc) {
     const u32 other = rows.columns[arc];
     if (!visited[other]) {
@@ -25,8 +25,8 @@ extern "C" __global__ void legacy_expand(Rows rows, const bool* frontier, bool* 
   }
 }
 
-extern "C" __global__ void legacy_update(bool* frontier, bool* updating, bool* visited, bool* more,
-                                         i64 count) {
+KERNEL legacy_update(GLOBAL u8* frontier, GLOBAL u8* updating, GLOBAL u8* visited, GLOBAL u8* more,
+                     i64 count) {
   const i64 v = thread_number();
   if (v >= count) return;
   if (frontier[v]) frontier[v] = false;

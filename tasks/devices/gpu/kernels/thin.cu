@@ -1,83 +1,98 @@
 // Thin levels of a breadth-first search, one after another in one launch. All its thread blocks
 // are resident, and meet at a barrier after each level. A level's time is the length of its chain
 // of dependent memory accesses, so the kernel is written to keep that chain short. A level takes
-// about 5 microseconds here, where an advance would wait for the host after each.
+// about 5 microseconds on an H100, where an advance would wait for the host after each. A device
+// that cannot promise to keep several blocks resident runs one.
 //
 // Levels follow each other in `queue`, which has room for every vertex. GROUP lanes share a row.
 // One atomic adds a warp's finds to the level's tally, `load << COUNT_BITS | vertices`, and gives
 // it their places. Three tallies take turns, so that one can be cleared while none is reading it.
 
-constexpr int GROUP = 4;
-constexpr int COUNT_BITS = 24;
-constexpr int GROUP_ARCS = 2 * GROUP;  // of a row: the whole warp takes the rest
-constexpr int NARROW_LEVELS = 256;     // in a row, before the host is offered them
+enum { GROUP = 4 };
+enum { COUNT_BITS = 24 };
+enum { GROUP_ARCS = 2 * GROUP };  // of a row: the whole warp takes the rest
+enum { NARROW_LEVELS = 256 };  // in a row, before the host is offered them
 
-struct Thin {
+typedef struct {
   u64 tallies[3];
   u64 arrivals;
   u64 depth, first, end, load;  // where it stopped
-};
+} Thin;
 
-__device__ void meet(u64* arrivals, u64 expected) {
+FUNCTION void meet(GLOBAL u64* arrivals, u64 expected) {
   __syncthreads();
   if (threadIdx.x == 0) {
     __threadfence();
-    atomicAdd(arrivals, 1ull);
-    while (*(volatile u64*)arrivals < expected) {
+    atomicAdd(arrivals, (u64)1);
+    while (*(GLOBAL volatile u64*)arrivals < expected) {
     }
     __threadfence();
   }
   __syncthreads();
 }
 
+// The level that is being found, whose vertices are listed from `first`.
+typedef struct {
+  GLOBAL u32* visited;
+  GLOBAL u32* queue;
+  GLOBAL const u32* degrees;
+  GLOBAL u64* tree;
+  GLOBAL u64* tally;
+  i64 depth, first, most;
+} Level;
+
 // A row of over HEAVY_ROW arcs counts as too great a load, so that the host takes its level.
-extern "C" __global__ void __launch_bounds__(THREADS)
-    stay(Rows rows, u32* visited, u32* queue, const u32* degrees, u64* tree, i64 count, i64 depth,
-         i64 limit, i64 narrow, i64 most, Thin* state) {
+FUNCTION void visit(Warp warp, Level level, Rows rows, bool real, u32 vertex, i64 arc) {
+  const int lane = lane_number();
+  const u32 other = real ? rows.columns[arc] : 0, bit = 1u << other % 32;
+  const u32 degree = real ? level.degrees[other] : 0;
+  const bool won = real && !(atomicOr(&level.visited[other / 32], bit) & bit);
+  const u32 winners = ballot(won);
+  if (!winners) return;
+  const u32 load = !won ? 0 : degree > HEAVY_ROW ? (u32)level.most + 1 : degree + 1;
+  const u64 brought = warp_sum(warp, load);
+  u64 place = lane == 0 ? atomicAdd(level.tally, brought << COUNT_BITS | __popc(winners)) : 0;
+  if (won && level.tree) level.tree[other] = (u64)level.depth << 32 | vertex;
+  place = from_lane(place, 0) & ((1 << COUNT_BITS) - 1);
+  if (won) __stcg(&level.queue[level.first + place + __popc(winners & ((1u << lane) - 1))], other);
+}
+
+KERNEL __launch_bounds__(THREADS)
+    stay(Rows rows, GLOBAL u32* visited, GLOBAL u32* queue, GLOBAL const u32* degrees,
+         GLOBAL u64* tree, i64 count, i64 depth, i64 limit, i64 narrow, i64 most,
+         GLOBAL Thin* state) {
   const int lane = lane_number();
   i64 first = 0, end = count, load = 0;
   for (int level = 0, narrow_levels = 0;; ++level) {
-    u64* tally = &state->tallies[level % 3];
+    GLOBAL u64* tally = &state->tallies[level % 3];
     if (thread_number() == 0) state->tallies[(level + 1) % 3] = 0;
     ++depth;
 
-    auto visit = [&](bool real, u32 vertex, i64 arc) {
-      const u32 other = real ? rows.columns[arc] : 0, bit = 1u << other % 32;
-      const u32 degree = real ? degrees[other] : 0;
-      const bool won = real && !(atomicOr(&visited[other / 32], bit) & bit);
-      const u32 winners = __ballot_sync(WHOLE_WARP, won);
-      if (!winners) return;
-      const u64 brought = warp_sum(!won ? 0 : degree > HEAVY_ROW ? (u32)most + 1 : degree + 1);
-      u64 place = lane == 0 ? atomicAdd(tally, brought << COUNT_BITS | __popc(winners)) : 0;
-      if (won && tree) tree[other] = (u64)depth << 32 | vertex;
-      place = __shfl_sync(WHOLE_WARP, place, 0) & ((1 << COUNT_BITS) - 1);
-      if (won) __stcg(&queue[end + place + __popc(winners & ((1u << lane) - 1))], other);
-    };
-
+    const Level next = {visited, queue, degrees, tree, tally, depth, end, most};
     const i64 groups = (i64)gridDim.x * THREADS / GROUP;
     // Consecutive warps' worth of rows go to different blocks, so a small level has many processors.
-    const i64 warp = threadIdx.x / LANES * gridDim.x + blockIdx.x;
-    for (i64 base = first + warp * (LANES / GROUP); base < end; base += groups) {
+    const i64 turn = threadIdx.x / LANES * gridDim.x + blockIdx.x;
+    for (i64 base = first + turn * (LANES / GROUP); base < end; base += groups) {
       const i64 item = base + lane / GROUP;
       const u32 listed = item < end ? __ldcg(&queue[item]) : NO_VERTEX;
-      const Row row = rows.row(item, listed < rows.end_row ? listed : NO_VERTEX);
-      for (u32 arc = lane % GROUP; __any_sync(WHOLE_WARP, arc < min(row.degree, GROUP_ARCS));
+      const Row row = row_of(rows, item, listed < rows.end_row ? listed : NO_VERTEX);
+      for (u32 arc = lane % GROUP; any_lane(arc < min(row.degree, GROUP_ARCS));
            arc += GROUP) {
-        visit(arc < row.degree, row.vertex, row.start + arc);
+        visit(warp, next, rows, arc < row.degree, row.vertex, row.start + arc);
       }
-      u32 longer = __ballot_sync(WHOLE_WARP, row.degree > GROUP_ARCS && lane % GROUP == 0);
+      u32 longer = ballot(row.degree > GROUP_ARCS && lane % GROUP == 0);
       for (; longer; longer &= longer - 1) {
         const int owner = __ffs(longer) - 1;
-        const i64 start = __shfl_sync(WHOLE_WARP, row.start, owner);
-        const u32 degree = __shfl_sync(WHOLE_WARP, row.degree, owner);
-        const u32 vertex = __shfl_sync(WHOLE_WARP, row.vertex, owner);
+        const i64 start = from_lane(row.start, owner);
+        const u32 degree = from_lane(row.degree, owner);
+        const u32 vertex = from_lane(row.vertex, owner);
         for (u32 arc = GROUP_ARCS; arc < degree; arc += LANES) {
-          visit(arc + lane < degree, vertex, start + arc + lane);
+          visit(warp, next, rows, arc + lane < degree, vertex, start + arc + lane);
         }
       }
     }
 
-    meet(&state->arrivals, (level + 1ull) * gridDim.x);
+    meet(&state->arrivals, (level + (u64)1) * gridDim.x);
     const u64 found = __ldcg(tally);
     const i64 next_load = found >> COUNT_BITS;
     first = end;

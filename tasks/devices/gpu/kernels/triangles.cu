@@ -2,17 +2,17 @@
 // CORNERS at a time. Each warp then takes one of them as the middle corner, and looks up that
 // vertex's own earlier neighbours. Tallies stay in shared memory until the row is done.
 
-constexpr int CORNERS = 512;
-constexpr int CORNER_SLOTS = 4 * CORNERS;  // most lookups miss, and should do so at the first slot
+enum { CORNERS = 512 };
+enum { CORNER_SLOTS = 4 * CORNERS };  // most lookups miss, and should do so at the first slot
 
-__device__ __forceinline__ u32 hash_slot(u32 key, int bits) { return key * 0x9E3779B1u >> 32 - bits; }
+FUNCTION u32 hash_slot(u32 key, int bits) { return key * 0x9E3779B1u >> (32 - bits); }
 
-extern "C" __global__ void count_triangles(Rows rows, Rows others, i64 weighted, u64* counts) {
+KERNEL count_triangles(Rows rows, Rows others, i64 weighted, GLOBAL u64* counts) {
   __shared__ u32 keys[CORNER_SLOTS], tallies[CORNERS], weighed[CORNERS];
   __shared__ u16 places[CORNER_SLOTS];
-  const Row row = rows.row(blockIdx.x);
-  const u32* mine = rows.columns + row.start;
-  const i64* my_weights = (const i64*)rows.weights + row.start;
+  const Row row = item_row(rows, blockIdx.x);
+  GLOBAL const u32* mine = rows.columns + row.start;
+  GLOBAL const i64* my_weights = (GLOBAL const i64*)rows.weights + row.start;
   if (row.degree < 2 || mine[1] >= row.vertex) return;
   u32 earlier = 0;
   for (u32 first = 0; earlier == first && first < row.degree; first += blockDim.x) {
@@ -50,27 +50,27 @@ extern "C" __global__ void count_triangles(Rows rows, Rows others, i64 weighted,
         ++closed;
         atomicAdd(&tallies[places[slot]], 1);
         if (weighted) {
-          own_weight += ((const i64*)others.weights)[arc];
+          own_weight += ((GLOBAL const i64*)others.weights)[arc];
           closed_weight += my_weights[first + places[slot]];
           atomicAdd(&weighed[places[slot]], (u32)my_weights[place]);
         }
       }
       own += closed;
-      if (!__any_sync(WHOLE_WARP, closed)) continue;
-      closed = warp_sum(closed);
-      if (weighted) closed_weight = warp_sum(closed_weight);
-      if (lane == 0) atomicAdd(&counts[2ll * middle], (u64)closed);
-      if (lane == 0 && weighted) atomicAdd(&counts[2ll * middle + 1], (u64)closed_weight);
+      if (!any_lane(closed)) continue;
+      closed = warp_sum(warp, closed);
+      if (weighted) closed_weight = warp_sum(warp, closed_weight);
+      if (lane == 0) atomicAdd(&counts[(i64)2 * middle], (u64)closed);
+      if (lane == 0 && weighted) atomicAdd(&counts[(i64)2 * middle + 1], (u64)closed_weight);
     }
     __syncthreads();
     for (u32 place = threadIdx.x; place < count; place += blockDim.x) {
-      u64* total = &counts[2ll * mine[first + place]];
+      GLOBAL u64* total = &counts[(i64)2 * mine[first + place]];
       if (tallies[place]) atomicAdd(total, (u64)tallies[place]);
       if (weighed[place]) atomicAdd(total + 1, (u64)weighed[place]);
     }
   }
-  own = warp_sum(own);
-  own_weight = warp_sum(own_weight);
-  if (lane == 0 && own) atomicAdd(&counts[2ll * row.vertex], own);
-  if (lane == 0 && own_weight) atomicAdd(&counts[2ll * row.vertex + 1], own_weight);
+  own = warp_sum(warp, own);
+  own_weight = warp_sum(warp, own_weight);
+  if (lane == 0 && own) atomicAdd(&counts[(i64)2 * row.vertex], own);
+  if (lane == 0 && own_weight) atomicAdd(&counts[(i64)2 * row.vertex + 1], own_weight);
 }

@@ -1,19 +1,19 @@
 // The per-vertex half of an iteration, compiled after a program's own functions.
 
-enum Step { ASSIGN, INITIAL, KEEP };  // as in device.py
+enum Step { ASSIGN, INITIAL, KEEP };  // as in protocol.py
 
 // Vertices that a thread loads before it stores any, so that the loads are in flight together.
-constexpr int BATCH = WIDTH == 1 ? 4 : 1;
+enum { BATCH = WIDTH == 1 ? 4 : 1 };
 
 // Threads stride over the vertices in [start, stop). Only the first `connected` have elements in
 // `sent` and `combined`. The sums are reduced by warp, then by thread block, then into `totals`.
 //
 // In a batch of iterations, `previous` has the last one's sums, which the host has not yet seen. If
 // sum number `gate` of those is under `floor`, the host may want to stop there, and nothing is done.
-extern "C" __global__ void update(Value* __restrict__ values, Value* __restrict__ sent,
-                                  Value* __restrict__ combined, i64 start, i64 stop, i64 connected,
-                                  const Arrays arrays, Scalars scalars, int step,
-                                  const double* previous, int gate, double floor, double* totals) {
+KERNEL update(GLOBAL Value* __restrict__ values, GLOBAL Value* __restrict__ sent,
+              GLOBAL Value* __restrict__ combined, i64 start, i64 stop, i64 connected,
+              const Arrays arrays, Scalars scalars, int step, GLOBAL const double* previous,
+              int gate, double floor, GLOBAL double* totals) {
   if (previous) {
     if (gate >= 0 && !(previous[gate] >= floor)) return;
 #pragma unroll
@@ -23,7 +23,7 @@ extern "C" __global__ void update(Value* __restrict__ values, Value* __restrict_
   for (int i = threadIdx.x; i < SUMS; i += blockDim.x) block_sums[i] = 0;
   __syncthreads();
 
-  Sums sums = {};
+  Sums sums = {{0}};
   const i64 stride = (i64)gridDim.x * blockDim.x;
   for (i64 first = start + thread_number(); first < stop; first += BATCH * stride) {
     Value fresh[BATCH], outgoing[BATCH];
@@ -52,7 +52,7 @@ extern "C" __global__ void update(Value* __restrict__ values, Value* __restrict_
 #pragma unroll
   for (int i = 0; i < SUMS; ++i) {
     double sum = sums.at[i];
-    for (int gap = LANES / 2; gap > 0; gap /= 2) sum += __shfl_down_sync(WHOLE_WARP, sum, gap);
+    for (int gap = LANES / 2; gap > 0; gap /= 2) sum += from_above(sum, gap);
     if (threadIdx.x % LANES == 0) atomicAdd(&block_sums[i], sum);
   }
   __syncthreads();
@@ -60,7 +60,7 @@ extern "C" __global__ void update(Value* __restrict__ values, Value* __restrict_
 }
 
 // A thread for each row folds another worker's partial result into this one's.
-extern "C" __global__ void merge_partial(Value* combined, const Value* partial, i64 count) {
+KERNEL merge_partial(GLOBAL Value* combined, GLOBAL const Value* partial, i64 count) {
   const i64 row = thread_number();
   if (row < count) combined[row] = merge(combined[row], partial[row]);
 }
