@@ -60,7 +60,7 @@ def test_the_simulation_takes_things_away(simulated, system, code, on_macos, on_
     )
 
 
-def test_the_command_ranks_a_file(simulated, tmp_path):
+def test_the_command_ranks_a_file(simulated, system, tmp_path):
     graph = nx.gnm_random_graph(50, 400, seed=1, directed=True)
     nx.write_edgelist(graph, tmp_path / "edges.txt", data=False)
     done = simulated("-m", "gimv", "pagerank", "edges.txt", "-o", "out.parquet")
@@ -68,7 +68,10 @@ def test_the_command_ranks_a_file(simulated, tmp_path):
     ranks = pd.read_parquet(tmp_path / "out.parquet").set_index("vertex")["pagerank"]
     assert ranks.to_dict() == pytest.approx(nx.pagerank(graph, tol=1e-10), abs=1e-5)
     assert {path.name for path in tmp_path.iterdir()} == {"edges.txt", "out.parquet", "tmp"}
-    assert not list((tmp_path / "tmp").iterdir())
+    left = list((tmp_path / "tmp").iterdir())
+    if left and system == "win32":  # a file that was still mapped at the end waits for the next run
+        simulated("-m", "gimv", "pagerank", "edges.txt")
+    assert not any(path.exists() for path in left)
 
 
 @pytest.mark.extended

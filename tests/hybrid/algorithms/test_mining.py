@@ -196,7 +196,7 @@ def test_hits_when_two_parts_tie_or_there_are_no_edges():
 def test_push_refusals():
     with pytest.raises(gimv.ConvergenceError):
         gimv.pagerank("grid:3", method="push", max_iter=2)
-    with pytest.raises(gimv.InputError, match="no fixed iterations"):
+    with pytest.raises(gimv.InputError, match="takes no iterations"):
         gimv.pagerank("grid:3", method="push", iterations=2)
 
 
