@@ -174,12 +174,13 @@ def residual_from_the_rule(rule, scores, shares=32):
     """One float64 iteration in plain CuPy. Of gimv it uses only the generator."""
     import cupy
 
-    from gimv.tasks.devices.gpu.build import CudaBuild
+    from gimv.tasks.devices.gpu.build import GpuBuild
+    from gimv.tasks.devices.gpu.finding import open_backend
 
     def distinct(share):
         keys = []
         for span in chunks(rule.count, 1 << 26):
-            src, dst, _ = CudaBuild().generate(rule, span)
+            src, dst, _ = GpuBuild(open_backend("cuda")).generate(rule, span)
             mine = ((src ^ dst) % shares == share) & (src != NO_VERTEX)
             src, dst = src[mine].astype(np.int64), dst[mine].astype(np.int64)
             keys.append(cupy.minimum(src, dst) << 32 | cupy.maximum(src, dst))

@@ -19,6 +19,7 @@ from scipy.sparse import csgraph
 import gimv
 from gimv._running import engine
 from gimv.scheduler.cluster.gpus import has_gpu
+from gimv.tasks.devices.gpu.finding import open_backend
 from gimv.tasks.algorithms.bfs import Bfs
 from gimv.tasks.algorithms.strong_components import StrongComponents
 from gimv.tasks.arrays import Span, cut_rows
@@ -50,7 +51,7 @@ class Validator:
     """Graph500's rules, in plain array operations over every arc."""
 
     def __init__(self, graph):
-        self.xp = xp = __import__("cupy") if has_gpu() else np
+        self.xp = xp = __import__("cupy") if has_gpu("cuda") else np
         self.graph, stored = graph, graph._stored
         self.rank, self.position = xp.asarray(stored.rank), xp.asarray(stored.position)
         offsets, columns, _ = stored.incoming
@@ -164,9 +165,9 @@ def sssp(graph, options):
 
 def launches(graph, options):
     """One search by each method in this process, for a profiler to watch."""
-    from gimv.tasks.devices.gpu.device import CudaDevice
+    from gimv.tasks.devices.gpu.device import GpuDevice
 
-    device, stored = CudaDevice(), graph._stored
+    device, stored = GpuDevice(open_backend()), graph._stored
     sources = graph._ids.ranks(roots_of(graph, 1), "root")
     worker_graph = WorkerGraph(stored, device, "")
     for legacy in (False, True):

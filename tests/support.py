@@ -18,9 +18,7 @@ import gimv
 from gimv.scheduler.cluster.gpus import has_gpu
 from gimv.scheduler.running import epochs
 from gimv.tasks.devices.gpu import finding
-from gimv.tasks.devices.gpu.backend import Limits
 from gimv.tasks.devices.gpu.device import GpuDevice
-from gimv.tasks.devices.gpu.sources import CUPY_OPTIONS, dialect
 from gimv.tasks.exchange.collectives import Collectives
 from gimv.tasks.graph.store import StoredGraph
 from gimv.tasks.operators.context import Context
@@ -31,7 +29,6 @@ from gimv.tasks.worker.worker_graph import WorkerGraph
 ROOT = Path(__file__).parent.parent
 HAS_GPU = has_gpu()
 BACKEND = finding.find().backend if HAS_GPU else None
-H100 = Limits(threads=1024, shared_bytes=227 << 10, processors=132, cooperative=True)
 REAL = [
     *("wiki-Vote.txt.gz", "ca-GrQc.txt", "email-Eu-core.txt.gz", "facebook_combined.txt.gz"),
     *("soc-Slashdot0902.txt.gz", "soc-sign-bitcoinotc.csv.gz", "cnr-2000.txt.gz"),
@@ -304,18 +301,6 @@ def in_mounts(folder, mounts, script, **environment):
 
 def read_only(*folders):
     return "\n".join(f"mount --bind '{f}' '{f}'; mount -o remount,ro,bind '{f}'" for f in folders)
-
-
-def check_nvrtc(source, architecture="sm_90"):
-    nvrtc = pytest.importorskip("cuda.bindings.nvrtc")
-    _, program = nvrtc.nvrtcCreateProgram(
-        (dialect("cuda") + source).encode(), b"gimv.cu", 0, [], []
-    )
-    options = [option.encode() for option in (*CUPY_OPTIONS, f"--gpu-architecture={architecture}")]
-    [status] = nvrtc.nvrtcCompileProgram(program, len(options), options)
-    log = b" " * nvrtc.nvrtcGetProgramLogSize(program)[1]
-    nvrtc.nvrtcGetProgramLog(program, log)
-    assert status == nvrtc.nvrtcResult.NVRTC_SUCCESS, log.decode()
 
 
 def as_networkx(graph):

@@ -15,7 +15,9 @@ from gimv._cli.findings import Finding, diagnose, speed
 from gimv._cluster import Cluster, configured_scheduler
 from gimv._display.text import printable
 from gimv.scheduler.cluster.checkup import Facts, Process, Worker, by_machine, gather, this_process
+from gimv.scheduler.cluster.gpus import has_gpu
 from gimv.scheduler.options import Devices, Options
+from gimv.tasks.devices.gpu.finding import Choice
 
 LEVELS = {"fail": "would fail", "slow": "would be slow", "unsafe": "unsafe"}
 WIDTH = 100
@@ -26,12 +28,14 @@ def examine(
     devices: Devices = "auto",
     gpu_memory: str | None = None,
     host_memory: str | None = None,
+    gpu_backend: Choice = "auto",
 ) -> tuple[Facts, list[Finding]]:
     scheduler = scheduler or configured_scheduler()
     connect = partial(
         Cluster,
         scheduler,
         devices="cpu" if devices == "cpu" else "auto",  # a missing GPU is a finding
+        gpu_backend=gpu_backend if scheduler or has_gpu(gpu_backend) else "auto",
         gpu_memory=gpu_memory,
         host_memory=host_memory,
         dashboard=False,
@@ -53,7 +57,7 @@ def examine(
         facts = replace(gather(session), gpu_start_error=next(reasons, None))
     finally:
         cluster.close()
-    return facts, diagnose(facts, replace(session.options, devices=devices))
+    return facts, diagnose(facts, replace(session.options, devices=devices, gpu_backend=gpu_backend))
 
 
 def to_json(facts: Facts, findings: list[Finding]) -> str:
@@ -165,6 +169,8 @@ def _cards(facts: Facts) -> Iterator[tuple[str, str]]:
         for number, card in enumerate(process.cards):
             memory = f"{_size(card.free_bytes, '?')} free of {_size(card.total_bytes, '?')}"
             yield f"GPU {number}", f"{card.model} on {process.hostname}, {memory}"
+        for backend, (_, found) in process.backends.items():
+            yield backend, f"on {process.hostname}: {found}"
 
 
 def _speeds(facts: Facts) -> Iterator[tuple[str, str]]:

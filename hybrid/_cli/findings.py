@@ -48,6 +48,10 @@ def speed(bytes_a_second: float) -> str:
 
 def _findings(facts: Facts, options: Options) -> Iterator[Finding]:
     yield from _budgets(options)
+    cards, found = facts.client.backends.get(options.gpu_backend, (1, ""))
+    if not cards and options.allows("gpu"):
+        who, fix = (f"--gpu-backend {options.gpu_backend}",), "Mend that, or leave the flag out."
+        yield Finding("fail", "no-backend", who, found, fix)
     if not (facts.embedded and facts.workers):  # else a worker has the same environment
         yield from _scratch(("client",), facts.client, options)
     if facts.error:
@@ -127,7 +131,7 @@ def _team(facts: Facts, used: list[Worker], options: Options) -> Iterator[Findin
         command = "dask cuda worker" if kind == "gpu" else "dask worker"
         fix = f"Start one with `{command} {facts.address}`, or use --devices auto."
         if facts.embedded:
-            fix = "Use --devices auto, or a machine where nvidia-smi lists a GPU that gimv can use."
+            fix = "Use --devices auto, or see under GPUs why none can be used."
         problem = f"has no usable {kind.upper()} worker, which --devices {options.devices} needs"
         yield Finding("fail", f"no-{kind}-worker", who, problem, fix)
     if not used and not missing:
@@ -270,9 +274,15 @@ def _idle_gpus(facts: Facts) -> Iterator[Finding]:
                     fix = 'In a new environment, install from a checkout: pip install ".[cu12]"'
                 yield Finding("slow", "gpu-unusable", _named([worker]), problem, fix)
         process, who = group[0].process, _named(group[:1])
-        if not (process and process.cards) or len(setups) < len(group) or facts.gpu_start_error:
+        if not process or len(setups) < len(group) or facts.gpu_start_error:
             continue
         if any(setup.kind == "gpu" or setup.gpu_problem for setup in setups):
+            continue
+        if not process.cards:
+            if usable := [name for name, (cards, _) in process.backends.items() if cards]:
+                problem = f"its machine has a GPU for {usable[0]} that is unused"
+                fix = f"Start `dask worker {facts.address} --resources GPU=1` on that machine."
+                yield Finding("slow", "gpu-idle", who, problem, fix)
             continue
         problem = f"its machine's {process.cards[0].model} is unused"
         if missing := [name for name in ("cupy", "dask-cuda") if not process.versions[name]]:

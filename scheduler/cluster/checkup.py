@@ -39,8 +39,9 @@ class Process:
     available_bytes: int
     memlock_bytes: int | None  # None is no limit
     scratch: dict[str, int | None]  # free bytes by folder; None if it cannot be written
-    cards: list[Card]  # all of its machine's
+    cards: list[Card]  # all of its machine's that nvidia-smi lists
     listening: list[tuple[str, int]]
+    backends: dict[str, tuple[int, str]] = field(default_factory=dict)  # by `finding.account`
 
 
 @dataclass(frozen=True)

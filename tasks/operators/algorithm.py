@@ -112,6 +112,6 @@ class AlgorithmJob:
             words = vertices * self.algorithm.columns.itemsize // 4
             self.values = graph.array("answer", np.uint32, words).reshape(vertices, -1)
             for part in parts:
-                for column in part.T:
-                    self.values[:, start], start = column, start + 1
+                for column in range(part.shape[1]):
+                    self.values[:, start], start = part[:, column], start + 1
         return answer

@@ -21,8 +21,11 @@ import psutil
 from dask.system import CPU_COUNT
 from distributed.system import MEMORY_LIMIT
 
-PACKAGES = ("dask", "distributed", "numba", "numpy", "pyarrow", "cupy", "dask-cuda", "bokeh")
-CUPY_BUILDS = ("cupy-cuda13x", "cupy-cuda12x", "cupy")
+PACKAGES = (
+    *("dask", "distributed", "numba", "numpy", "pyarrow", "bokeh"),
+    *("cupy", "dask-cuda", "pyopencl"),
+)
+CUPY_BUILDS = ("cupy-cuda13x", "cupy-cuda12x", "cupy-rocm-7-0", "cupy")
 SMI_SECONDS = 5
 
 
@@ -48,6 +51,7 @@ def survey() -> dict[str, Any]:
         "scratch": {root: room(root) for root in roots},
         "cards": cards,
         "listening": _listening(),
+        "backends": _backends(),
     }
 
 
@@ -97,6 +101,14 @@ def _cores() -> int:
         return int(import_module("gimv.tasks.system.cores").CPU_COUNT)
     except (ImportError, AttributeError):
         return int(CPU_COUNT)
+
+
+def _backends() -> dict[str, tuple[int, str]]:
+    try:
+        finding = import_module("gimv.tasks.devices.gpu.finding")
+        return {name: finding.account(name) for name in finding.BACKENDS}
+    except (ImportError, AttributeError):
+        return {}
 
 
 def _installed(package: str) -> str | None:

@@ -8,7 +8,7 @@ import time
 from dataclasses import replace
 
 import pytest
-from support import HAS_GPU, dask_worker, until
+from support import BACKEND, HAS_GPU, dask_worker, until
 
 from gimv._cli import doctor as command
 from gimv._cli.findings import diagnose
@@ -101,6 +101,8 @@ CASES = {
     "unshared": (cluster(worker(), worker("g", setup=GPU, host="i")), ["slow unshared"]),
     "client apart": (cluster(worker(host="i")), ["slow unshared"]),
     "idle GPU": (having(cards=CARDS), ["slow gpu-idle"]),
+    "idle AMD card": (having(backends={"rocm": (1, "1 GPU")}), ["slow gpu-idle"]),
+    "no card": (having(backends={"rocm": (0, "there is no ROCm driver")}), []),
     "no CuPy": (having(cards=CARDS, versions={"cupy": None}), ["slow gpu-packages"]),
     "unusable GPU": (cluster(worker(setup=replace(CPU, gpu_problem="no"))), ["slow gpu-unusable"]),
     "GPU worker did not start": (cluster(worker(), gpu_start_error="no"), ["slow gpu-start"]),
@@ -133,6 +135,9 @@ def test_findings_follow_the_options():
     assert found(cluster(worker()), devices="hybrid") == ["fail no-gpu-worker"]
     assert found(cluster(worker(setup=GPU)), devices="cpu") == ["fail no-cpu-worker"]
     assert found(having(cards=CARDS), devices="cpu") == []
+    bare = cluster(worker(), client=process(backends={"rocm": (0, "there is no ROCm driver")}))
+    assert found(bare, gpu_backend="rocm") == ["fail no-backend"]
+    assert "on home: there is no ROCm driver" in command.describe(bare, [])
     assert found(cluster(worker()), gpu_memory=8) == ["fail tiny-budget"]
     assert found(cluster(worker()), host_memory=64 * GB) == ["slow host-budget"]
     assert found(cluster(worker(memory_limit=2 * GB)), host_memory=GB) == []
@@ -270,6 +275,8 @@ def test_gpu(doctor):
     assert (status, gpu["setup"]["kind"], gpu["host"]) == (0, "gpu", cpu["host"])
     assert 0 < gpu["gpu"]["free_bytes"] <= gpu["gpu"]["total_bytes"]
     assert gpu["gpu"]["link_speed"] > 0
-    assert gpu["process"]["versions"]["cuda"]
-    assert gpu["process"]["cards"]
+    assert gpu["process"]["backends"][BACKEND][0] > 0
+    if BACKEND == "cuda":
+        assert gpu["process"]["versions"]["cuda"]
+        assert gpu["process"]["cards"]
     assert not {"gpu-idle", "gpu-packages", "gpu-unusable", "gpu-start"} & findings.keys()

@@ -202,6 +202,7 @@ def test_cancelling_a_task_ends_a_kernel_that_is_running(distributed_cpu, tmp_pa
 
 
 @pytest.mark.gpu
+@pytest.mark.cuda
 @pytest.mark.usefixtures("short_epochs")
 @pytest.mark.parametrize(("devices", "cpu_share"), [("gpu", None), ("hybrid", 0.5)])
 def test_a_cuda_error_is_survived_and_the_worker_restarted(monkeypatch, devices, cpu_share):

@@ -193,7 +193,7 @@ def test_a_result_keeps_only_its_own_share_of_the_graph(cpu):
 
 def test_smaller_jobs_add_up_to_waking_the_gpu(monkeypatch):
     started = []
-    monkeypatch.setattr(gpus, "may_have_gpu", lambda: True)
+    monkeypatch.setattr(local_session, "may_find", lambda _: True)
     monkeypatch.setattr(local_session, "is_started", lambda _: False)
     with gimv.Cluster() as cluster:
         session, worthy = cluster._session, gpus.WORTHY_ARCS_PER_CORE * gpus.CPU_COUNT
@@ -260,6 +260,7 @@ def test_a_gpus_batches_end_on_the_iteration_that_converges(cpu, tol):
 
 
 @pytest.mark.gpu
+@pytest.mark.cuda
 @pytest.mark.parametrize(("devices", "share"), [("gpu", None), ("hybrid", 0.5)])
 def test_a_cuda_error_in_this_process_is_survived(python, devices, share):
     script = f"""

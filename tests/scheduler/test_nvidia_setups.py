@@ -17,24 +17,33 @@ import os, sys
 from unittest.mock import MagicMock
 major, minor, version = map(int, os.environ["FAKE_CARD"].split())
 cupy = sys.modules["cupy"] = MagicMock(__spec__=__spec__, ndarray=type("ndarray", (), {}))
+cupy.cuda.runtime.is_hip = False
 cupy.cuda.runtime.runtimeGetVersion.return_value = version
-cupy.cuda.runtime.getDeviceProperties.return_value = dict(name=b"Card", major=major, minor=minor)
+cupy.cuda.runtime.getDeviceProperties.return_value = dict(
+    name=b"Card", major=major, minor=minor, maxThreadsPerBlock=1024, multiProcessorCount=80,
+    sharedMemPerBlockOptin=96 << 10, cooperativeLaunch=1,
+)
 """
-RUN = """
-import ctypes, sys, gimv
+FAKE_DRIVER = """
+import ctypes
 from unittest.mock import Mock
-from gimv.scheduler.cluster import gpus, local_session
+from gimv.tasks.devices.gpu import finding
 
 def count(place):
     ctypes.cast(place, ctypes.POINTER(ctypes.c_int))[0] = 1
 
-gpus._driver = lambda: Mock(cuInit=lambda _: 0, cuDeviceGetCount=count)
+finding.nvidia_driver = lambda: Mock(cuInit=lambda _: 0, cuDeviceGetCount=count)
+"""
+RUN = """
+import sys, gimv, fake_driver
+from gimv.scheduler.cluster import gpus, local_session
+
 gpus.WORTHY_ARCS_PER_CORE = local_session.LEAST_GPU_ARCS = 1
 with gimv.Cluster(devices=sys.argv[1]):
     result = gimv.components("grid:30")
 print(len(result), *(worker.kind for worker in result.report.workers))
 """
-OPEN = "from gimv.tasks.devices.gpu.device import CudaDevice; print(CudaDevice().model)"
+OPEN = "from fake_driver import finding; print(finding.open_backend().model)"
 TOO_OLD = "the Card has compute capability 7.0, and CUDA 13 needs 7.5 or more"
 
 
@@ -43,6 +52,7 @@ def card(tmp_path):
     """The environment of a process whose CuPy finds such a card."""
     (folder := tmp_path / "fakes").mkdir()
     (folder / "cupy.py").write_text(FAKE_CUPY)
+    (folder / "fake_driver.py").write_text(FAKE_DRIVER)
     paths = os.pathsep.join(filter(None, [str(folder), os.environ.get("PYTHONPATH")]))
     return lambda facts: {**os.environ, "PYTHONPATH": paths, "FAKE_CARD": facts}
 
@@ -69,7 +79,8 @@ def test_an_old_card_that_is_demanded_is_an_error(python, card, devices):
 
 def test_the_doctor_says_that_the_card_is_old(python, card, client):
     address = client.scheduler.address
-    with dask_worker(address, "old", flags=["--resources", "GPU=1"], **card("7 0 13000")):
+    flags = ["--resources", "GPU=1", "--preload", "fake_driver"]
+    with dask_worker(address, "old", flags=flags, **card("7 0 13000")):
         client.wait_for_workers(1, timeout=100)
         done = python("-m", "gimv", "doctor", "--json", "--scheduler", address)
     findings = {each["code"]: each for each in json.loads(done.stdout)["findings"]}

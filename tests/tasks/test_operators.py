@@ -5,7 +5,8 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support import as_networkx, check_nvrtc, from_arcs, random_matrix, run_alone
+from compilers import check_compiles
+from support import as_networkx, from_arcs, random_matrix, run_alone
 
 import gimv
 from gimv.tasks.algorithms import strong_components
@@ -151,7 +152,8 @@ def test_what_a_function_may_not_do_is_named():
 
 
 @pytest.mark.extended
-def test_every_algorithms_functions_compile_for_a_gpu(monkeypatch):
+@pytest.mark.parametrize("architecture", ["sm_75", "gfx90a", "gfx1100"])
+def test_every_algorithms_functions_compile_for_a_gpu(monkeypatch, architecture):
     device, sources = CpuDevice(), set()
 
     def watch(name, source):
@@ -177,4 +179,4 @@ def test_every_algorithms_functions_compile_for_a_gpu(monkeypatch):
     run_alone(CoreNumber(), graph.to_undirected(duplicates="min"), device)
     assert len(sources) > 30
     for each in sources:
-        check_nvrtc(operator_source(*each), "sm_75")
+        check_compiles(architecture, operator_source, *each)

@@ -1,4 +1,4 @@
-"""Tracing a program, and compiling every CUDA kernel with NVRTC, which needs no GPU."""
+"""Tracing a program, and compiling every kernel with NVRTC and hipRTC, which need no GPU."""
 
 import gc
 import math
@@ -10,7 +10,7 @@ from importlib import resources
 
 import numpy as np
 import pytest
-from support import check_nvrtc
+from compilers import ARCHITECTURES, CARDS, check_compiles
 
 import gimv
 from gimv._algorithms.pagerank import _program
@@ -42,22 +42,20 @@ PROGRAMS = [
     replace(LABELS, dtype="int32", combine_all="sum"),
     replace(LABELS, counts=True, assign=lambda a, b, v: uniform(a, getattr(v, ITERATION), b)),
 ]
+ONE = bind(lambda *_: 1, Signature(3)).traced
 SOURCES = [
-    sources.graph_source(),
-    sources.frontier_source(),
-    sources.neighbourhood_source(),
+    [sources.graph_source],
+    [sources.frontier_source],
+    [sources.neighbourhood_source],
+    [sources.intake_source],
+    [sources.sort_source],
+    *([sources.operator_source, file, ONE, "sum"] for file in ("map.cu", "expand.cu", "find.cu")),
+    *([sources.build_source, dtype] for dtype in ("int64", "float32", "float64")),
     *(
-        sources.operator_source(file, bind(lambda *_: 1, Signature(3)).traced, "sum", False)
-        for file in ("map.cu", "expand.cu", "find.cu")
-    ),
-    *map(sources.build_source, ["int64", "float32", "float64"]),
-    sources.intake_source(),
-    *(
-        sources.program_source(file, program.trace(), 227 << 10)
+        [sources.program_source, file, program.trace()]
         for program in PROGRAMS
         for file in sources.PROGRAM_FILES
     ),
-    sources.program_source("sweep.cu", PROGRAMS[0].trace(), 64 << 10),
 ]
 
 
@@ -101,19 +99,20 @@ def test_what_cannot_be_compiled_is_named(assign, message):
         replace(LABELS, assign=assign).trace()
 
 
-def test_every_cuda_file_is_among_the_sources():
+def test_every_kernel_file_is_among_the_sources():
     files = {
         each.name
         for each in (resources.files("gimv.tasks.devices.gpu") / "kernels").iterdir()
         if each.name.endswith(".cu")
     }
-    assert files == set(re.findall(r'#line 1 "(.*)"', "".join(SOURCES)))
+    text = "".join(source(CARDS["sm_90"], *given) for source, *given in SOURCES)
+    assert files == set(re.findall(r'#line 1 "(.*)"', text))
 
 
-@pytest.mark.parametrize("architecture", ["sm_75", "sm_90"])
+@pytest.mark.parametrize("architecture", ARCHITECTURES)
 @pytest.mark.parametrize("index", range(len(SOURCES)))
-def test_nvrtc_compiles(index, architecture):
-    check_nvrtc(SOURCES[index], architecture)
+def test_it_compiles(index, architecture):
+    check_compiles(architecture, *SOURCES[index])
 
 
 def test_a_value_that_is_used_many_times_is_traced_once():

@@ -7,12 +7,13 @@ import click
 
 from gimv._cli.options import RUNNING, with_options
 
+EXAMINED = "devices", "gpu_backend", "scheduler", "gpu_memory", "host_memory"
 commands = click.Group()
 
 
 @commands.command()
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
-@with_options({key: RUNNING[key] for key in ("devices", "scheduler", "gpu_memory", "host_memory")})
+@with_options({key: RUNNING[key] for key in EXAMINED})
 def doctor(as_json: bool, **options: Any) -> None:
     """Examine the cluster, and say what would make a run slow or fail."""
     from gimv._cli import doctor

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from gimv.tasks.devices.gpu.backend import Backend
 
 Choice = Literal["auto", "cuda", "rocm", "opencl"]
+BACKENDS = get_args(Choice)[1:]  # in the order in which they are tried
 CHOICE = "GIMV_GPU_BACKEND"  # takes the place of "auto"
 CARD_FILES = "dri/renderD*", "nvidia[0-9]*", "dxg", "mali*"  # in /dev
 
@@ -42,6 +43,20 @@ def count(backend: str) -> int:
     return _COUNTS[backend]()
 
 
+def account(backend: str) -> tuple[int, str]:
+    """How many GPUs it can use, and in words what it found and passed over."""
+    try:
+        _PRESENCE[backend]()
+        if backend == "opencl":
+            from gimv.tasks.devices.gpu.opencl.cards import listing
+
+            return listing()
+        cards = _COUNTS[backend]()
+    except InputError as error:
+        return 0, error.args[0]
+    return cards, f"{cards} GPU{'s' * (cards > 1)}"
+
+
 def may_find(choice: str = "auto") -> bool:
     """Unlike `find`, it waits for no driver to start."""
     for name in candidates(choice):
@@ -57,7 +72,7 @@ def candidates(choice: str) -> list[str]:
     choice = os.environ.get(CHOICE) or choice if choice == "auto" else choice
     if choice not in get_args(Choice):
         raise InputError(f"{CHOICE} must be auto, cuda, rocm or opencl, not {choice!r}")
-    return list(_COUNTS) if choice == "auto" else [choice]
+    return list(BACKENDS) if choice == "auto" else [choice]
 
 
 def open_backend(choice: str = "auto") -> "Backend":

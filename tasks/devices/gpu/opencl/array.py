@@ -1,7 +1,7 @@
 """The part of CuPy's arrays that gimv uses, for OpenCL. Each operation is a small kernel.
 
-An array is contiguous, and is indexed along its first axis. What CuPy would give as an array of no
-dimensions is a NumPy scalar here, and a slice with a step is a copy.
+An array is contiguous, and is indexed along its first axis or by one column. What CuPy would give
+as an array of no dimensions is a NumPy scalar here, and a column or a slice with a step is a copy.
 """
 
 import math
@@ -27,6 +27,7 @@ _UFUNCS: dict[np.ufunc, str] = {
     np.add: "a + b",
     np.subtract: "a - b",
     np.multiply: "a * b",
+    np.divide: "a / b",
     np.left_shift: "a << b",
     np.right_shift: "a >> b",
     np.bitwise_and: "a & b",
@@ -135,7 +136,10 @@ class Array(NDArrayOperatorsMixin):
         if index is Ellipsis:
             return self
         if isinstance(index, Array):
+            assert self.ndim == 1
             return self._where(index) if index.dtype == bool else self._gather(index)
+        if isinstance(index, tuple):
+            return self._gather(self._column(*index))
         rows = range(len(self))[index]
         if isinstance(rows, int):
             return self[rows : rows + 1].get()[0]
@@ -147,6 +151,12 @@ class Array(NDArrayOperatorsMixin):
 
     def __setitem__(self, index: Any, values: Any) -> None:
         is_array = isinstance(values, Array)
+        if isinstance(index, tuple):
+            index = self._column(*index)
+        elif isinstance(index, int | np.integer):
+            index = slice(index, index + 1 or None)
+        if isinstance(index, slice) and index.step not in (None, 1):
+            index = self._xp.arange(*index.indices(len(self)))
         if isinstance(index, Array):
             statement = f"out[at[i]] = {'a[i]' if is_array else 'a'};"
             values = values if is_array else self.dtype.type(values)
@@ -213,6 +223,9 @@ class Array(NDArrayOperatorsMixin):
         self._exchange(values.ctypes.data, self.data.ptr, values)
         return self
 
+    def tolist(self) -> Any:
+        return self.get().tolist()
+
     def min(self) -> Any:
         return self.fold(np.minimum)
 
@@ -276,8 +289,12 @@ class Array(NDArrayOperatorsMixin):
                 pairs = pairs[::-1]
         return pairs[0]
 
+    def _column(self, rows: slice, column: int) -> "Array":
+        """The places of its items."""
+        assert rows == slice(None)
+        return self._xp.arange(column, self.size, self.shape[1])
+
     def _gather(self, places: "Array") -> "Array":
-        assert self.ndim == 1
         out = self._xp.empty(len(places), self.dtype)
         self._xp.each(len(places), "out[i] = a[at[i]];", out=out, a=self, at=places)
         return out

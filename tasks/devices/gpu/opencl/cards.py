@@ -114,3 +114,15 @@ def chosen_card() -> Card:
         raise InputError(" and ".join(f"the {card.name} {card.problem}" for card in allowed))
     wanted = f"device {asked}" if asked.isdecimal() else asked.upper()
     raise InputError(f"no OpenCL driver has a {wanted}")
+
+
+def listing() -> tuple[int, str]:
+    """Whether a card is chosen, and every device with its number and what became of it."""
+    try:
+        chosen, lines = chosen_card(), []
+    except InputError as error:
+        chosen, lines = None, [] if any(card.problem for card in cards()) else [error.args[0]]
+    for number, card in enumerate(cards()):
+        fate = "is chosen" if card is chosen else f"needs {OPENCL_DEVICE}={number}"
+        lines.append(f"device {number}, {card.name}, {card.problem or fate}")
+    return int(chosen is not None), "; ".join(lines)

@@ -4,9 +4,9 @@ OpenCL C 1.2 lets no argument be a struct with a pointer in it, and takes no bar
 kernel's heading is rewritten to take all its arguments as one block of words, which it unpacks.
 """
 
+import logging
 import re
 import threading
-import warnings
 from collections.abc import Sequence
 from struct import pack
 from typing import Any
@@ -20,7 +20,8 @@ from gimv.tasks.devices.gpu.sources import dialect
 from gimv.tasks.system.cache import cache_folder
 
 _HEADING = re.compile(r"^KERNEL(?: __launch_bounds__\((\w+).*\))?\s+(\w+)\(([^)]*)\) \{", re.M)
-warnings.filterwarnings("ignore", category=cl.CompilerWarning)  # it is given for any log at all
+# PyOpenCL warns of any log, though it only says "done", and a filter can be overridden.
+cl.compiler_output = logging.getLogger("pyopencl").debug
 
 
 def opencl_source(source: str, subgroup: int, inline_ptx: bool) -> str:
@@ -30,14 +31,14 @@ def opencl_source(source: str, subgroup: int, inline_ptx: bool) -> str:
         attributes += [f"reqd_work_group_size({threads}, 1, 1)"] * bool(threads)
         members = " ".join(f"{each.strip()};" for each in parameters)
         unpacking = " ".join(
-            f"{each.strip()} = passed.named.{each.split()[-1]};" for each in parameters
+            f"{each.strip()} = arguments_.named.{each.split()[-1]};" for each in parameters
         )
         return (
             f"typedef struct {{ {members} }} {name}_named; "
             f"typedef struct {{ u64 at[(sizeof({name}_named) + 7) / 8]; }} {name}_words; "
-            f"__kernel __attribute__(({', '.join(attributes)})) void {name}({name}_words raw) {{ "
+            f"__kernel __attribute__(({', '.join(attributes)})) void {name}({name}_words raw_) {{ "
             "__local uint warp[32]; "
-            f"const union {{ {name}_words words; {name}_named named; }} passed = {{raw}}; "
+            f"const union {{ {name}_words words; {name}_named named; }} arguments_ = {{raw_}}; "
             f"{unpacking}" + "\n" * heading[0].count("\n")
         )
 
