@@ -97,7 +97,8 @@ KERNEL expand_tiles(Rows rows, GLOBAL const Tile* tiles, GLOBAL const u64* count
 }
 
 KERNEL list_degrees(Rows rows, GLOBAL i64* degrees) {
-  if (thread_number() < rows.count) degrees[thread_number()] = item_row(rows, thread_number()).degree;
+  const i64 item = thread_number();
+  if (item < rows.count) degrees[item] = item_row(rows, item).degree;
 }
 
 // `ends` is the running total of the degrees. A block finds the items that its HEAVY_ROW arcs

@@ -4,7 +4,8 @@ enum IdType { INT32, UINT32, INT64 };  // as in edge_store.py
 
 FUNCTION i64 id_at(GLOBAL const void* ids, i64 type, i64 index) {
   if (type == INT64) return ((GLOBAL const i64*)ids)[index];
-  return type == INT32 ? (i64)((GLOBAL const int*)ids)[index] : (i64)((GLOBAL const u32*)ids)[index];
+  return type == INT32 ? (i64)((GLOBAL const int*)ids)[index]
+                       : (i64)((GLOBAL const u32*)ids)[index];
 }
 
 // `bounds` holds the least and the greatest so far. Threads stride over the ids.

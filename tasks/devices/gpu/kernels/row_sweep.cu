@@ -47,12 +47,14 @@ KERNEL __launch_bounds__(SWEEP_THREADS, 1)
 
   const int lane = lane_number();
   const i64 warps = gridDim.x * (SWEEP_THREADS / LANES);
-  for (i64 index = threadIdx.x / LANES * gridDim.x + blockIdx.x; index < csr.stretches; index += warps) {
+  for (i64 index = threadIdx.x / LANES * gridDim.x + blockIdx.x;
+       index < csr.stretches; index += warps) {
     const i64 first = csr.starts[index], last = csr.starts[index + 1];
     const i64 base = index * csr.length - first;
     const int arcs = min((index + 1) * csr.length - last, csr.arcs) - base;
     const int rows = min(last + 1, csr.rows) - first;
-    const int shift = min(31 - __clz(max(arcs / (rows * (IN_FLIGHT + 1) / 2), 1)), 5), group = 1 << shift;
+    const int shift = min(31 - __clz(max(arcs / (rows * (IN_FLIGHT + 1) / 2), 1)), 5);
+    const int group = 1 << shift;
     GLOBAL const u32* columns = csr.columns + base;
 
     for (int before = 0; before < rows; before += LANES >> shift) {
@@ -76,7 +78,8 @@ KERNEL __launch_bounds__(SWEEP_THREADS, 1)
 #pragma unroll
         for (int k = 0; k < IN_FLIGHT; ++k) {
           if (arc + k * group >= end) continue;
-          if (column[k] < cached_count) value[k] = cached[column[k]]; else value[k] = sent[column[k]];
+          if (column[k] < cached_count) value[k] = cached[column[k]];
+          else value[k] = sent[column[k]];
         }
 #pragma unroll
         for (int k = 0; k < IN_FLIGHT; ++k) {

@@ -9,7 +9,8 @@ KERNEL merge_sketches(Rows rows, GLOBAL const u32* __restrict__ old, GLOBAL u32*
   const int lane = lane_number();
   u32 word = 0;
   for (u32 first = 0; first < row.degree; first += LANES) {
-    const u32 other = first + lane < row.degree ? rows.columns[row.start + first + lane] : NO_VERTEX;
+    const u32 other =
+        first + lane < row.degree ? rows.columns[row.start + first + lane] : NO_VERTEX;
     u32 lanes = ballot(other != NO_VERTEX && has(changed, other));
     while (lanes) {
       u32 theirs[4];  // in flight together
@@ -28,7 +29,7 @@ KERNEL merge_sketches(Rows rows, GLOBAL const u32* __restrict__ old, GLOBAL u32*
   *mine = exact ? *mine | word : greater_bytes(*mine, word);
 }
 
-// The estimate is HyperLogLog's (Flajolet et al. 2007), which counts empty registers for few members.
+// The estimate is HyperLogLog's (Flajolet et al. 2007). For few members it counts empty registers.
 KERNEL measure_sketches(GLOBAL u32* old, GLOBAL const u32* fresh, GLOBAL float* sizes,
                         GLOBAL u32* grown, i64 count, i64 exact) {
   const i64 v = thread_number() / LANES;

@@ -30,13 +30,16 @@ KERNEL count_triangles(Rows rows, Rows others, i64 weighted, GLOBAL u64* counts)
     __syncthreads();
     for (u32 place = threadIdx.x; place < count; place += blockDim.x) {
       u32 slot = hash_slot(mine[first + place], bits);
-      while (atomicCAS(&keys[slot], NO_VERTEX, mine[first + place]) != NO_VERTEX) slot = slot + 1 & mask;
+      while (atomicCAS(&keys[slot], NO_VERTEX, mine[first + place]) != NO_VERTEX) {
+        slot = slot + 1 & mask;
+      }
       places[slot] = place;
       tallies[place] = weighed[place] = 0;
     }
     __syncthreads();
 
-    for (u32 place = first + 1 + threadIdx.x / LANES; place < earlier; place += blockDim.x / LANES) {
+    for (u32 place = first + 1 + threadIdx.x / LANES;
+         place < earlier; place += blockDim.x / LANES) {
       const u32 middle = mine[place], bound = mine[min(place, first + count) - 1];
       if (middle < others.first_row || middle >= others.end_row) continue;
       const i64 end = others.offsets[middle + 1];

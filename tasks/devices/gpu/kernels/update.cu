@@ -17,7 +17,9 @@ KERNEL update(GLOBAL Value* __restrict__ values, GLOBAL Value* __restrict__ sent
   if (previous) {
     if (gate >= 0 && !(previous[gate] >= floor)) return;
 #pragma unroll
-    for (int i = 0; i < SUMS; ++i) scalars.at[sizeof(Scalars) / sizeof(double) - SUMS + i] = previous[i];
+    for (int i = 0; i < SUMS; ++i) {
+      scalars.at[sizeof(Scalars) / sizeof(double) - SUMS + i] = previous[i];
+    }
   }
   __shared__ double block_sums[SUMS];
   for (int i = threadIdx.x; i < SUMS; i += blockDim.x) block_sums[i] = 0;

@@ -37,7 +37,8 @@ FUNCTION bool cast_votes(Warp warp, u32 label, bool tallied, LOCAL u32* keys, LO
   u32 total = __popc(alike);
   if (tallied) {
     u32 slot = hash_slot(label, bits);
-    for (u32 seen; (seen = atomicCAS(&keys[slot], NO_VERTEX, label)) != NO_VERTEX && seen != label;) {
+    for (u32 seen;
+         (seen = atomicCAS(&keys[slot], NO_VERTEX, label)) != NO_VERTEX && seen != label;) {
       if (--probes == 0) return false;
       slot = slot + 1 & (1u << bits) - 1;
     }
@@ -91,7 +92,9 @@ KERNEL vote_heavy(Rows one, Rows other, i64 both, i64 first_row,
     for (u32 first = threadIdx.x - lane_number(); first < voters.count; first += 4 * blockDim.x) {
       u32 batch[4];  // in flight together
 #pragma unroll
-      for (int i = 0; i < 4; ++i) batch[i] = label_of(voters, labels, first + i * blockDim.x + lane_number());
+      for (int i = 0; i < 4; ++i) {
+        batch[i] = label_of(voters, labels, first + i * blockDim.x + lane_number());
+      }
 #pragma unroll
       for (int i = 0; i < 4; ++i) {
         const bool counted = __umulhi(batch[i] * 0x85EBCA6Bu, classes) == turn;

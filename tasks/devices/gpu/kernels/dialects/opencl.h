@@ -148,7 +148,9 @@ FUNCTION ulong value_of(Warp warp, ulong value, int lane) {
   const uint high = value_of(warp, (uint)(value >> 32), lane);
   return upsample(high, value_of(warp, (uint)value, lane));
 }
-#define VALUE_AS_BITS(T, Bits) \
-  FUNCTION T value_of(Warp warp, T value, int lane) { return as_##T(value_of(warp, as_##Bits(value), lane)); }
+#define VALUE_AS_BITS(T, Bits)                              \
+  FUNCTION T value_of(Warp warp, T value, int lane) {       \
+    return as_##T(value_of(warp, as_##Bits(value), lane));  \
+  }
 VALUE_AS_BITS(int, uint) VALUE_AS_BITS(float, uint)
 VALUE_AS_BITS(long, ulong) VALUE_AS_BITS(double, ulong)
