@@ -9,7 +9,6 @@ import functools
 import mmap
 import os
 import shutil
-import socket
 import sys
 import tempfile
 import uuid
@@ -23,6 +22,7 @@ import psutil
 from gimv.tasks.arrays import DType, HostArray, Span
 from gimv.tasks.errors import RunError
 from gimv.tasks.system.cgroups import memory_left, memory_limit
+from gimv.tasks.system.machines import machine, suffix
 from gimv.tasks.system.mapped import drop_pages, is_mapped, map_file, map_private, take_pages
 from gimv.tasks.system.os_calls import is_mine, preallocate
 from gimv.tasks.system.scratch_lock import (
@@ -46,15 +46,6 @@ def new_name() -> str:
     return f"gimv-{uuid.uuid4().hex}"
 
 
-@functools.cache
-def machine() -> str:
-    """Equal for processes that share cores, whichever containers they are in."""
-    try:
-        return Path("/proc/sys/kernel/random/boot_id").read_text().strip()
-    except OSError:
-        return socket.gethostname()
-
-
 def temporary_root() -> Path:
     """The temporary folder, or shared memory where all else is read-only."""
     try:
@@ -69,6 +60,10 @@ def _roots(*, on_disk: bool = False) -> list[Path]:
     in_memory = [SHARED_MEMORY] if sys.platform == "linux" and not on_disk else []
     roots = dict.fromkeys([*in_memory, temporary_root()])
     return [root for root in roots if os.access(root, os.W_OK)]
+
+
+def _place(root: Path, name: str) -> Path:
+    return root / (name + suffix(root))
 
 
 def available_memory() -> int:
@@ -146,7 +141,7 @@ class Scratch:
                 free[root] = _room(root)
                 if free[root] < nbytes and not (guessed and root == roots[-1]):
                     continue
-                folder = cls(root / name, make=True)
+                folder = cls(_place(root, name), make=True)
                 (folder.path / TOKEN).write_text(uuid.uuid4().hex)
             except OSError as error:
                 if error.errno == errno.EMFILE:
@@ -167,13 +162,13 @@ class Scratch:
         """Open the folder, if this user has one of that name on this host."""
         for root in _roots():
             with contextlib.suppress(OSError):
-                if is_mine((root / name / TOKEN).stat()):
-                    return cls(root / name)
+                if is_mine((_place(root, name) / TOKEN).stat()):
+                    return cls(_place(root, name))
         return None
 
     @property
     def name(self) -> str:
-        return self.path.name
+        return self.path.name.removesuffix(suffix(self.path.parent))
 
     @functools.cached_property
     def host(self) -> str:
@@ -263,7 +258,7 @@ class Scratch:
     def _move_to_annex(self, path: Path) -> None:
         link = self.path / ANNEX
         if self._annex is None:
-            mine = Scratch(temporary_root() / f"{self.name}-annex-{uuid.uuid4().hex}", make=True)
+            mine = Scratch(_place(temporary_root(), f"{self.name}-annex-{uuid.uuid4().hex}"), make=True)
             try:
                 link.symlink_to(mine.path)
             except FileExistsError:

@@ -2,7 +2,8 @@
 
 Every process that uses a folder holds a shared lock on it, and the last to leave removes it. The
 kernel drops a killed process's locks, so the next process to make a folder clears what is left.
-An annex lasts at least as long as the folder that it belongs to.
+It leaves other machines' folders alone, as it cannot see their locks. An annex lasts at least as long
+as the folder that it belongs to.
 
 filelock has no shared `flock`, and cannot lock a folder. Windows cannot open a folder, so there the
 lock is a file in it. A folder with a file that is still mapped stays until the next one is made.
@@ -23,12 +24,13 @@ from pathlib import Path
 
 from gimv.tasks.errors import RunError
 from gimv.tasks.system import os_calls
+from gimv.tasks.system.machines import suffix
 
 SHARED_MEMORY = Path("/dev/shm")
 ANNEX = "annex"  # in a folder: the link to its annex
 TOKEN = "token"  # in a folder: written once its maker has the lock
 _LOCK = "lock"  # in a folder, on Windows
-_NAME = re.compile(r"(gimv-[0-9a-f]{32})(-annex-\w+)?")  # as `scratch.py` names them
+_NAME = re.compile(r"(gimv-[0-9a-f]{32})(-annex-\w+)?(-on-\w+)?")  # as in `scratch.py`
 _UNBORN_SECONDS = 60  # a folder with no token may be one whose maker is about to lock it
 _SPARE_DESCRIPTORS = 24  # left for imports, connections and the files of a run
 
@@ -157,7 +159,8 @@ def clear_abandoned(root: Path) -> None:
     for path in root.glob("gimv-*"):
         with contextlib.suppress(OSError):
             status = path.lstat()
-            if not _NAME.fullmatch(path.name) or not os_calls.is_mine(status):
+            match = _NAME.fullmatch(path.name)
+            if not match or (match[3] or "") != suffix(root) or not os_calls.is_mine(status):
                 continue
             born = "-annex-" in path.name or (path / TOKEN).exists()
             if born or time.time() - status.st_mtime > _UNBORN_SECONDS:
