@@ -7,6 +7,7 @@ from typing import Literal
 
 from gimv.scheduler.planning import costs, placement
 from gimv.scheduler.planning.costs import Rates, Worker
+from gimv.scheduler.planning.noise import Noise
 from gimv.scheduler.planning.placement import Placement
 from gimv.scheduler.planning.workload import Workload
 from gimv.tasks.worker.plan import Pace, Timing
@@ -16,8 +17,6 @@ Reason = Literal["start", "steady", "rebalance", "retry", "workers changed"]
 LONG_EPOCH_SECONDS = 4.0  # how long a worker that joins may wait; Dask then costs under 1%
 SHORT_EPOCH_SECONDS = 0.03  # about what starting an epoch costs
 SHORT_EPOCH_ITERATIONS = 4  # one to warm the caches, and three for a median
-WORTH_A_MOVE = 0.03  # a smaller predicted gain is within the noise of the timings
-MEMORY = 0.5  # the weight of a new measurement against the ones before
 FIRST_RETRY_SECONDS = 2.0
 LAST_RETRY_SECONDS = 120.0
 
@@ -60,6 +59,7 @@ class Balancer:
         self._held: dict[str, frozenset[int]] = {}
         self._current: Placement | None = None
         self._settled: tuple[list[Worker], Decision] | None = None  # until something is learned
+        self._noise = Noise()
         self._measured = inf  # seconds an iteration under the current placement
 
     def informed(self, workers: Sequence[Worker]) -> list[Worker]:
@@ -108,6 +108,7 @@ class Balancer:
         turnaround = _turnarounds(timings)
         team = [each.worker for each in self._current.assignments]
         hosts = len({worker.host for worker in team})
+        self._note_surprise(timings, seconds)
         for each in self._current.assignments:
             address, timing = each.worker.address, timings[each.worker.address]
             known, lap = self.known[address], timing.typical
@@ -130,7 +131,7 @@ class Balancer:
                 seconds_packing = max(timing.prepare_seconds - costs.REBIND_SECONDS, 0)
                 rates = replace(rates, move=seconds_packing / arcs)
             if known.measured and timing.outcome != "drift":
-                rates = costs.blend(known.rates, rates, MEMORY)
+                rates = costs.blend(known.rates, rates, self._noise.memory)
             self.known[address] = replace(known, rates=rates, measured=True, idle=0.0)
             self._fastest[address] = costs.most_hopeful(self._fastest.get(address, rates), rates)
             self._measured = lap.total
@@ -138,6 +139,16 @@ class Balancer:
             self.known[address] = replace(
                 self.known[address], idle=self.known[address].idle + seconds
             )
+
+    def _note_surprise(self, timings: Mapping[str, Timing], seconds: float) -> None:
+        assert self._current is not None
+        ratios = [1.0]
+        for each in self._current.assignments:
+            swept = timings[each.worker.address].typical.sweep
+            predicted = costs.sweep_seconds(each.worker, self.workload, each.homes)
+            if swept and predicted and self.known[each.worker.address].measured:
+                ratios += [swept / predicted, predicted / swept]
+        self._noise.note(max(ratios) - 1, seconds)
 
     def _plan(self, workers: Sequence[Worker]) -> Placement | None:
         if self._cpu_share is None:
@@ -156,7 +167,7 @@ class Balancer:
     def _repays(self, kept: Placement, fresh: Placement, remaining: float) -> bool:
         gain = kept.seconds - fresh.seconds
         smaller = len(fresh.assignments) < len(kept.assignments) and self._cpu_share is None
-        if gain < (0 if smaller else WORTH_A_MOVE * kept.seconds):
+        if gain < (0 if smaller else self._noise.worth_a_move * kept.seconds):
             return False
         return fresh.homes != kept.homes and gain * remaining > self._move_seconds(fresh)
 
@@ -200,4 +211,4 @@ class Balancer:
         if not all(self.known[address].measured for address in chosen.homes):
             return Pace(SHORT_EPOCH_SECONDS, SHORT_EPOCH_ITERATIONS, chosen.seconds)
         expected = chosen.seconds if self._measured == inf else self._measured
-        return Pace(LONG_EPOCH_SECONDS, expected=expected)
+        return Pace(LONG_EPOCH_SECONDS, 1, expected, self._noise.drift, self._noise.patience)

@@ -6,7 +6,6 @@ from statistics import median
 
 from gimv.tasks.worker.plan import Lap, Outcome, Pace
 
-DRIFT = 1.2  # times the expected time
 DRIFT_LAPS = 3  # in a row: one slow iteration is noise
 DRIFT_SECONDS = 0.025  # lost in them, about what ending an epoch costs
 SEVERE_SECONDS = 0.5  # lost even in one iteration
@@ -27,7 +26,7 @@ class Pacer:
     def record(self, lap: Lap) -> None:
         self.laps.append(lap)
         self._slowest = max(self._slowest, lap.total)
-        if lap.total > DRIFT * self._pace.expected:
+        if lap.total > self._pace.drift * self._pace.expected:
             self._slow.append(lap)
         else:
             self._slow.clear()
@@ -43,15 +42,18 @@ class Pacer:
         """Whether to stop, at the end of an iteration that has not been recorded yet."""
         lost = sum(lap.total - self._pace.expected for lap in self._slow)
         lasting = len(self._slow) + 1 >= DRIFT_LAPS
-        if lost > (DRIFT_SECONDS if lasting else SEVERE_SECONDS):
+        outlasts = sum(lap.total for lap in self._slow) >= self._pace.patience
+        if outlasts and lost > (DRIFT_SECONDS if lasting else SEVERE_SECONDS):
             return "drift"
-        enough = len(self.laps) + 1 >= self._pace.least_iterations
+        is_undecided = self._slow and not outlasts
+        enough = len(self.laps) + 1 >= self._pace.least_iterations and not is_undecided
         return "time" if enough and self._clock() - self._started >= self._pace.seconds else None
 
     def typical(self, outcome: Outcome) -> Lap:
         """Medians. After drift only the last iterations tell; the first warms caches."""
+        telling = len(self._slow) if self._pace.patience else min(len(self._slow), DRIFT_LAPS)
         laps = (
-            self.laps[-max(min(len(self._slow), DRIFT_LAPS), 1) :]
+            self.laps[-max(telling, 1) :]
             if outcome == "drift"
             else self.laps[len(self.laps) > 2 :]
         )

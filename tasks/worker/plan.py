@@ -85,7 +85,9 @@ class Pace:
 
     seconds: float
     least_iterations: int = 1
-    expected: float = math.inf  # seconds an iteration; staying well above it is drift
+    expected: float = math.inf  # seconds an iteration
+    drift: float = 1.2  # times that: a longer iteration is slow
+    patience: float = 0.0  # seconds for which slow ones must last
 
 
 @dataclass(frozen=True)

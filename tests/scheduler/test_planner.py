@@ -2,7 +2,9 @@
 
 from dataclasses import replace
 from itertools import pairwise
+from pathlib import Path
 
+import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -158,6 +160,22 @@ def test_noise_does_not_make_it_oscillate():
         sum(a.decision.placement.homes != b.decision.placement.homes for a, b in pairwise(epochs))
         <= 3
     )
+
+
+@pytest.mark.parametrize("start", [0, 30, 75])
+def test_a_busy_machine_is_ridden_out_and_a_lasting_slowdown_followed(start):
+    record = np.loadtxt(Path(__file__).with_name("busy_machine.txt"))
+
+    def slowdown(name, now):
+        lasting = 4 if name == "cpu1" and now > 100 else 1
+        return lasting * record[int(20 * (start + now)) % len(record), int(name[-1])]
+
+    load = workload()
+    simulation = Simulation(load, [worker("cpu0", load), worker("cpu1", load)])
+    epochs = simulation.run(2000, noise=0.05, slowdown=slowdown)
+    moves = [each.started for each in epochs if each.decision.reason == "rebalance"]
+    assert sum(moment < 100 for moment in moves) <= 10, "with no regard for noise, about 55"
+    assert 100 < next(moment for moment in moves if moment > 100) < 102
 
 
 def test_it_follows_a_slowdown_within_ten_iterations():
