@@ -38,6 +38,12 @@ def seconds_compiling() -> float:
     return getattr(_this_thread, "seconds", 0.0)
 
 
+def process_seconds_compiling() -> float:
+    """During which any thread was compiling, so far."""
+    with _lock:
+        return _earlier_seconds + (time.monotonic() - _since if _waiting else 0.0)
+
+
 def is_compiling_long() -> bool:
     """A kernel is being compiled, and together with those before it that has taken long."""
     with _lock:
