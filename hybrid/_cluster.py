@@ -20,6 +20,7 @@ from gimv._files.urls import StorageOptions, Url, is_url
 from gimv.scheduler.cluster.gpus import count_gpus
 from gimv.scheduler.cluster.local_session import LocalSession
 from gimv.scheduler.cluster.session import Session
+from gimv.scheduler.dashboard.calls import Watcher, current_call
 from gimv.scheduler.options import Devices, Options
 from gimv.tasks.errors import InputError
 
@@ -163,7 +164,7 @@ class Cluster:
                     raise InputError("the cluster is closed")
                 self._session = embed(local.options, 1, dashboard=local.feed is not None)
                 if local.feed and self._session.feed:
-                    self._session.feed.send(*local.feed.events)
+                    self._session.feed.watch(*local.feed.calls)
                 self._outgrown = local
                 local.release_graphs()
                 atexit.unregister(self.close)  # so that it comes before Dask's own closing
@@ -183,7 +184,14 @@ def for_running(cluster: Cluster | None, arcs: int = 0, *, lazy: bool = False) -
         session.is_outgrown(arcs) or (lazy and _dask_client())
     ):
         session = cluster._distributed()
+    current_call().report_to(session.feed)
     return session
+
+
+def open_feed(cluster: Cluster | None) -> Watcher | None:
+    """Of the cluster that a call would use, if that exists: some calls need none."""
+    cluster = cluster or next(reversed(_opened), None) or _implicit.get(_dask_client())
+    return cluster._session.feed if isinstance(cluster, Cluster) else None
 
 
 def checkpoint_folder(cluster: Cluster | None) -> Path | Url | None:
