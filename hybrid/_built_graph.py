@@ -35,6 +35,7 @@ class BuiltGraph:
         self._reading = reading
         self._format = "gimv" if verify else reading.format
         self._load_seconds = seconds
+        self._label = ""  # on the dashboard
         self._unverified = verify
         self._residences: dict[Session, PlacedGraph] = {}
         self._derived: dict[str, Self] = {}  # other graphs that algorithms have made of it

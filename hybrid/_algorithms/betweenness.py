@@ -7,6 +7,7 @@ import numpy as np
 
 from gimv._cluster import Cluster
 from gimv._graphs.read import as_graph
+from gimv._graphs.recording import recorded
 from gimv._results.result import Columns, Result
 from gimv._running import engine
 from gimv._running.sampling import Sample
@@ -14,6 +15,7 @@ from gimv.tasks.algorithms.betweenness import Betweenness
 from gimv.tasks.errors import InputError
 
 
+@recorded
 def betweenness(
     graph: Any,
     *,

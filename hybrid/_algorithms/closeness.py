@@ -7,6 +7,7 @@ import numpy as np
 
 from gimv._cluster import Cluster
 from gimv._graphs.read import as_graph
+from gimv._graphs.recording import recorded
 from gimv._results.result import Columns, Result
 from gimv._running import engine
 from gimv._running.sampling import Sample
@@ -15,6 +16,7 @@ from gimv.tasks.devices.cpu.dijkstra import TOO_FAR
 from gimv.tasks.errors import InputError
 
 
+@recorded
 def closeness(
     graph: Any,
     *,

@@ -6,12 +6,14 @@ from typing import Any
 from gimv import _checks
 from gimv._cluster import Cluster
 from gimv._graphs.read import as_graph
+from gimv._graphs.recording import recorded
 from gimv._results.result import Labels
 from gimv._running import engine
 from gimv.tasks.algorithms.communities import LabelPropagation
 from gimv.tasks.messages import warn
 
 
+@recorded
 def communities(graph: Any, *, iterations: int = 10, cluster: Cluster | None = None) -> Labels:
     """Label propagation as LDBC Graphalytics defines it, which always gives the same answer.
 

@@ -5,6 +5,7 @@ from typing import Any
 
 from gimv._cluster import Cluster
 from gimv._graphs.read import as_graph
+from gimv._graphs.recording import recorded
 from gimv._results.result import Labels
 from gimv._running import engine
 from gimv.tasks.algorithms.strong_components import StrongComponents
@@ -13,6 +14,7 @@ from gimv.tasks.worker.plan import Stopping
 from gimv.tasks.worker.spec import Spec
 
 
+@recorded
 def components(graph: Any, *, strong: bool = False, cluster: Cluster | None = None) -> Labels:
     """Label each vertex with the smallest id in its component.
 

@@ -6,11 +6,13 @@ from typing import Any
 from gimv._cluster import Cluster
 from gimv._graphs import derived
 from gimv._graphs.read import as_graph
+from gimv._graphs.recording import recorded
 from gimv._results.result import Columns, Result
 from gimv._running import engine
 from gimv.tasks.algorithms.core_number import CoreNumber
 
 
+@recorded
 def core_number(graph: Any, *, cluster: Cluster | None = None) -> Result:
     """The greatest k for which each vertex is in a subgraph where all have k neighbours or more.
 

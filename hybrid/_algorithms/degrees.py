@@ -11,6 +11,7 @@ from gimv._cluster import Cluster
 from gimv._display import pictures, plots
 from gimv._graphs.graph import Graph
 from gimv._graphs.read import as_graph
+from gimv._graphs.recording import recorded
 from gimv._results.report import Report
 from gimv._results.result import Columns, Listing, Result
 from gimv.scheduler.running.report import Seconds
@@ -26,6 +27,7 @@ class Degrees(Columns):
         }
 
 
+@recorded
 def degrees(graph: Any, *, distribution: bool = False, cluster: Cluster | None = None) -> Result:
     """The result has the columns ``vertex``, ``in_degree``, ``out_degree`` and ``degree``.
 

@@ -14,6 +14,7 @@ from gimv import _checks
 from gimv._algorithms.pagerank import needs_float64
 from gimv._cluster import Cluster
 from gimv._graphs.read import as_graph
+from gimv._graphs.recording import recorded
 from gimv._results.result import ConvergenceError, Result
 from gimv._running import engine
 from gimv._running.warm_start import starting_shares
@@ -25,6 +26,7 @@ from gimv.tasks.operators.sweep import least_sweep_needs
 KEPT = 0.2
 
 
+@recorded
 def eigenvector(
     graph: Any,
     *,

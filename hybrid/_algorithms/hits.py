@@ -12,6 +12,7 @@ from gimv import _checks
 from gimv._cluster import Cluster
 from gimv._graphs import derived
 from gimv._graphs.read import as_graph
+from gimv._graphs.recording import recorded
 from gimv._results.result import Columns, ConvergenceError, Result
 from gimv._running import engine
 from gimv.tasks.compiler.program import GraphArray, SweepProgram
@@ -20,6 +21,7 @@ from gimv.tasks.operators.sweep import least_sweep_needs
 from gimv.tasks.system.threads import Pool
 
 
+@recorded
 def hits(
     graph: Any,
     *,

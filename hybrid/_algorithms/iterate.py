@@ -12,6 +12,7 @@ from gimv import _checks
 from gimv._cluster import Cluster
 from gimv._graphs.graph import Graph
 from gimv._graphs.read import as_graph
+from gimv._graphs.recording import recorded
 from gimv._results.result import Columns, ConvergenceError, Result
 from gimv._running import engine
 from gimv._running.repeatable import checking_tracer
@@ -35,6 +36,7 @@ _CHANGE = "the change"  # no name of the user's can be this
 _DIVERGING = "Check that its functions have a fixed point, and neither overflow nor give NaN"
 
 
+@recorded
 def iterate(
     graph: Any,
     *,

@@ -16,6 +16,7 @@ from gimv import _checks
 from gimv._cluster import Cluster
 from gimv._graphs.graph import Graph
 from gimv._graphs.read import as_graph
+from gimv._graphs.recording import recorded
 from gimv._results.report import Report
 from gimv._results.result import ConvergenceError, Result
 from gimv._running import engine
@@ -29,6 +30,7 @@ STRETCH = 1 + 1e-9  # more than rounding can explain
 STEADY = 0.05  # two iterations whose growth differs by less than this estimate the eigenvalue
 
 
+@recorded
 def katz(
     graph: Any,
     *,

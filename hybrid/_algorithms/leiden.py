@@ -8,6 +8,7 @@ from gimv import _checks
 from gimv._cluster import Cluster
 from gimv._graphs.graph import Graph
 from gimv._graphs.read import as_graph
+from gimv._graphs.recording import recorded
 from gimv._results.report import Report
 from gimv._results.result import Labels
 from gimv._running.on_host import run_on_host
@@ -27,6 +28,7 @@ class Communities(Labels):
         return f"{super()._describe()}, with modularity {self.modularity:.4f}"
 
 
+@recorded
 def leiden(
     graph: Any,
     *,
@@ -64,6 +66,7 @@ def leiden(
     return _find("leiden", graph, resolution, seed, unweighted, cluster)
 
 
+@recorded
 def louvain(
     graph: Any,
     *,
@@ -84,6 +87,7 @@ def louvain(
     return _find("louvain", graph, resolution, seed, unweighted, cluster)
 
 
+@recorded
 def modularity(
     graph: Any,
     communities: Any,

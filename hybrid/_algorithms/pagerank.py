@@ -11,12 +11,14 @@ from gimv._cluster import Cluster
 from gimv._display import pictures, plots
 from gimv._graphs.graph import Graph
 from gimv._graphs.read import as_graph
+from gimv._graphs.recording import recorded
 from gimv._results.in_degrees import InDegrees
 from gimv._results.report import Report
 from gimv._results.result import ConvergenceError, Result
 from gimv._running import engine
 from gimv._running.personalization import restart_distribution
 from gimv._running.warm_start import starting_shares
+from gimv.scheduler.dashboard.calls import current_call
 from gimv.tasks.algorithms.push_pagerank import PushPageRank
 from gimv.tasks.arrays import HostArray
 from gimv.tasks.compiler.program import GraphArray, SparseArray, SweepProgram
@@ -38,6 +40,7 @@ class Ranks(Result):
         return {**super()._pictures(), "degree": against}
 
 
+@recorded
 def pagerank(
     graph: Any,
     *,
@@ -125,6 +128,7 @@ def pagerank(
     }
     if method == "push":
         options["tol"] = tol
+        current_call().tolerance = float(tol)
         spec = PushPageRank(alpha, tol, max_iter, restart, weighted=weighted)
         found, report = engine.run_algorithm(graph, spec, cluster, options)
         scores = found["score"].astype(chosen or "float64", copy=False)[:, None]

@@ -13,6 +13,7 @@ from gimv import _checks
 from gimv._cluster import Cluster
 from gimv._graphs.graph import Graph
 from gimv._graphs.read import as_graph
+from gimv._graphs.recording import recorded
 from gimv._results.distances import Distances, is_unreached
 from gimv._results.report import Report
 from gimv._running import engine
@@ -28,6 +29,7 @@ from gimv.tasks.graph.store import MAX_VERTICES
 from gimv.tasks.messages import warn
 
 
+@recorded
 def bfs(
     graph: Any,
     *,
@@ -84,6 +86,7 @@ def bfs(
     return _search_until(graph, spec, target, limit, cluster)
 
 
+@recorded
 def sssp(
     graph: Any,
     *,

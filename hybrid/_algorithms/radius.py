@@ -9,6 +9,7 @@ import numpy as np
 from gimv._cluster import Cluster
 from gimv._display import pictures, plots
 from gimv._graphs.read import as_graph
+from gimv._graphs.recording import recorded
 from gimv._ids import Ids
 from gimv._results.report import Report
 from gimv._results.result import Columns
@@ -46,6 +47,7 @@ class Radii(Columns):
         return {**super()._pictures(), "neighbourhood": hops}
 
 
+@recorded
 def radius(graph: Any, *, exact: bool = False, cluster: Cluster | None = None) -> Radii:
     """How far each vertex is from what it reaches, in edges and following their direction.
 

@@ -9,6 +9,7 @@ import pyarrow as pa
 from gimv._algorithms.paths import distance_type, refuse_too_far
 from gimv._cluster import Cluster
 from gimv._graphs.read import as_graph
+from gimv._graphs.recording import recorded
 from gimv._readers.tables.pairs import read_pairs
 from gimv._results.distances import Routes
 from gimv._results.result import Result
@@ -18,6 +19,7 @@ from gimv.tasks.arrow import as_arrow, as_table
 from gimv.tasks.devices.operator_kernels import GREATEST
 
 
+@recorded
 def shortest_paths(
     graph: Any, pairs: Any, *, unweighted: bool = False, cluster: Cluster | None = None
 ) -> Result:

@@ -13,6 +13,7 @@ from gimv._algorithms.pagerank import FLOAT32_TOL, needs_float64
 from gimv._cluster import Cluster
 from gimv._display import pictures
 from gimv._graphs.read import as_graph
+from gimv._graphs.recording import recorded
 from gimv._results.report import Report
 from gimv._results.result import ConvergenceError, Listing, Result, largest
 from gimv._running import engine
@@ -28,6 +29,7 @@ GROUP_ROWS = 128
 WIDTHS = (1, 4, 16)  # each is compiled apart. Sixteen float32 fill a cache line.
 
 
+@recorded
 def rwr(
     graph: Any,
     *,

@@ -12,6 +12,7 @@ from gimv._cluster import Cluster
 from gimv._display import pictures
 from gimv._graphs import derived
 from gimv._graphs.read import as_graph
+from gimv._graphs.recording import recorded
 from gimv._readers.tables.pairs import read_pairs
 from gimv._results.result import Listing, Result
 from gimv._running.on_host import run_on_host
@@ -21,6 +22,7 @@ from gimv.tasks.devices.cpu.similarity import MEASURES
 from gimv.tasks.errors import InputError
 
 
+@recorded
 def similarity(
     graph: Any,
     *,

@@ -11,6 +11,7 @@ from gimv._cluster import Cluster
 from gimv._graphs import derived
 from gimv._graphs.graph import Graph
 from gimv._graphs.read import as_graph
+from gimv._graphs.recording import recorded
 from gimv._results.result import Columns, Result
 from gimv._running import engine
 from gimv.tasks.algorithms.triangles import Triangles
@@ -19,6 +20,7 @@ from gimv.tasks.arrays import HostArray
 _pairs: WeakKeyDictionary[Graph, HostArray] = WeakKeyDictionary()
 
 
+@recorded
 def triangles(graph: Any, *, cluster: Cluster | None = None) -> Result:
     """The result has the columns ``vertex``, ``triangles`` and ``clustering``.
 

@@ -31,18 +31,23 @@ def start(name: str, options: dict[str, Any]) -> None:
 
 @contextmanager
 def reading_graph(
-    name: str, options: dict[str, Any], *, watched: bool = False, held: ExitStack | None = None
+    name: str, options: dict[str, Any], held: ExitStack | None = None
 ) -> Iterator["Unread"]:
-    """Takes the options for input and running out of ``options``. ``held`` keeps the cluster."""
+    """Takes the options for input and running out of ``options``.
+
+    A cluster with a dashboard stays open as long as ``held``, so that it shows the writing too.
+    """
     from gimv._graphs.read import Unread
 
     reading, running = (
         {key: options.pop(key) for key in group if key in options} for group in (INPUT, RUNNING)
     )
-    flag = "--dashboard" if running.pop("dashboard", False) else held and "--hold"
-    dashboard = bool(flag) or (watched and running["scheduler"] is not None)
+    flags = [f"--{key}" for key in ("hold", "dashboard") if running.pop(key, False)]
+    flag = flags[-1] if flags else None
+    dashboard = bool(flag) or running["scheduler"] is not None
     with ExitStack() as stack:
-        cluster = (held or stack).enter_context(gimv.Cluster(**running, dashboard=dashboard))
+        keeper = held if held and dashboard else stack
+        cluster = keeper.enter_context(gimv.Cluster(**running, dashboard=dashboard))
         if (flag or (dashboard and sys.stderr.isatty())) and (link := cluster.dashboard_link):
             say("dashboard", link)
         elif flag and running["scheduler"]:
@@ -58,15 +63,16 @@ def reading_graph(
 
 def run(algorithm: str, name: str, options: dict[str, Any], **shared: Any) -> None:
     """``shared`` are the input options that the algorithm takes too."""
+    began = time.perf_counter()
     start(name, options)
+    from gimv._graphs.recording import recording
     from gimv._running.checkpoint import kept_until_done
+    from gimv.scheduler.dashboard.calls import Call
 
-    hold = options.pop("hold")
+    hold = options["hold"]
     with ExitStack() as held:
-        with kept_until_done():
-            _run_and_write(
-                partial(getattr(gimv, algorithm), **shared), name, options, held if hold else None
-            )
+        with recording(Call("starting", began)), kept_until_done():
+            _run_and_write(partial(getattr(gimv, algorithm), **shared), name, options, held)
         if hold:
             sys.stdout.flush()
             with suppress(KeyboardInterrupt):
@@ -76,10 +82,11 @@ def run(algorithm: str, name: str, options: dict[str, Any], **shared: Any) -> No
 
 
 def _run_and_write(
-    algorithm: Callable[..., Any], name: str, options: dict[str, Any], held: ExitStack | None
+    algorithm: Callable[..., Any], name: str, options: dict[str, Any], held: ExitStack
 ) -> None:
     from gimv._cli import summary
     from gimv._files import output
+    from gimv.scheduler.dashboard.calls import current_call
 
     writing = {key: options.pop(key) for key in OUTPUT}
     if output_format := options.pop("output_format", None):
@@ -93,7 +100,7 @@ def _run_and_write(
         from gimv._display.plots import check_path
 
         check_path(writing["plot"])
-    with reading_graph(name, options, watched=True, held=held) as unread:
+    with reading_graph(name, options, held) as unread:
         try:
             result = algorithm(unread, **options)
         except gimv.ConvergenceError as error:
@@ -101,6 +108,8 @@ def _run_and_write(
             raise
         assert unread.graph is not None
         described = unread.graph._describe()
+    current_call().settle_outcome()
+    current_call().enter("writing")
     _write_json(result.report.to_dict(), writing["report"])
     if writing["output"] is None:
         click.echo(summary.summarize(shown(name), described, result))

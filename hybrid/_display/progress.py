@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from html import escape
 from typing import Any, Self
 
+from gimv.scheduler.dashboard.calls import current_call
 from gimv.tasks.compiler.compiling import is_compiling_long
 
 DELAY_SECONDS = 0.5
@@ -24,6 +25,7 @@ class Progress:
 
     def __init__(self, text: str) -> None:
         self._state: tuple[str, float | None] = text, None
+        self._call = current_call()
         self._done = threading.Event()
         self._thread: threading.Thread | None = None
 
@@ -44,6 +46,7 @@ class Progress:
 
     def show(self, text: str, fraction: float | None = None) -> None:
         self._state = text, fraction
+        self._call.doing = text.rpartition(": ")[2]  # the dashboard names the call and the phase
 
     def _run(self, bar: Callable[[], Any]) -> None:
         started = time.monotonic()

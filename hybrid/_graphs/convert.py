@@ -7,10 +7,12 @@ from typing import Any
 from gimv._cluster import Cluster
 from gimv._files.urls import default_options
 from gimv._graphs.read import as_graph
+from gimv._graphs.recording import recorded
 from gimv._writers.choosing import write
 from gimv._writers.target import Target
 
 
+@recorded
 def convert(
     graph: Any,
     out: str | os.PathLike[str],

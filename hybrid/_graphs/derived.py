@@ -9,8 +9,10 @@ from gimv._built_graph import BuiltGraph
 from gimv._cluster import Cluster, for_running
 from gimv._display.progress import Progress
 from gimv._graphs.building import build
+from gimv._graphs.recording import note_graph
 from gimv._readers.common import arcs
 from gimv._readers.common.source import Reading, Request, Shape
+from gimv.scheduler.dashboard.calls import in_phase
 from gimv.tasks.arrays import HostArray
 from gimv.tasks.building.batches import Batch
 from gimv.tasks.graph.edges import Duplicates
@@ -18,6 +20,7 @@ from gimv.tasks.graph.store import check_vertex_count
 from gimv.tasks.messages import warn
 
 G = TypeVar("G", bound=BuiltGraph)
+DERIVED = " (derived)"  # ends the label of a subgraph or the like
 
 
 def induced(graph: G, among: HostArray, cluster: Cluster | None) -> G:
@@ -59,13 +62,16 @@ def _rebuild(
 ) -> G:
     """One for the user, with the graph's ids."""
     started, shape = time.perf_counter(), Shape(replace(reading, notes=()), graph.directed)
-    with Progress(doing) as progress:
+    note_graph(graph)
+    with in_phase("building"), Progress(doing) as progress:
         source = arcs.relisted(
             graph._stored, shape, change, both_ways=False, ids=graph._ids, among=among
         )
         session = for_running(cluster, source.edges)
         graph_source, shape = build(source, request, session, progress)
-    return type(graph)(graph_source, shape.reading, time.perf_counter() - started)
+    made = type(graph)(graph_source, shape.reading, time.perf_counter() - started)
+    made._label = f"{graph._label.removesuffix(DERIVED)}{DERIVED}"
+    return made
 
 
 def without_direction(graph: G, cluster: Cluster | None) -> G:
@@ -107,7 +113,7 @@ def _derive(
         return derived
     started = time.perf_counter()
     shape = Shape(Reading("derived", "", "the graph" if weighted else None), False, range(vertices))
-    with Progress("Building") as progress:
+    with in_phase("building"), Progress("Building") as progress:
         source = arcs.relisted(graph._stored, shape, change, both_ways=True)
         graph_source, shape = build(source, request, for_running(cluster), progress)
     seconds = graph._load_seconds + time.perf_counter() - started

@@ -12,6 +12,7 @@ from gimv._cluster import Cluster
 from gimv._display import html, plots
 from gimv._display.text import printable
 from gimv._graphs import derived
+from gimv._graphs.recording import recorded
 from gimv._writers import objects
 from gimv.tasks.graph.edges import Duplicates
 
@@ -34,6 +35,7 @@ class Graph(BuiltGraph):
 
         write(self, Target.of(os.fspath(path), "gimv", storage_options))
 
+    @recorded
     def subgraph(self, vertices: Any, *, cluster: Cluster | None = None) -> "Graph":
         """A new graph of these vertices, even isolated ones, and the edges between them.
 
@@ -60,6 +62,7 @@ class Graph(BuiltGraph):
 
         return derived.induced(self, mask_of(vertices, self._ids), cluster)
 
+    @recorded
     def reverse(self, *, cluster: Cluster | None = None) -> "Graph":
         """A new graph with every edge turned round. An undirected graph is returned as it is.
 
@@ -74,6 +77,7 @@ class Graph(BuiltGraph):
         """
         return derived.reverse(self, cluster) if self.directed else self
 
+    @recorded
     def to_undirected(
         self, *, duplicates: Duplicates | None = None, cluster: Cluster | None = None
     ) -> "Graph":

@@ -4,8 +4,10 @@ from typing import Any
 
 from gimv._cluster import Cluster
 from gimv._graphs.read import as_graph
+from gimv._graphs.recording import recorded
 
 
+@recorded
 def info(graph: Any, *, verify: bool = False, cluster: Cluster | None = None) -> dict[str, Any]:
     """What a graph holds, and what was assumed in reading it.
 

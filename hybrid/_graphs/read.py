@@ -13,16 +13,19 @@ from typing import Any, Literal, get_args
 
 from gimv import _checks
 from gimv._cluster import Cluster, for_running
+from gimv._display import labels
 from gimv._display.progress import Progress
 from gimv._graphs.building import build
 from gimv._graphs.doubts import warn_of_doubts
 from gimv._graphs.graph import Graph
 from gimv._graphs.opening import open_source
+from gimv._graphs.recording import note_graph, note_label, recorded
 from gimv._readers import FORMATS
 from gimv._readers.common.cleaning import cleaned
 from gimv._readers.common.filters import Filter
 from gimv._readers.common.source import Request, Source
 from gimv.scheduler.cluster.session import Session
+from gimv.scheduler.dashboard.calls import in_phase
 from gimv.scheduler.graphs.graph_source import GraphSource
 from gimv.scheduler.planning.advice import check_budgets
 from gimv.tasks.errors import InputError
@@ -36,6 +39,7 @@ _wanted: ContextVar[LeastNeeds | None] = ContextVar("wanted", default=None)  # o
 _DELIMITER_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
 
 
+@recorded
 def read(
     source: Any,
     *,
@@ -157,11 +161,13 @@ def read(
         id_type=id_type,
         storage_options=storage_options,
     )
-    needs = _wanted.get()
-    with Progress("Reading") as progress, ExitStack() as pipes:
+    needs, label = _wanted.get(), labels.of_source(source)
+    note_label(label)
+    with in_phase("reading"), Progress("Reading") as progress, ExitStack() as pipes:
         found = open_source(source, request, seed, pipes)
         if isinstance(found, Graph):
-            found._load_seconds = time.perf_counter() - started
+            found._load_seconds, found._label = time.perf_counter() - started, label
+            note_graph(found)
             return found
         found = cleaned(found, request)
         session = for_running(cluster, 2 * found.edges, lazy=bool(found.lazy))
@@ -175,6 +181,8 @@ def read(
     if not graph_source.local:
         graph_source.allow_renewal(partial(_build_again, found, request))
     graph = Graph(graph_source, shape.reading, time.perf_counter() - started)
+    graph._label = label
+    note_graph(graph)
     graph._ids  # noqa: B018  (fetched now, while the workers have them)
     warn_of_doubts(graph, shape)
     return graph
@@ -192,6 +200,7 @@ class Unread:
 def as_graph(graph: Any, cluster: Cluster | None, needs: LeastNeeds | None = None) -> Graph:
     """``needs`` lets a budget that is too small be refused before the graph is built."""
     if isinstance(graph, Graph):
+        note_graph(graph)
         return graph
     unread, token = graph if isinstance(graph, Unread) else Unread(graph, {}), _wanted.set(needs)
     try:
@@ -220,7 +229,11 @@ def _build_again(source: Source, request: Request, session: Session | None) -> G
     if source.lazy:
         session = session or for_running(None, lazy=True)
         session.await_workers()
-    with Progress("Reading again") as progress, warnings.catch_warnings(action="ignore"):
+    with (
+        in_phase("reading"),
+        Progress("Reading again") as progress,
+        warnings.catch_warnings(action="ignore"),
+    ):
         return build(source, request, session, progress, again=True)[0]
 
 

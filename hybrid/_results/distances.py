@@ -115,9 +115,12 @@ class Distances(Result):
         )
 
     def _describe(self) -> str:
+        return self._outcome() + self._describe_route()
+
+    def _outcome(self) -> str:
         report, reached = self.report, len(self._values) - np.count_nonzero(self._unreached)
         levels = f" in {report.levels:,} level{'s' * (report.levels != 1)}" if report.levels else ""
-        return f"{reached:,} of {self._vertices} reached{levels}{self._describe_route()}"
+        return f"{reached:,} of {self._vertices} reached{levels}"
 
     def _describe_route(self) -> str:
         if self._target is None:

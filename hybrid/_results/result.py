@@ -173,6 +173,10 @@ class Result:
         iterations = f"{report.iterations} iteration{'s' * (report.iterations != 1)}"
         return f"{self._column} of {self._vertices}, {state} after {iterations}"
 
+    def _outcome(self) -> str:
+        """For the dashboard, so it names no vertex."""
+        return self._describe()
+
     @property
     def _vertices(self) -> str:
         return "1 vertex" if len(self) == 1 else f"{len(self):,} vertices"

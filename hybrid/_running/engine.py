@@ -11,6 +11,7 @@ from gimv._graphs.graph import Graph
 from gimv._results.report import Report
 from gimv._running.checkpoint import Checkpoint
 from gimv.scheduler.cluster.local_session import LocalSession
+from gimv.scheduler.dashboard.calls import current_call
 from gimv.scheduler.running.run import Run
 from gimv.scheduler.running.run_log import RunLog
 from gimv.tasks.arrays import HostArray
@@ -51,6 +52,7 @@ def iterate(
     With ``may_widen``, a float32 program whose residual stops falling carries on in float64.
     ``name`` is that of its checkpoint, if not the program's.
     """
+    current_call().tolerance = float(tol)
     stopping = Stopping(max_iter, tol, on_stall=may_widen and program.dtype == "float32")
     if iterations is not None:
         stopping = Stopping(iterations)
@@ -96,7 +98,9 @@ def run(
         del stored
         while True:
             session = _cluster.for_running(cluster, graph._manifest.arcs)
+            current_call().enter("starting")
             session.grow_for(graph._manifest.arcs)
+            current_call().enter("placing")
             placed = graph._on(session)
             try:
                 with placed.in_use(), Run(placed, run_log, show, kept) as running:

@@ -5,10 +5,11 @@ from gimv._display.progress import Progress
 from gimv._readers import NETWORKX_FORMATS
 from gimv._writers import exchange, foreign, stored
 from gimv._writers.target import Target
+from gimv.scheduler.dashboard.calls import in_phase
 
 
 def write(graph: BuiltGraph, target: Target, *, raw_ids: bool = False) -> None:
-    with Progress("Writing"), target.open() as file:
+    with in_phase("writing"), Progress("Writing"), target.open() as file:
         if target.format == "gimv":
             stored.write(graph._stored, graph._reading, file)
         elif target.format in NETWORKX_FORMATS:

@@ -1,4 +1,4 @@
-"""A client's connection to the page: it asks the scheduler to serve it, and sends it events."""
+"""A client's connection to the page: it asks the scheduler to serve it, and reports calls."""
 
 import asyncio
 from collections import deque
@@ -7,12 +7,13 @@ from contextlib import suppress
 
 from gimv.scheduler.cluster.connection import Connection
 from gimv.scheduler.cluster.session import deadline
-from gimv.scheduler.dashboard.events import MOST_WAITING, Event
+from gimv.scheduler.dashboard.calls import MOST_WAITING, Call
+from gimv.scheduler.dashboard.events import Event
 from gimv.tasks.errors import RunError
 from gimv.tasks.worker import dask_internals
 from gimv.tasks.worker.plan import DASHBOARD_TOPIC
 
-BATCH_SECONDS = 0.5  # short runs share a message
+BATCH_SECONDS = 0.5  # short calls share a message, and a long one is reported this often
 CLOSE_SECONDS = 2.0
 # As text, because the scheduler may have no gimv, an older one, or another Python.
 INSTALL = """lambda dask_scheduler, load=__import__("importlib").import_module: (
@@ -23,10 +24,9 @@ INSTALL = """lambda dask_scheduler, load=__import__("importlib").import_module: 
 
 class Feed:
     def __init__(self, connection: Connection, *, embedded: bool) -> None:
-        self.client_id = connection.client.id
         self._connection = connection
-        self._waiting: deque[Event] = deque(maxlen=MOST_WAITING)
-        self._due = False
+        self._waiting: deque[Call] = deque(maxlen=MOST_WAITING)
+        self._due = self._closing = False
         self._sending = asyncio.Lock()
         self._path = connection.start(self._install(embedded))
 
@@ -42,14 +42,16 @@ class Feed:
         root = self._connection.client.dashboard_link.removesuffix("/").removesuffix("/status")
         return str(root.removesuffix(path.rpartition("/")[0]) + path)
 
-    def send(self, *events: Event) -> None:
-        self._waiting.extend(events)
-        if not self._due:
+    def watch(self, *calls: Call, at_once: bool = False) -> None:
+        """Report them until they have ended."""
+        self._waiting.extend(calls)
+        if at_once or not self._due:
             self._due = True
             with suppress(RunError):
-                self._connection.start(self._flush(BATCH_SECONDS))
+                self._connection.start(self._flush(0 if at_once else BATCH_SECONDS))
 
     def close(self) -> None:
+        self._closing = True
         if self._waiting or self._sending.locked():
             with suppress(RunError):
                 wait([self._connection.start(self._flush(0))], CLOSE_SECONDS)
@@ -67,6 +69,19 @@ class Feed:
         await asyncio.sleep(delay)
         async with self._sending:
             self._due = False
-            if events := [self._waiting.popleft() for _ in range(len(self._waiting))]:
+            calls = dict.fromkeys(self._waiting.popleft() for _ in range(len(self._waiting)))
+            for call in calls:
+                if call.describe:
+                    with suppress(RuntimeError):  # at exit, no thread can start
+                        await asyncio.to_thread(call.settle_outcome)
+            if events := [event for call in calls for event in self._collect(call)]:
                 with suppress(OSError, RuntimeError):
                     await dask_internals.log_event(self._connection.client, DASHBOARD_TOPIC, events)
+
+    def _collect(self, call: Call) -> list[Event]:
+        latest, events = call.collect(self._connection.client.id)
+        if latest["state"] == "running" and self._closing:
+            latest["state"] = "abandoned"
+        elif latest["state"] == "running":
+            self.watch(call)
+        return [latest, *events]

@@ -15,7 +15,8 @@ from dask.task_spec import Task, TaskRef
 
 from gimv.scheduler.cluster import gpus
 from gimv.scheduler.cluster.session import Session, tell_progress
-from gimv.scheduler.dashboard.events import MOST_WAITING, Event
+from gimv.scheduler.dashboard.calls import Call
+from gimv.scheduler.dashboard.events import MOST_CALLS
 from gimv.scheduler.options import Options
 from gimv.tasks.arrays import HostArray
 from gimv.tasks.devices.protocol import Kind
@@ -71,16 +72,15 @@ class LocalFuture:
 
 
 class Backlog:
-    """The latest events, for a dashboard that may yet be asked for."""
+    """The latest calls, for a dashboard that may yet be asked for."""
 
-    client_id = "local"
     wanted = True
 
     def __init__(self) -> None:
-        self.events: deque[Event] = deque(maxlen=MOST_WAITING)
+        self.calls: deque[Call] = deque(maxlen=MOST_CALLS)
 
-    def send(self, *events: Event) -> None:
-        self.events.extend(events)
+    def watch(self, *calls: Call, at_once: bool = False) -> None:
+        self.calls.extend(calls)
 
 
 class LocalSession(Session):

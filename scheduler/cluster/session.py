@@ -7,12 +7,12 @@ import weakref
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Generator, Sequence
 from contextlib import AbstractContextManager
-from typing import Any, Protocol
+from typing import Any
 
 import dask
 from dask.utils import parse_timedelta
 
-from gimv.scheduler.dashboard.events import Event
+from gimv.scheduler.dashboard.calls import Watcher
 from gimv.scheduler.options import Options
 from gimv.tasks.arrays import HostArray
 from gimv.tasks.errors import WorkerError
@@ -25,22 +25,11 @@ KEEPING = "gimv-keep"
 listeners: dict[str, Callable[[dict[str, Any]], None]] = {}
 
 
-class EventSink(Protocol):
-    """Takes what the dashboard is to show."""
-
-    client_id: str
-
-    @property
-    def wanted(self) -> bool: ...
-
-    def send(self, *events: Event) -> None: ...
-
-
 class Session(ABC):
     """A future keeps what its task left on the worker, until it is released or dropped."""
 
     in_process: bool
-    feed: EventSink | None
+    feed: Watcher | None
 
     def __init__(self, options: Options) -> None:
         self.options = options

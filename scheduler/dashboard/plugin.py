@@ -28,6 +28,9 @@ class Recorder(SchedulerPlugin):
     def remove_client(self, scheduler: Scheduler, client: str) -> None:
         self.history.abandon(client)
 
+    def remove_worker(self, scheduler: Scheduler, worker: str, **_: Any) -> None:
+        self.history.lose(worker)
+
 
 def install(scheduler: Scheduler, *, embedded: bool) -> str | None:
     """The path of the page, or None if this scheduler has no dashboard to put it in."""
@@ -39,8 +42,9 @@ def install(scheduler: Scheduler, *, embedded: bool) -> str | None:
     recorder = Recorder(f"{prefix}/{PAGE}")
 
     def add_page() -> None:
-        draw = partial(import_module(DRAWING).draw, recorder.history)
-        dask_internals.add_dashboard_page(scheduler, PAGE, draw)
+        page = import_module(DRAWING)
+        draw = partial(page.draw, recorder.history)
+        dask_internals.add_dashboard_page(scheduler, PAGE, draw, page.FRAME)
 
     if embedded:
         dask_internals.start_dashboard_on_request(scheduler, add_page)

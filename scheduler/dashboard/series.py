@@ -6,10 +6,30 @@ from typing import Any
 import numpy as np
 
 from gimv.scheduler.dashboard.history import Story
-from gimv.scheduler.dashboard.panels import colours
+from gimv.scheduler.dashboard.workers import colours
 
 Columns = dict[str, Any]
-MARKS = {"rebalance": "#39424f", "recovery": "#d6382e"}
+MARKS = {"rebalance": "#39424f", "failure": "#d6382e"}
+TOLERANCE = {"tolerance": "#2e9e5b"}
+
+
+def applicable(story: Story) -> set[str]:
+    """The charts that have a line to draw, and say something by it."""
+    if not (story.call and story.latest):
+        return set()
+    iterates = story.latest["iterates"]
+    converges = iterates and story.call["tolerance"] is not None
+    has_curve = len(curve(story)["step"]) > 1
+    working = {
+        each["address"] for epoch in story.changes for each in epoch["workers"] if each["arcs"]
+    }
+    wanted = {
+        "residual": converges and has_curve,
+        "frontier": not iterates and has_curve,
+        "throughput": converges and any(len(laps) > 2 for laps in story.laps.values()),
+        "shares": len(working) > 1,
+    }
+    return {name for name, applies in wanted.items() if applies}
 
 
 def curve(story: Story) -> Columns:
@@ -17,6 +37,20 @@ def curve(story: Story) -> Columns:
     points = sorted(point for point in story.curve.items() if 0 < point[1] < math.inf)
     step, value = np.array(points, float).reshape(-1, 2).T.copy()
     return {"step": step, "value": value}
+
+
+def tolerance(story: Story) -> Columns:
+    """A level line under the whole curve."""
+    level = story.call["tolerance"] if story.call else None
+    steps = [min(story.curve), max(story.curve)] if story.curve and level else []
+    return {"step": steps, "value": [level] * len(steps)}
+
+
+def key(story: Story, chart: str) -> dict[str, str]:
+    """The colours of a chart's dashed lines."""
+    if chart in ("residual", "frontier"):
+        return TOLERANCE if chart == "residual" else {}
+    return {mark.kind: MARKS[mark.kind] for mark in story.marks}
 
 
 def throughput(story: Story) -> Columns:
@@ -35,8 +69,6 @@ def throughput(story: Story) -> Columns:
         for lap in story.laps.get(address, ()):
             if lap["arcs"] and (busy := lap["compute"] + lap["copy"]):
                 points.append((lap["at"], lap["arcs"] / busy))
-        if len(points) == 1:  # a short run is timed once
-            points.insert(0, (story.changes[0]["at"] if story.changes else 0, points[0][1]))
         points = sorted([*points, *((at, math.nan) for at in idle)])
         xs, ys = np.array(points, float).reshape(-1, 2).T.copy()
         lines["xs"].append(xs)
@@ -67,7 +99,7 @@ def marks(story: Story) -> Columns:
         "at": [mark.at for mark in story.marks],
         "name": [mark.text for mark in story.marks],
         "colour": [MARKS[mark.kind] for mark in story.marks],
-        "width": [2.5 if mark.kind == "recovery" else 1 for mark in story.marks],
+        "width": [2.5 if mark.kind == "failure" else 1 for mark in story.marks],
     }
 
 

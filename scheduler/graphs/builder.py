@@ -14,7 +14,16 @@ from typing import Any, Self, TypeVar
 import dask
 
 from gimv.scheduler.cluster.session import Session, deadline, threads_for
-from gimv.tasks.building.context import Access, Allowance, look, make_folder, run_here, run_step
+from gimv.scheduler.dashboard.calls import current_call
+from gimv.tasks.building.context import (
+    Access,
+    Allowance,
+    look,
+    make_folder,
+    run_here,
+    run_step,
+    time_step,
+)
 from gimv.tasks.devices.protocol import Kind
 from gimv.tasks.errors import DeviceFullError, GimvError, RunError, WorkerError
 from gimv.tasks.messages import warn
@@ -186,7 +195,7 @@ class Builder:
             try:
                 for worker, call in tasks:
                     arguments = self._allowance(worker), step, *call
-                    future = session.submit(task_name(step), worker.address, run_step, *arguments)
+                    future = session.submit(task_name(step), worker.address, time_step, *arguments)
                     waiting.append((future, worker.address))
                     if len(waiting) < QUEUED * self.size:
                         continue
@@ -202,13 +211,16 @@ class Builder:
                     future.release()
         return gives_way
 
-    def _result(self, future: Any, *addresses: str) -> Any:
+    def _result(self, future: Any, address: str) -> Any:
         assert self.session is not None
         try:
             with as_run_errors():
-                return self.session.result(future, [*addresses, *filter(None, [self.keeper])])
+                needs = [address, *filter(None, [self.keeper])]
+                result, compile_seconds = self.session.result(future, needs)
         finally:
             future.release()
+        current_call().phases.compiled(address, compile_seconds)
+        return result
 
     def _employ(self, workers: list[Introduction]) -> None:
         """For work on cores. A GPU worker's serve if there is no CPU worker."""

@@ -8,6 +8,7 @@ from typing import Any
 from gimv.scheduler.cluster.gpus import BUILDING_WORK
 from gimv.scheduler.cluster.local_session import LocalSession
 from gimv.scheduler.cluster.session import Session
+from gimv.scheduler.dashboard.calls import current_call
 from gimv.scheduler.graphs.builder import Builder, always
 from gimv.scheduler.graphs.gpu_loading import GpuLoader
 from gimv.scheduler.graphs.graph_source import GraphSource, Keeper
@@ -93,6 +94,7 @@ def _load(
         if isinstance(source.parts, Generated):
             edges: Generated | Listed = source.parts
             recipe = source.conclude(iter(()))
+            current_call().enter("building")
         else:
             # Edges that cannot be read again stay on the host, in case the GPU fails.
             takes_edges = source.is_repeatable and not source.open_ended
@@ -100,6 +102,7 @@ def _load(
             if (count := sum(edge_batch.edges for edge_batch in found)) > source.edges:
                 start_gpus(count)
                 gpu = gpu or gpu_for(count)
+            current_call().enter("building")
             say("Numbering the vertices")
             if (
                 gpu

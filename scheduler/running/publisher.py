@@ -1,51 +1,43 @@
-"""Tells the page about one run. Without a page it does nothing."""
+"""Tells the call that started a run what the dashboard is to show of it."""
 
-import time
+import zlib
 from collections.abc import Mapping, Sequence
 
-from gimv.scheduler.cluster.session import EventSink
-from gimv.scheduler.dashboard.events import EpochEvent, Member, NewsEvent, TimedEvent
+from gimv.scheduler.dashboard.calls import Call
+from gimv.scheduler.dashboard.events import EpochEvent, FailureEvent, Member, TimedEvent
 from gimv.scheduler.planning import budgets, placement
 from gimv.scheduler.planning.balancer import Balancer, Decision
 from gimv.scheduler.planning.costs import Worker
 from gimv.scheduler.planning.workload import Workload
 from gimv.tasks.epochs.progress import lap_event
 from gimv.tasks.worker.job import Homes
-from gimv.tasks.worker.plan import Timing
+from gimv.tasks.worker.plan import Timing, Watch
 from gimv.tasks.worker.spec import Spec
 
 
 class Publisher:
-    def __init__(self, feed: EventSink | None, run: str, names: Mapping[str, str]) -> None:
-        self._feed = feed if feed and feed.wanted else None
-        self.fell_short = False
-        self._run, self._names = run, names
-        self._started, self._zero = time.time(), time.perf_counter()
+    """It does nothing unless the call is watched."""
 
-    def now(self) -> float | None:
-        """Seconds since the run began, if it is watched."""
-        return self._at if self._feed else None
+    def __init__(self, call: Call, names: Mapping[str, str]) -> None:
+        call.runs += 1
+        self._call, self._run, self._names = call, call.runs, names
 
-    @property
-    def _at(self) -> float:
-        return time.perf_counter() - self._zero
+    def now(self) -> Watch | None:
+        call = self._call
+        return Watch(call.id, self._run, call.at) if call.watcher else None
 
     def planned(
         self, spec: Spec, decision: Decision, workers: Sequence[Worker], workload: Workload
     ) -> None:
-        if not self._feed:
+        if not (now := self.now()):
             return
         homes = decision.placement.homes
-        self._feed.send(
+        self._call.send(
             EpochEvent(
                 kind="epoch",
-                run=self._run,
-                at=self._at,
-                client=self._feed.client_id,
-                started=self._started,
-                algorithm=str(spec.name),
+                call=now.call,
+                at=now.at,
                 iterates=spec.iterates,
-                vertices=int(workload.vertices),
                 arcs=int(workload.arcs(workload.everything)),
                 reason=decision.reason,
                 workers=[
@@ -62,20 +54,21 @@ class Publisher:
         balancer: Balancer,
         timings: Mapping[str, Timing],
     ) -> None:
-        if not self._feed:
+        if not (now := self.now()):
             return
-        at, homes, every = self._at, decision.placement.homes, timings.values()
+        homes, every = decision.placement.homes, timings.values()
         for address, timing in timings.items():
             mine = homes.get(address, Homes())
             arcs, step = balancer.workload.arcs(mine.blocks), timing.cursor.iteration
-            self._feed.send(lap_event(self._run, at, address, mine, arcs, step, timing.typical))
+            self._call.send(lap_event(now, address, mine, arcs, step, timing.typical))
         curve = max((each.residuals or each.frontiers for each in every), key=len)
         edges = max(each.traversed_edges or 0 for each in every)
-        self._feed.send(
+        self._call.send(
             TimedEvent(
                 kind="timed",
-                run=self._run,
-                at=at,
+                call=now.call,
+                run=now.run,
+                at=now.at,
                 curve=[(int(step), float(value)) for step, value in curve],
                 gpu_bytes={address: int(each.device_bytes) for address, each in timings.items()},
                 gpu_only=_gpu_only(decision, workers, balancer),
@@ -83,15 +76,9 @@ class Publisher:
             )
         )
 
-    def recovered(self, failure: str) -> None:
-        if self._feed:
-            self._feed.send(NewsEvent(kind="recovery", run=self._run, at=self._at, text=failure))
-
-    def ended(self, error: object) -> None:
-        state = "interrupted" if isinstance(error, KeyboardInterrupt) else "failed"
-        if self._feed:
-            text = state if error else "not converged" if self.fell_short else "done"
-            self._feed.send(NewsEvent(kind="end", run=self._run, at=self._at, text=text))
+    def failed(self, failure: str) -> None:
+        if now := self.now():
+            self._call.send(FailureEvent(kind="failure", call=now.call, at=now.at, text=failure))
 
 
 def _member(worker: Worker, name: str, homes: Homes | None, workload: Workload) -> Member:
@@ -107,6 +94,7 @@ def _member(worker: Worker, name: str, homes: Homes | None, workload: Workload) 
         address=worker.address,
         name=name,
         kind=worker.kind,
+        host=zlib.crc32(worker.host.encode()),
         arcs=int(workload.arcs(homes.blocks)),
         blocks=[len(homes.spilled), len(homes.streamed), len(homes.resident)],
         memory=memory,

@@ -8,6 +8,7 @@ from dataclasses import replace
 from typing import Any
 
 from gimv.scheduler.cluster.session import deadline, listeners
+from gimv.scheduler.dashboard.calls import current_call
 from gimv.scheduler.graphs.placed_graph import PlacedGraph
 from gimv.scheduler.planning import advice, budgets, placement, tiling
 from gimv.scheduler.planning.balancer import Balancer, Decision
@@ -51,7 +52,8 @@ class Run:
         self._run_log = run_log
         self._progress = progress
         self._id = uuid.uuid4().hex
-        self._publisher = Publisher(self._session.feed, self._id, run_log.names)
+        self._call = current_call()
+        self._publisher = Publisher(self._call, run_log.names)
         self._generation = self._number = 0
         self._owners: list[Worker] = []  # none when a new generation must start
         self._anchors: list[Any] = []
@@ -63,12 +65,13 @@ class Run:
         self._has_learned = False
 
     def __enter__(self) -> "Run":
+        self._call.enter("starting")
         self._present = self._session.available_workers(starting=True)
-        listeners[self._id] = lambda event: self._progress(event["iteration"], event["residual"])
+        self._call.enter("placing")
+        listeners[self._id] = self._hear
         return self
 
-    def __exit__(self, _: object, error: object, __: object) -> None:
-        self._publisher.ended(error)
+    def __exit__(self, *_: object) -> None:
         del listeners[self._id]
         saved = self._snapshots.saved
         for future in [*self._anchors, *(saved.anchors if saved else ())]:
@@ -88,6 +91,13 @@ class Run:
             if outcome != "limit" or stopping.outcome(self.cursor):
                 return outcome, values
         return self._iterate(spec, stopping)
+
+    def _hear(self, event: dict[str, Any]) -> None:
+        """From the leading worker, while an epoch runs."""
+        if "ready" not in event:
+            self._progress(event["iteration"], event["residual"])
+        elif self._call.phases.current == "placing":
+            self._call.phases.placed(event["ready"])
 
     def _iterations_on_rows(self, spec: Spec, on_rows: Spec, stopping: Stopping) -> int:
         """Before tiles repay themselves. 0 if the run is to start on them."""
@@ -114,7 +124,6 @@ class Run:
                 try:
                     outcome = self._epoch(spec, stopping, balancer)
                     if outcome in FINAL:
-                        self._publisher.fell_short = outcome == "limit" and bool(stopping.tolerance)
                         return outcome, self._finish(balancer)
                     if self.cursor.iteration > reached or outcome == "paused":
                         failures, reached = 0, self.cursor.iteration
@@ -216,9 +225,13 @@ class Run:
             publish=publish,
             direct=placed.direct,
             deadline=max(deadline(), 10 * decision.placement.seconds),
-            watched_at=self._publisher.now(),
+            watch=self._publisher.now(),
         )
+        self._call.enter("computing" if plan.blocks is None else "placing")
         finished = epochs.execute(session, plan, placed.manifest.arcs)
+        self._call.phases.placed(max(each.ready_seconds for each in finished.timings.values()))
+        for address, each in finished.timings.items():
+            self._call.phases.compiled(address, each.compile_seconds)
         placed.has_blocks |= informed
         timing = finished.timings[self._owners[0].address]
         self.cursor, self._anchors = timing.cursor, finished.anchors
@@ -257,7 +270,8 @@ class Run:
         named = f"{name} " if name and name != error.address else ""
         self._last_failure = f"the worker {named}at {error.address} {error.reason}".rstrip(".")
         self._run_log.notes.append(f"The run recovered when {self._last_failure}.")
-        self._publisher.recovered(self._last_failure)
+        self._publisher.failed(self._last_failure)
+        self._call.enter("recovering")
         if isinstance(error, DeviceFullError) and self._shrink(error.address, balancer):
             pass
         elif isinstance(error, AmnesiaError):

@@ -38,6 +38,7 @@ class IteratedEpoch(Epoch):
 
         cursor, outcome = self._meet(sums)
         ready_seconds = time.perf_counter() - started
+        self._trace.ready(ready_seconds)
         self._pacer = Pacer(plan.pace)
         homes = self._share.homes
         alone = not self._peers and self._device.kind == "gpu" and homes.resident == homes.blocks
@@ -63,6 +64,7 @@ class IteratedEpoch(Epoch):
             device_bytes=self._device.held_bytes(),
             snapshot=snapshot,
             residuals=tuple(residuals[:: -(len(residuals) // MOST_RESIDUALS + 1)][::-1]),
+            compile_seconds=self._trace.compile_seconds,
         )
 
     @property

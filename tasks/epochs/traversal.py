@@ -25,7 +25,7 @@ class TraversalEpoch(Epoch):
     def run(self) -> Timing:
         device, started = self._device, time.perf_counter()
         self._job, moved_arcs = self._prepare()
-        job, is_watched = cast(AlgorithmJob, self._job), self._plan.watched_at is not None
+        job, is_watched = cast(AlgorithmJob, self._job), self._plan.watch is not None
         if self._leads:
             vertices = self._worker_graph.graph.manifest.vertices
             self._prepare_to_publish(vertices * job.algorithm.columns.itemsize)
@@ -43,6 +43,7 @@ class TraversalEpoch(Epoch):
             self._worker_graph, job.holding, peers, self._check, pauses, note, is_watched=is_watched
         )
         ready_seconds, start = time.perf_counter() - started, device.mark()
+        self._trace.ready(ready_seconds)
         snapshot, compiled = None, seconds_compiling()
         try:
             with device.phase(self._plan.spec.name):
@@ -69,6 +70,7 @@ class TraversalEpoch(Epoch):
             traversed_edges=answer.traversed_edges if self._leads else None,
             findings=answer.findings,
             frontiers=tuple(self._frontiers) if self._leads and is_watched else (),
+            compile_seconds=self._trace.compile_seconds,
         )
 
     def _note(self, peers: Collectives, started: float, step: int, frontier: int) -> None:

@@ -145,16 +145,22 @@ def dashboard_prefix(scheduler: Scheduler) -> str | None:
     return next((app.prefix for app in apps if hasattr(app, "app_paths")), None)
 
 
-def add_dashboard_page(scheduler: Scheduler, name: str, draw: Callable[[Any], None]) -> None:
-    """``draw`` fills a bokeh document. Every page gets a tab for the new one."""
+def add_dashboard_page(
+    scheduler: Scheduler, name: str, draw: Callable[[Any], None], template: str
+) -> None:
+    """``draw`` fills a bokeh document, and the text of ``template`` may extend Dask's base.html.
+
+    Every page gets a tab for the new one.
+    """
     from distributed.dashboard.components.scheduler import env
     from distributed.dashboard.core import BokehApplication
 
     def page(_: Scheduler, variables: dict[str, Any], document: Any) -> None:
         draw(document)
-        document.template = env.get_template("simple.html")
+        document.template = compiled
         document.template_variables.update(variables)
 
+    compiled = env.from_string(template)
     variables = sys.modules[_DASHBOARD].template_variables(scheduler)
     app = BokehApplication({f"/{name}": page}, scheduler, dashboard_prefix(scheduler), variables)
     scheduler.http_application.add_application(app)
@@ -175,7 +181,8 @@ def start_dashboard_on_request(scheduler: Scheduler, then: Callable[[], None]) -
                 dashboard.connect(routes, scheduler.http_server, scheduler, prefix="/")
                 then()
             page = self.request.path.rpartition("/")[2]
-            self.redirect(f"./{page}")  # a proxy may add to the path
+            query = self.request.query and f"?{self.request.query}"
+            self.redirect(f"./{page}{query}")  # a proxy may add to the path
 
     routes.add_application(waiting := web.Application([(r"/.*", Starter)]))
     scheduler.add_plugin(TaskStreamPlugin(scheduler, maxlen=_STREAMED_TASKS), idempotent=True)

@@ -89,6 +89,15 @@ class Pace:
 
 
 @dataclass(frozen=True)
+class Watch:
+    """Where an epoch belongs on the dashboard."""
+
+    call: str
+    run: int  # of that call's
+    at: float  # seconds into the call
+
+
+@dataclass(frozen=True)
 class EpochPlan:
     graph: str
     run: str
@@ -105,7 +114,7 @@ class EpochPlan:
     publish: bool  # end with a snapshot, even if the run goes on
     direct: bool  # GPUs of one host copy from each other's memory
     deadline: float  # seconds to wait for a peer, until iterations have been timed
-    watched_at: float | None = None  # seconds into the run, if a dashboard shows it
+    watch: Watch | None = None
 
     @property
     def tag(self) -> str:
@@ -148,3 +157,4 @@ class Timing:
         default_factory=dict
     )  # of the whole graph, beside the values
     frontiers: tuple[tuple[int, float], ...] = ()  # of a traversal, by step: all, or a sample
+    compile_seconds: float = 0.0
