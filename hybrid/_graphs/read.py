@@ -183,8 +183,9 @@ def read(
     graph = Graph(graph_source, shape.reading, time.perf_counter() - started)
     graph._label = label
     note_graph(graph)
-    graph._ids  # noqa: B018  (fetched now, while the workers have them)
-    warn_of_doubts(graph, shape)
+    with in_phase("building"):
+        graph._ids  # noqa: B018  (fetched now, while the workers have them)
+        warn_of_doubts(graph, shape)
     return graph
 
 

@@ -8,7 +8,7 @@ from bokeh.plotting import figure
 from gimv.scheduler.dashboard import series
 from gimv.scheduler.dashboard.history import Story
 
-INK = "#39424f"
+INK, PAPER = "#39424f", "#fafafa"
 SHORT_NUMBER = 'return tick.toLocaleString("en", {notation: "compact"}).replace("B", "G")'
 
 
@@ -78,7 +78,7 @@ def _chart(**options: Any) -> Any:
     plain: dict[str, Any] = {"tools": "", "toolbar_location": None, "sizing_mode": "stretch_width"}
     chart: Any = figure(height=190, **plain, **options)
     chart.outline_line_color = chart.xgrid.grid_line_color = None
-    chart.background_fill_color = chart.border_fill_color = None
+    chart.background_fill_color = chart.border_fill_color = PAPER
     chart.axis.minor_tick_line_color = None
     chart.axis.axis_line_color = chart.axis.major_tick_line_color = "#b8bfca"
     chart.axis.major_label_text_color = "#5d6878"

@@ -61,8 +61,11 @@ class Story:
     @property
     def recoveries(self) -> int:
         """The failures after which some worker has made progress."""
-        last = max((laps[-1]["at"] for laps in self.laps.values()), default=0.0)
-        return sum(failure.at < last for failure in self.failures)
+        return sum(failure.at < self.worked_until for failure in self.failures)
+
+    @property
+    def worked_until(self) -> float:
+        return max((laps[-1]["at"] for laps in self.laps.values()), default=0.0)
 
     def is_lost(self, address: str) -> bool:
         planned = self.latest["workers"] if self.latest else []

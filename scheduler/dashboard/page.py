@@ -91,6 +91,8 @@ def draw(history: History, document: Document) -> None:
     [*_, chosen] = context.request.arguments.get("run", [b""])
     page = Page(history, chosen.decode(errors="replace") or None)
     document.title = "Dask: gimv"
+    if config := getattr(document, "config", None):  # since bokeh 3.8, hidden by Dask's tabs
+        config.notify_connection_status = False
     document.add_root(page.menu)
     document.add_root(page.main)
     document.js_on_event("document_ready", models.CustomJS(code="heard()"))

@@ -1,7 +1,7 @@
 """The parts of the page that are HTML. Pure. The macros of panels.html escape every text."""
 
 import time
-from statistics import median
+from statistics import median_high
 from typing import Any, get_args
 
 from dask.utils import format_bytes, format_time
@@ -11,6 +11,7 @@ from gimv.scheduler.dashboard import workers
 from gimv.scheduler.dashboard.events import CallEvent, EpochEvent, Phase
 from gimv.scheduler.dashboard.history import Story
 
+LEAST_PHASE_SECONDS = 1e-4  # less is the step from one phase to another
 Tile = tuple[str, str, str]  # a name, a value and a note
 
 
@@ -21,8 +22,17 @@ def count(number: float) -> str:
     return f"{number:.0f}"
 
 
+def duration(seconds: float) -> str:
+    if seconds >= 600:
+        return str(format_time(seconds))
+    for size, unit in ((1, "s"), (1e-3, "ms")):
+        if seconds >= 0.9995 * size:
+            return f"{seconds / size:.3g} {unit}"
+    return f"{seconds / 1e-6:.0f} \N{MICRO SIGN}s"
+
+
 def _counted(number: int, one: str, several: str) -> str:
-    return f"{count(number)} {one if number == 1 else several}"
+    return f"{number:,} {one if number == 1 else several}"
 
 
 _environment = Environment(
@@ -30,7 +40,7 @@ _environment = Environment(
 )
 _environment.filters |= {
     "bytes": format_bytes,
-    "seconds": format_time,
+    "seconds": duration,
     "counted": _counted,
     "sentence": lambda text: f"{text[:1].upper()}{text[1:].rstrip('.')}.",
     "clock": lambda seconds: time.strftime("%H:%M:%S %Z", time.localtime(seconds)),
@@ -57,8 +67,9 @@ def status(story: Story, call: CallEvent) -> str:
 
 
 def phases(call: CallEvent) -> str:
-    seconds = call["seconds"]
-    parts = {_phase_name(call, each): seconds[each] for each in get_args(Phase) if each in seconds}
+    seconds, least = call["seconds"], min(LEAST_PHASE_SECONDS, call["at"] / 100)
+    shown = [each for each in get_args(Phase) if seconds.get(each, 0) > least]
+    parts = {_phase_name(call, each): seconds[each] for each in shown}
     return str(_macros.phases(parts))
 
 
@@ -94,14 +105,14 @@ def _phase_name(call: CallEvent, phase: Phase) -> str:
 
 
 def _of_sweeps(story: Story, epoch: EpochEvent, tolerance: float) -> list[Tile]:
-    found = [("Iterations", f"{story.step:,}", "so far" if story.state == "running" else "")]
+    found = [("Iterations", f"{story.step:,}", "")]
     if story.curve:
         residual = story.curve[max(story.curve)]
         found.append(("Residual", f"{residual:.2g}", f"the tolerance is {tolerance:g}"))
     if laps := [lap for each in epoch["workers"] for lap in workers.recent_laps(story, each)]:
-        seconds = median(lap["total"] for lap in laps)
+        seconds = median_high(lap["total"] for lap in laps)
         speed = f"{count(epoch['arcs'] / seconds)} arcs/s"
-        found.append(("Measured speed", speed, f"{format_time(seconds)} an iteration"))
+        found.append(("Measured speed", speed, f"{duration(seconds)} an iteration"))
         if story.timed and (alone := story.timed["gpu_only"]):
             speed = f"\N{ALMOST EQUAL TO} {count(epoch['arcs'] / alone)} arcs/s"
             ratio = f"measured is {alone / seconds:.2f}\N{MULTIPLICATION SIGN} this"

@@ -20,14 +20,11 @@ def applicable(story: Story) -> set[str]:
     iterates = story.latest["iterates"]
     converges = iterates and story.call["tolerance"] is not None
     has_curve = len(curve(story)["step"]) > 1
-    working = {
-        each["address"] for epoch in story.changes for each in epoch["workers"] if each["arcs"]
-    }
     wanted = {
         "residual": converges and has_curve,
         "frontier": not iterates and has_curve,
         "throughput": converges and any(len(laps) > 2 for laps in story.laps.values()),
-        "shares": len(working) > 1,
+        "shares": len(story.changes) > 1 and len(story.workers) > 1,
     }
     return {name for name, applies in wanted.items() if applies}
 
@@ -77,10 +74,10 @@ def throughput(story: Story) -> Columns:
 
 
 def shares(story: Story) -> Columns:
-    """A band for each worker, stacked."""
+    """A band for each worker, stacked. They end when the last work was reported."""
     bands = _lines(story)
     starts = [epoch["at"] for epoch in story.changes]
-    xs = np.repeat([*starts, story.seconds], 2)[1:-1]
+    xs = np.repeat([*starts, max([*starts, story.worked_until])], 2)[1:-1]
     fractions = [
         {each["address"]: each["arcs"] / max(epoch["arcs"], 1) for each in epoch["workers"]}
         for epoch in story.changes
