@@ -15,15 +15,7 @@ import dask
 
 from gimv.scheduler.cluster.session import Session, deadline, threads_for
 from gimv.scheduler.dashboard.calls import current_call
-from gimv.tasks.building.context import (
-    Access,
-    Allowance,
-    look,
-    make_folder,
-    run_here,
-    run_step,
-    time_step,
-)
+from gimv.tasks.building.context import Access, Allowance, look, make_folder, run_here, run_step
 from gimv.tasks.devices.protocol import Kind
 from gimv.tasks.errors import DeviceFullError, GimvError, RunError, WorkerError
 from gimv.tasks.messages import warn
@@ -31,6 +23,7 @@ from gimv.tasks.system.cores import CPU_COUNT
 from gimv.tasks.system.memory_scratch import MemoryScratch
 from gimv.tasks.system.scratch import Scratch, new_name
 from gimv.tasks.worker.attaching import Introduction
+from gimv.tasks.worker.compile_time import with_compile_time
 
 T = TypeVar("T")
 QUEUED = 2  # tasks for each worker, so that none waits for the client
@@ -194,8 +187,8 @@ class Builder:
             asked = time.monotonic()
             try:
                 for worker, call in tasks:
-                    arguments = self._allowance(worker), step, *call
-                    future = session.submit(task_name(step), worker.address, time_step, *arguments)
+                    task = with_compile_time, run_step, self._allowance(worker), step, *call
+                    future = session.submit(task_name(step), worker.address, *task)
                     waiting.append((future, worker.address))
                     if len(waiting) < QUEUED * self.size:
                         continue

@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from gimv.scheduler.cluster.session import Session
+from gimv.scheduler.dashboard.calls import current_call
 from gimv.tasks.arrays import DType, HostArray, Span, chunks
 from gimv.tasks.errors import RunError, WorkerError
 from gimv.tasks.graph.fingerprint import Fingerprint, fingerprint
@@ -18,6 +19,7 @@ from gimv.tasks.graph.store import VECTOR_BYTES, Manifest, StoredGraph
 from gimv.tasks.system.mapped import FileLink
 from gimv.tasks.system.scratch import Scratch, new_name
 from gimv.tasks.worker import attaching
+from gimv.tasks.worker.compile_time import with_compile_time
 
 T = TypeVar("T")
 COPY_BYTES = 64 << 20  # of a graph, on their way to another host at once
@@ -142,5 +144,8 @@ class GraphSource:
     def _ask_keeper(self, question: Callable[[StoredGraph], T]) -> T:
         assert self.keeper is not None
         session, address = self.keeper.session, self.keeper.address
-        asked = session.submit("gimv-ask", address, attaching.ask, self.name, question)
-        return session.result(asked, [address])  # type: ignore[no-any-return]
+        task = with_compile_time, attaching.ask, self.name, question
+        asked = session.submit("gimv-ask", address, *task)
+        answer, compile_seconds = session.result(asked, [address])
+        current_call().phases.compiled(address, compile_seconds)
+        return answer  # type: ignore[no-any-return]

@@ -8,7 +8,6 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from gimv.tasks.arrays import HostArray
-from gimv.tasks.compiler.compiling import process_seconds_compiling
 from gimv.tasks.devices.cpu.device import CpuDevice
 from gimv.tasks.devices.protocol import Device, Kind
 from gimv.tasks.errors import RunError
@@ -92,12 +91,6 @@ def run_step(allowance: Allowance, step: Callable[..., T], *arguments: Any) -> T
         if not allowance.keeps_memory:
             context.callback(device.trim)
         return step(context, *arguments)
-
-
-def time_step(allowance: Allowance, step: Callable[..., T], *arguments: Any) -> tuple[T, float]:
-    """With the seconds that it waited for a compiler."""
-    before = process_seconds_compiling()
-    return run_step(allowance, step, *arguments), process_seconds_compiling() - before
 
 
 def look(name: str, can_read: Callable[[], bool], gpu_memory: int | None) -> Access:
