@@ -187,8 +187,8 @@ class Builder:
             asked = time.monotonic()
             try:
                 for worker, call in tasks:
-                    task = with_compile_time, run_step, self._allowance(worker), step, *call
-                    future = session.submit(task_name(step), worker.address, *task)
+                    name, task = task_name(step), (run_step, self._allowance(worker), step, *call)
+                    future = session.submit(name, worker.address, with_compile_time, *task)
                     waiting.append((future, worker.address))
                     if len(waiting) < QUEUED * self.size:
                         continue

@@ -291,13 +291,16 @@ def test_the_report_is_rendered_later_and_keeps_names_as_text(bench, python, tmp
 
 
 @extended
-def test_calls_of_different_lengths_are_plotted_apart(bench):
+def test_calls_of_different_lengths_are_plotted_apart(bench, python, tmp_path):
     chosen = "--against", "none", "--algorithm", "pagerank", "--repeats", "1"
-    [long] = bench("rmat:6", *chosen, "--iterations", "5")["graphs"]
-    short = {**long, "rows": [{**row, "units": 2} for row in long["rows"]]}
-    labels = {name: figure.axes[0].get_xlabel() for name, figure in plots.figures([long, short])}
-    assert labels["pagerank"].endswith("a call of 2")
-    assert labels["pagerank-5"].endswith("a call of 5")
+    for length in (2, 5):
+        results = bench("rmat:6", *chosen, "--iterations", length)
+        (tmp_path / "b.json").rename(tmp_path / f"{length}.json")
+        figure = dict(plots.figures(results["graphs"]))["pagerank"]
+        assert figure.axes[0].get_xlabel().endswith(f"a call of {length}")
+    python("-m", "gimv", "bench", "--render", "2.json", "5.json", "--plots", "plots")
+    names = sorted(each.name for each in (tmp_path / "plots").iterdir())
+    assert names == ["1-pagerank.png", "2-pagerank.png"]
 
 
 @extended

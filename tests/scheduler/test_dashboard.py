@@ -1,96 +1,56 @@
-"""The gimv page: its events, its history, and what a real browser shows."""
+"""The dashboard's events, its history and who serves it. tests/browser/ has what it shows."""
 
 import json
 import os
 import pty
 import re
-import shutil
-import signal
 import subprocess
 import sys
-import threading
-from contextlib import contextmanager
 from types import SimpleNamespace
 from urllib.request import ProxyHandler, build_opener
 
+import dask
 import numpy as np
 import pytest
+from dashboards import CPU, GPU, dask_scheduler, held, made_up
 from distributed import Client
 from scipy.sparse import csgraph
-from support import as_matrix, dask_worker, during_the_third_epoch, ring, until
+from support import as_matrix, dask_worker, table, until
 
 import gimv
-from gimv.scheduler.dashboard import history, panels, plugin, series
+from gimv.scheduler.dashboard import history, panels, phases, plugin, series, workers
+from gimv.scheduler.dashboard.events import MOST_CALLS
 from gimv.scheduler.dashboard.history import History
-from gimv.scheduler.planning import placement
-from gimv.scheduler.planning.balancer import Balancer
-from gimv.scheduler.planning.costs import Worker, prior
-from gimv.scheduler.planning.workload import Workload
-from gimv.scheduler.running.publisher import Publisher
-from gimv.tasks.arrays import Span
-from gimv.tasks.graph.layout import Block
-from gimv.tasks.worker.job import Needs
-from gimv.tasks.worker.plan import DASHBOARD_TOPIC, Cursor, Lap, Timing
+from gimv.tasks.worker.plan import DASHBOARD_TOPIC
 
 extended = pytest.mark.extended
-MARKUP = '<img src=x onerror="window.ran=1">$$x$$'
-MB = 1 << 20
-
-
-def made_up(name="gpu-0", *, timed=True):
-    """The events of a hybrid epoch, with 100 blocks of 4 MiB and a GPU that holds under half."""
-    span, events = Span(0, 1000), []
-    blocks = [Block(span, span, 10**6, 10**6, 4 * MB)] * 100
-    load = Workload(blocks, Needs("float32", 1, MB, MB, 0), 1000, 1000)
-    workers = [
-        Worker("a", "cpu", "h", 8, prior("cpu", 8, load), host_bytes=2048 * MB),
-        Worker("b", "gpu", "h", 8, prior("gpu", 8, load), 200 * MB, 2048 * MB),
-    ]
-    balancer = Balancer(load, cpu_share=0.25)
-    decision = balancer.decide(workers, 100)
-    laps = {
-        "a": Lap(0.02, 0.015, (0.015, 0), copying=0.002),
-        "b": Lap(0.02, 0.014, (0.002, 0), update=0.001, copying=0.001, merging=0.001),
-    }
-    timings = {
-        address: Timing(
-            Cursor(9), "time", lap, 0.2, 0, 0, 0, frozenset(), 190 * MB, None, residuals=((9, 0.5),)
-        )
-        for address, lap in laps.items()
-    }
-    feed = SimpleNamespace(wanted=True, client_id="me", send=events.append)
-    publisher = Publisher(feed, "run", {"a": "cpu-0", "b": name})
-    publisher.planned(SimpleNamespace(name=name, iterates=True), decision, workers, load)
-    if timed:
-        balancer.learn(timings, 0.2)
-    publisher.timed(decision, workers, balancer, timings)
-    publisher.recovered(f"the worker {name} died")
-    alone = placement.alone(balancer.informed(workers)[1], load)
-    return json.loads(json.dumps(events)), decision.placement.homes["b"], alone.seconds
 
 
 def story_of(events):
     (kept := History()).add(events)
-    [story] = kept.runs.values()
+    [story] = kept.stories.values()
     return story
+
+
+def words(html):
+    return " ".join(re.sub("<[^>]*>", " ", html).split())
 
 
 def test_a_hybrid_run_shows_homes_time_memory_and_the_estimate():
     events, homes, alone = made_up()
     story = story_of(events)
-    squares = re.findall(r'<i title="([^"]+)"', panels.block_map(story.latest))
-    resident = len(homes.resident)
+    hosts = panels.hosts(story, story.call)
+    squares, resident = re.findall(r'<i title="([^"]+)"', hosts), len(homes.resident)
     assert 0 < resident < 50
-    expected = ["CPU"] * 25 + ["streamed to a GPU"] * (75 - resident) + ["GPU-resident"] * resident
-    assert squares == expected
-    tiles = panels.tiles(story, story.latest)
-    assert "Measured speed</small><b>5 G arcs/s" in tiles
+    on_gpu = ["streamed to a GPU"] * (75 - resident) + ["GPU-resident"] * resident
+    assert squares == ["in memory"] * 25 + on_gpu
+    tiles = words(panels.tiles(story, story.call))
+    assert "Measured speed 5 G arcs/s" in tiles
     assert alone > 0.014
-    assert f"(estimate)</small><b>&asymp; {1e8 / alone / 1e9:.3g} G arcs/s" in tiles
-    table = panels.workers(story, story.latest)
-    assert "compute 3.00 ms, copy 12.00 ms, exchange 2.00 ms, waiting 3.00 ms" in table
-    assert "compute 15.00 ms, exchange 2.00 ms, waiting 3.00 ms" in table
-    assert "GPU: 190.00 MiB held of 200.00 MiB" in table
+    assert f"(estimate) \N{ALMOST EQUAL TO} {1e8 / alone / 1e9:.3g} G arcs/s" in tiles
+    assert "compute 3 ms copy 12 ms exchange 2 ms waiting 3 ms" in words(hosts)
+    assert "compute 15 ms exchange 2 ms waiting 3 ms" in words(hosts)
+    assert "GPU memory: 190.00 MiB held of 200.00 MiB" in words(hosts)
     speeds = [ys[-1] for ys in series.throughput(story)["ys"]]
     assert speeds == pytest.approx([25e6 / 0.015, 75e6 / 0.015])
     assert [(ys.min(), ys.max()) for ys in series.shares(story)["ys"]] == [(0, 0.25), (0.25, 1)]
@@ -98,34 +58,56 @@ def test_a_hybrid_run_shows_homes_time_memory_and_the_estimate():
 
 def test_a_gpu_that_was_never_timed_gives_no_estimate():
     story = story_of(made_up(timed=False)[0])
-    assert "(estimate)</small><b>none" in panels.tiles(story, story.latest)
+    tiles = panels.tiles(story, story.call)
+    assert ("Measured speed" in tiles, "estimate" in tiles) == (True, False)
 
 
 def test_a_move_is_marked_unless_a_recovery_caused_it():
-    epoch, *_, recovery = made_up()[0]
+    _, epoch, *_, failure = made_up()[0]
     reasons = {2: "workers changed", 3: "steady", 4: "rebalance", 5: "workers changed"}
     later = [{**epoch, "at": at, "reason": reason} for at, reason in reasons.items()]
-    story = story_of([{**epoch, "at": 0}, {**recovery, "at": 1}, *later])
+    story = story_of([{**epoch, "at": 0}, {**failure, "at": 1}, *later])
     marks = [(mark.at, mark.kind) for mark in story.marks]
-    assert marks == [(1, "recovery"), (4, "rebalance"), (5, "rebalance")]
+    assert marks == [(1, "failure"), (4, "rebalance"), (5, "rebalance")]
 
 
-def test_the_history_is_bounded_and_keeps_the_run_that_goes_on():
-    epoch, lap, *_ = made_up()[0]
-    (kept := History()).add([epoch])
+def test_a_failure_is_a_recovery_only_once_work_goes_on():
+    events = made_up()[0]
+    (kept := History()).add(events)
+    kept.lose(GPU)
+    [story] = kept.stories.values()
+    [[cpu], [gpu]] = workers.by_host(story).values()
+    assert (story.recoveries, cpu.is_lost, gpu.is_lost, gpu.blocks) == (0, False, True, {})
+    kept.add([{**events[2], "at": 100}])
+    assert story.recoveries == 1
+
+
+def test_the_history_is_bounded_and_keeps_the_call_that_goes_on():
+    call, epoch, lap, *_ = made_up()[0]
+    (kept := History()).add([call, epoch])
     for step in range(1, 3000):
         kept.add([{**lap, "at": step, "step": step, "value": 1 / step}])
-        end = {"kind": "end", "run": str(step), "at": 1, "text": "done"}
-        kept.add([{**epoch, "run": str(step)}, end, {**lap, "run": f"late {step}"}])
-    story = kept.runs["run"]
-    assert len(kept.runs) == history.MOST_RUNS
-    assert "2999" in kept.runs
-    for steps in (sorted(story.curve), [each["step"] for each in story.laps["a"]]):
+        kept.add([{**call, "call": str(step), "state": "done"}, {**lap, "call": f"late {step}"}])
+    story = kept.stories[call["call"]]
+    assert len(kept.stories) == MOST_CALLS
+    for steps in (sorted(story.curve), [each["step"] for each in story.laps[CPU]]):
         assert len(steps) <= history.MOST_POINTS
         assert (steps[0], steps[-1]) == (1, 2999)
         assert np.diff(steps).max() < 3000 / 50
     kept.abandon("me")
-    assert (story.state, kept.runs["2999"].state) == ("abandoned", "done")
+    assert (story.state, kept.stories["2999"].state) == ("abandoned", "done")
+
+
+def test_compiling_and_placing_are_taken_out_of_the_phase_around_them(monkeypatch):
+    clock = iter([2, 12])
+    monkeypatch.setattr(phases, "time", SimpleNamespace(perf_counter=lambda: next(clock)))
+    divided = phases.Phases("reading", 0)
+    divided.enter("placing")
+    divided.placed(4)
+    divided.compiled(CPU, 1)
+    divided.compiled(GPU, 3)
+    seconds = {"reading": 2, "compiling": 3, "placing": 1, "computing": 6}
+    assert divided.sample() == ("computing", seconds)
 
 
 def test_without_a_dashboard_nothing_is_logged(distributed_cpu):
@@ -143,9 +125,9 @@ def watched():
 
 def last_story(cluster, state="done"):
     assert cluster.dashboard_link
-    runs = cluster.client.cluster.scheduler.plugins[plugin.NAME].history.runs
-    until(lambda: runs and list(runs.values())[-1].state == state)
-    return runs.pop(list(runs)[-1])
+    stories = cluster.client.cluster.scheduler.plugins[plugin.NAME].history.stories
+    until(lambda: stories and list(stories.values())[-1].state == state)
+    return stories.pop(list(stories)[-1])
 
 
 @extended
@@ -153,6 +135,7 @@ def last_story(cluster, state="done"):
 def test_a_search_gives_the_size_of_every_level(watched, method):
     for name in ("rmat:14", "grid:20", "grid:100"):
         graph = gimv.read(name)
+        assert last_story(watched).call["name"] == "read"
         matrix = as_matrix(graph)
         source = int(np.argmax(matrix.sum(axis=1) == 2))
         depths = csgraph.dijkstra(matrix, indices=source, unweighted=True)
@@ -169,8 +152,9 @@ def test_a_search_gives_the_size_of_every_level(watched, method):
 @extended
 def test_every_kind_of_run_is_told_to_its_end(watched):
     graph = gimv.read("rmat:9", directed=True)
+    assert last_story(watched).call["size"] == (graph.vertices, graph.edges)
     report = gimv.pagerank(graph).report
-    curve = last_story(watched).curve
+    curve = last_story(watched, "converged").curve
     assert sorted(curve) == list(range(1, report.iterations + 1))
     assert curve[report.iterations] == report.residual
     with pytest.raises(gimv.ConvergenceError):
@@ -185,132 +169,59 @@ def test_every_kind_of_run_is_told_to_its_end(watched):
         (gimv.triangles, {}),
     ):
         report = algorithm(graph, **options).report
-        story = last_story(watched)
+        story = last_story(watched, "converged" if "method" in options else "done")
         assert story.step == report.iterations
         assert story.curve or algorithm is gimv.triangles
-        assert "cpu" in panels.workers(story, story.latest)
+        assert "cpu" in panels.hosts(story, story.call)
     names = {task["key"][0] for task in watched.client.get_task_stream()}
     assert {"pagerank-cpu", "triangles-cpu"} <= names
 
 
-@pytest.fixture(scope="module")
-def browser():
-    api = pytest.importorskip("playwright.sync_api")
-    pytest.importorskip("bokeh")
-    if not (path := shutil.which("chromium")):
-        pytest.skip("needs chromium")
-    with api.sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path)
-
-
-@pytest.fixture
-def page(browser):
-    errors = []
-    with browser.new_page() as page:
-        page.set_default_timeout(90_000)
-        page.on("pageerror", lambda error: errors.append(error))
-        yield page
-    assert not errors
-
-
-def column(page, name):
-    """Of the data that the browser's charts have."""
-    script = """name => [...Bokeh.documents[0].all_models]
-        .filter(model => model.data && name in model.data).map(model => [...model.data[name]])[0]"""
-    return page.evaluate(script, name)
-
-
 @extended
-def test_the_page_moves_inside_an_epoch_and_keeps_earlier_runs(watched, page, monkeypatch):
-    monkeypatch.setattr("gimv.scheduler.planning.balancer.LONG_EPOCH_SECONDS", 500)
-    page.goto(watched.client.dashboard_link)
-    page.get_by_role("link", name="gimv").click()
-    page.get_by_text("No run yet").wait_for()
-    assert page.url == watched.dashboard_link
-    gimv.bfs("grid:3", source=0)
-    page.get_by_text("Frontier size").wait_for()
-
-    def endless():
-        with pytest.raises(gimv.RunError):
-            gimv.pagerank("grid:300", iterations=10**9, cluster=watched)
-
-    (thread := threading.Thread(target=endless)).start()
-    try:
-        page.locator(".state.running").wait_for()
-        seen = set()
-        until(lambda: seen.add(page.locator(".tiles b").first.inner_text()) or len(seen) > 2, 90)
-        page.select_option("select", index=2)
-        page.get_by_role("heading", name="bfs").wait_for()
-        until(lambda: column(page, "value") == [1, 2, 3, 2, 1])
-        page.goto("about:blank")
-    finally:
-        watched.close()
-        thread.join()
+@pytest.mark.filterwarnings("ignore:labels were still changing")  # as they do on a grid
+def test_every_public_function_is_one_entry_with_an_outcome(watched, tmp_path):
+    graph = gimv.read("grid:4")
+    last_story(watched)
+    needed = {
+        **dict.fromkeys(("bfs", "sssp", "rwr"), ((), {"source": 0})),
+        "shortest_paths": (([(0, 5)],), {}),
+        "modularity": ((dict.fromkeys(range(16), 0),), {}),
+        "convert": ((tmp_path / "out.csv",), {}),
+    }
+    functions = {name: getattr(gimv, name) for name in gimv.__all__}
+    stories = watched.client.cluster.scheduler.plugins[plugin.NAME].history.stories
+    for name, function in functions.items():
+        if name == "iterate" or "graph" not in getattr(function, "__annotations__", ()):
+            continue
+        arguments, options = needed.get(name, ((), {}))
+        function(graph, *arguments, **options)
+        until(lambda: any(each.state not in (None, "running") for each in stories.values()))
+        call = stories.popitem()[1].call
+        assert (call["name"], call["label"], stories) == (name, "grid:4", {})
+        settled = "done" if call["tolerance"] is None else "converged"
+        assert call["state"] == ("not converged" if name == "communities" else settled)
+        assert call["outcome"] or name in ("convert", "info")
 
 
-@extended
-def test_replayed_events_are_drawn_and_names_stay_text(watched, page):
-    watched.client.log_event(DASHBOARD_TOPIC, made_up(MARKUP)[0])
-    page.goto(watched.dashboard_link)
-    page.get_by_text(f"Last recovery: the worker {MARKUP} died").wait_for()
-    assert page.locator("h2").inner_text() == MARKUP
-    assert page.get_by_role("cell", name=MARKUP).count() == 1
-    assert MARKUP in page.locator("option").last.inner_text()
-    assert page.get_by_title("streamed to a GPU").count() > 25
-    chart = page.locator(".bk-Figure").last
-    chart.scroll_into_view_if_needed()
-    chart.hover(position={"x": 0.6 * chart.bounding_box()["width"], "y": 40})
-    page.locator(".bk-tooltip-content", has_text=MARKUP).first.wait_for()
-    assert page.locator("img[src=x]").count() == 0
-    assert page.evaluate("window.ran") is None
+def test_names_can_be_kept_off_the_dashboard(tmp_path):
+    table(("secret-a", "secret-b")).rename(columns={"src": "secret"}).to_csv(
+        path := tmp_path / "secret.csv", index=False
+    )
 
+    def told():
+        with gimv.Cluster(devices="cpu") as cluster:
+            graph = gimv.read(path, src="secret", dst="dst")
+            gimv.bfs(graph, source="secret-a", target="secret-b")
+            with pytest.raises(gimv.InputError):
+                gimv.bfs(graph, source="secret-c")
+            return [call.collect("me") for call in cluster._session.feed.calls]
 
-@contextmanager
-def dask_scheduler(folder, *flags, without=None):
-    """A plain `dask scheduler` process, perhaps one that cannot import a package."""
-    hide = f"sys.modules[{without!r}] = None; " if without else ""
-    script = f"import sys; {hide}from distributed.cli.dask_scheduler import main; main()"
-    file, log = folder / "scheduler.json", folder / "scheduler.log"
-    flags += ("--host", "127.0.0.1", "--port", "0", "--dashboard-address", "127.0.0.1:0")
-    with log.open("w") as errors:
-        command = [sys.executable, "-c", script, "--scheduler-file", file, *flags]
-        process = subprocess.Popen(command, stderr=errors, cwd=folder)
-    try:
-        until(lambda: file.exists() and file.read_text().endswith("}"), 90)
-        yield json.loads(file.read_text())["address"]
-        assert process.poll() is None
-        assert "Traceback" not in log.read_text()
-    finally:
-        process.kill()
-        process.wait()
-
-
-@extended
-@pytest.mark.filterwarnings("ignore:the worker")
-def test_a_running_scheduler_with_a_prefix_shows_two_clients_and_a_recovery(
-    tmp_path, page, python, monkeypatch, short_epochs
-):
-    with (
-        dask_scheduler(tmp_path, "--dashboard-prefix", "/a/b") as address,
-        dask_worker(address, "steady"),
-        dask_worker(address, "doomed") as doomed,
-        gimv.Cluster(address, cpu_share=1.0) as cluster,
-    ):
-        cluster.client.wait_for_workers(2, timeout=100)
-        during_the_third_epoch(monkeypatch, doomed.kill)
-        assert ring(3000).recoveries == 1
-        assert cluster.dashboard_link.endswith("/a/b/gimv")
-        assert cluster.client.get_task_stream()  # though nobody had opened the Status tab
-        page.goto(cluster.dashboard_link)
-        page.get_by_text("Last recovery: the worker doomed").wait_for()
-        assert "gone" in page.get_by_role("row", name="doomed").inner_text()
-        assert column(page, "width").count(2.5) == 1
-        done = python("-m", "gimv", "components", "grid:4", "--scheduler", address)
-        assert (done.returncode, done.stderr) == (0, "")
-        page.get_by_role("heading", name="components").wait_for()
-        page.locator(".state.done").wait_for()
-        assert page.locator("option").count() == 3
-        assert page.get_by_role("link", name="gimv").count() == 1
+    read, found, failed = (call for call, _ in told())
+    assert (read["label"], found["options"]) == ("secret.csv", "source=secret-a, target=secret-b")
+    assert (failed["state"], "secret-c" in failed["outcome"]) == ("failed", True)
+    with dask.config.set({"gimv.dashboard-names": False}):
+        hidden = told()
+    assert (len(hidden), "secret" in json.dumps(hidden)) == (3, False)
 
 
 @extended
@@ -318,8 +229,8 @@ def test_a_running_scheduler_with_a_prefix_shows_two_clients_and_a_recovery(
 def test_a_scheduler_that_cannot_show_the_page_still_runs(tmp_path, python, lacking):
     flags = ["--no-dashboard"] * (lacking == "dashboard")
     with (
-        dask_scheduler(tmp_path, *flags, without=None if flags else lacking) as address,
-        Client(address) as client,
+        dask_scheduler(tmp_path, *flags, without=None if flags else lacking) as scheduler,
+        Client(address := scheduler.address) as client,
         gimv.Cluster(client) as cluster,
     ):
         assert cluster.dashboard_link is None
@@ -334,7 +245,7 @@ def test_a_scheduler_that_cannot_show_the_page_still_runs(tmp_path, python, lack
 
 @extended
 def test_asking_for_the_page_does_no_harm_to_a_scheduler_without_gimv(tmp_path):
-    with dask_scheduler(tmp_path, without="gimv") as address, gimv.Cluster(address) as cluster:
+    with dask_scheduler(tmp_path, without="gimv") as bare, gimv.Cluster(bare.address) as cluster:
         assert cluster.dashboard_link is None
         assert cluster.client.nthreads() == {}
 
@@ -342,24 +253,9 @@ def test_asking_for_the_page_does_no_harm_to_a_scheduler_without_gimv(tmp_path):
 @extended
 def test_hold_keeps_the_page_until_ctrl_c(tmp_path):
     pytest.importorskip("bokeh")
-    command = [sys.executable, "-m", "gimv", "components", "grid:3", "-o", "out.csv", "--hold"]
-    with subprocess.Popen(
-        command,
-        cwd=tmp_path,
-        stderr=subprocess.PIPE,
-        text=True,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
-    ) as process:
-        try:
-            link = process.stderr.readline().split()[-1]
-            assert re.fullmatch(r"http://127\.0\.0\.1:\d+/gimv", link)
-            assert "Ctrl-C" in process.stderr.readline()
-            assert len((tmp_path / "out.csv").read_text().splitlines()) == 10
-            assert b'href="gimv"' in build_opener(ProxyHandler({})).open(link, timeout=90).read()
-            process.send_signal(signal.SIGINT)
-            assert (process.wait(60), process.stderr.read()) == (0, "")
-        finally:
-            process.kill()
+    with held(tmp_path, "components", "grid:3", "-o", "out.csv") as link:
+        assert len((tmp_path / "out.csv").read_text().splitlines()) == 10
+        assert b'href="gimv"' in build_opener(ProxyHandler({})).open(link, timeout=90).read()
 
 
 @extended

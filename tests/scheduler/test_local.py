@@ -91,10 +91,13 @@ def test_asking_for_a_cluster_late_loses_no_graph_and_no_run(monkeypatch, asked)
         until(lambda: "tcp://127.0.0.1" in repr(cluster) or "inproc://" in repr(cluster))
         assert ask()
         np.testing.assert_array_equal(column(gimv.components(graph)), scipy_labels(MATRIX))
-        history = cluster.client.cluster.scheduler.plugins
-        until(
-            lambda: "gimv-dashboard" in history and len(history["gimv-dashboard"].history.runs) >= 2
-        )
+        plugins = cluster.client.cluster.scheduler.plugins
+        until(lambda: "gimv-dashboard" in plugins)
+        stories = plugins["gimv-dashboard"].history.stories
+        until(lambda: len(stories) == 4)
+        until(lambda: all(each.state not in (None, "running") for each in stories.values()))
+        names = sorted(each.call["name"] for each in stories.values())
+        assert names == ["components", "components", "pagerank", "read"]
 
 
 def test_a_warm_call_on_a_cluster_is_one_task(distributed_cpu, monkeypatch):

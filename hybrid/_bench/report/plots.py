@@ -1,4 +1,4 @@
-"""The plots of one machine's results."""
+"""The plots of one run's results."""
 
 import math
 from collections.abc import Iterator
@@ -35,15 +35,7 @@ COLOURS = {
 
 def figures(entries: list[Entry]) -> Iterator[tuple[str, Figure]]:
     """Each with a name for its file. Those with nothing to show are left out."""
-    by_length: dict[int, list[Entry]] = {}  # a call's fixed cost weighs less in a longer one
-    for entry in entries:
-        if rows := comparable(entry, "pagerank"):
-            by_length.setdefault(rows[0]["units"], []).append(entry)
-    drawn = {
-        "pagerank" + f"-{length}" * (length > min(by_length)): _times(alike, "pagerank")
-        for length, alike in sorted(by_length.items())
-    }
-    drawn |= {each: _times(entries, each) for each in TIMED if each != "pagerank"}
+    drawn = {each: _times(entries, each) for each in TIMED}
     drawn |= {"resident": _resident(entries), "repay": _repay(entries)}
     return ((name, figure) for name, figure in drawn.items() if figure)
 

@@ -139,7 +139,7 @@ def bench(
     if html or plots:
         from gimv._bench.report import page
 
-        page.write([results], html, plots)
+        page.write([page.Run(Path(json_path or "This run").name, results)], html, plots)
 
 
 def _choose(
