@@ -61,8 +61,9 @@ def blocks_in_a_square(story: Story) -> int:
 
 
 def recent_laps(story: Story, worker: Member) -> list[LapEvent]:
-    """Its last, with the blocks that it has now."""
-    laps = story.laps.get(worker["address"], [])[-RECENT_LAPS:]
+    """Its last, with the blocks that it has now. A traversal's is a mean already."""
+    count = RECENT_LAPS if story.latest and story.latest["iterates"] else 1
+    laps = story.laps.get(worker["address"], [])[-count:]
     return [lap for lap in laps if lap["total"] and lap["arcs"] == worker["arcs"]]
 
 

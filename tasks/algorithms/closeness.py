@@ -62,7 +62,7 @@ class Closeness(Algorithm):
                 graph.pause(done, {**tallies, "sources": done, "deepest": deepest})
             if self._may_share and done >= PROBES and batch > LEVEL_SEARCHES * deepest:
                 self._from_many(graph, sources[done : done + batch], **tallies)
-                graph.note(done := done + batch, batch)
+                graph.note(done := done + batch, 0)
             else:
                 is_probing = self._may_share and done < PROBES
                 depths = lanes.search(sources[: PROBES if is_probing else None], done)

@@ -41,7 +41,7 @@ class Context:
         self.stored, self.manifest = worker_graph.graph, worker_graph.graph.manifest
         self.device, self.kernels = worker_graph.device, worker_graph.device.operators
         self.rows, self.peers, self.check, self.pauses = rows, peers, check, pauses
-        self.note = note  # how many vertices are active in a step, for the progress bar
+        self.note = note  # a step is done, with so many vertices active, or 0 if none are counted
         self.is_watched = is_watched  # whether to note frontiers that take work to count
         self.is_on_cores = peers.alone and self.device.kind == "cpu"  # so nothing need be copied
         self.spare_host_bytes = 0  # that the plan leaves

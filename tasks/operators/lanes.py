@@ -30,7 +30,7 @@ class Lanes:
         vertex_bytes: int,
     ) -> None:
         self._graph, self._prepare, self._totals = graph, prepare, totals
-        self._whole, self._is_warm = prepare(graph, **totals), False
+        self._whole, self._is_warm = prepare(_quiet(graph), **totals), False
         room = min(graph.spare_host_bytes // 2, MOST_BYTES)
         fitting, threads = (
             room // (vertex_bytes * graph.manifest.vertices),
@@ -45,7 +45,7 @@ class Lanes:
             return self._side_by_side(sources, done)
         self._is_warm = True  # its kernels are compiled now, and what the rows cache is there
         found = self._whole(sources[done : done + 1])
-        self._graph.note(done + 1, 1)
+        self._graph.note(done + 1, 0)
         return [found]
 
     def _side_by_side(self, sources: HostArray, done: int) -> list[int]:
@@ -59,7 +59,7 @@ class Lanes:
             while (ticket := next(tickets)) < len(sources):
                 found.append(search(sources[ticket : ticket + 1]))
                 if not number:
-                    graph.note(done + len(found), self._count)
+                    graph.note(done + len(found), 0)
                 if graph.pauses.is_due(state):
                     break
             return mine
@@ -70,11 +70,17 @@ class Lanes:
         return found
 
 
+def _quiet(graph: Context) -> Context:
+    """The same memory. A step is a whole search here, so the levels of one are not noted."""
+    quiet = copy.copy(graph)
+    quiet.note, quiet.is_watched = lambda step, frontier: None, False
+    return quiet
+
+
 def _one_core(graph: Context) -> Context:
-    lane = copy.copy(graph)
+    lane = _quiet(graph)
     lane.device = device = CpuDevice()
     lane.kernels, device.pool.threads = device.operators, 1
     lane.allocate = lambda name, nbytes: device.empty(nbytes, "uint8")
     lane.allocated, lane.on_cores = {}, {}
-    lane.note, lane.is_watched = lambda step, frontier: None, False
     return lane

@@ -226,10 +226,11 @@ def test_replayed_gpu_events_are_drawn_by_host_and_names_stay_text(watched, page
 @pytest.mark.parametrize("width", [400, 683, 1280])
 def test_nothing_is_cut_off_in_a_narrow_window(watched, page, width):
     watched.client.log_event(DASHBOARD_TOPIC, with_a_move(made_up("long_name_" * 8)[0]))
-    page.set_viewport_size({"width": width, "height": 800})
     page.goto(watched.dashboard_link)
     status(page, "running")
+    page.set_viewport_size({"width": width, "height": 800})
     if width < 1000:
+        entry(page, "pagerank").wait_for(state="hidden")
         page.get_by_text("Runs", exact=True).click()
     entry(page, "pagerank").wait_for()
     parts = page.locator("h2, h3, h4, nav a, .status, .key, .tiles div, .worker > div, .bk-Figure")
@@ -261,7 +262,7 @@ def test_a_running_scheduler_with_a_prefix_shows_two_hosts_two_clients_and_a_rec
         assert "Recoveries 1 from a worker's failure" in texts(page, ".tiles div")
         steady, lost = sorted(texts(page, "section"))
         assert steady.startswith("127.0.0.1 100.0% of the work steady CPU")
-        assert lost == "127.0.0.2 0.0% of the work doomed CPU lost"
+        assert lost == "127.0.0.2 doomed CPU lost"
         assert column(page, "width").count(2.5) == 1
         done = python("-m", "gimv", "components", "grid:4", "--scheduler", address)
         assert (done.returncode, done.stderr) == (0, "")

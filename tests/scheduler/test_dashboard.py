@@ -196,7 +196,8 @@ def test_every_public_function_is_one_entry_with_an_outcome(watched, tmp_path):
         arguments, options = needed.get(name, ((), {}))
         function(graph, *arguments, **options)
         until(lambda: any(each.state not in (None, "running") for each in stories.values()))
-        call = stories.popitem()[1].call
+        call = (story := stories.popitem()[1]).call
+        assert name not in ("betweenness", "closeness") or not series.applicable(story)
         assert (call["name"], call["label"], stories) == (name, "grid:4", {})
         settled = "done" if call["tolerance"] is None else "converged"
         assert call["state"] == ("not converged" if name == "communities" else settled)
