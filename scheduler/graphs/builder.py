@@ -14,6 +14,7 @@ from typing import Any, Self, TypeVar
 import dask
 
 from gimv.scheduler.cluster.session import Session, deadline, threads_for
+from gimv.scheduler.dashboard.calls import current_call
 from gimv.tasks.building.context import Access, Allowance, look, make_folder, run_here, run_step
 from gimv.tasks.devices.protocol import Kind
 from gimv.tasks.errors import DeviceFullError, GimvError, RunError, WorkerError
@@ -22,6 +23,7 @@ from gimv.tasks.system.cores import CPU_COUNT
 from gimv.tasks.system.memory_scratch import MemoryScratch
 from gimv.tasks.system.scratch import Scratch, new_name
 from gimv.tasks.worker.attaching import Introduction
+from gimv.tasks.worker.compile_time import with_compile_time
 
 T = TypeVar("T")
 QUEUED = 2  # tasks for each worker, so that none waits for the client
@@ -185,8 +187,8 @@ class Builder:
             asked = time.monotonic()
             try:
                 for worker, call in tasks:
-                    arguments = self._allowance(worker), step, *call
-                    future = session.submit(task_name(step), worker.address, run_step, *arguments)
+                    name, task = task_name(step), (run_step, self._allowance(worker), step, *call)
+                    future = session.submit(name, worker.address, with_compile_time, *task)
                     waiting.append((future, worker.address))
                     if len(waiting) < QUEUED * self.size:
                         continue
@@ -202,13 +204,16 @@ class Builder:
                     future.release()
         return gives_way
 
-    def _result(self, future: Any, *addresses: str) -> Any:
+    def _result(self, future: Any, address: str) -> Any:
         assert self.session is not None
         try:
             with as_run_errors():
-                return self.session.result(future, [*addresses, *filter(None, [self.keeper])])
+                needs = [address, *filter(None, [self.keeper])]
+                result, compile_seconds = self.session.result(future, needs)
         finally:
             future.release()
+        current_call().phases.compiled(address, compile_seconds)
+        return result
 
     def _employ(self, workers: list[Introduction]) -> None:
         """For work on cores. A GPU worker's serve if there is no CPU worker."""
