@@ -22,7 +22,9 @@ def turn(name, backend, repeats):
         search = partial(gimv.bfs, source=hub)
         jobs = {"pagerank": partial(gimv.pagerank, iterations=100), "components": gimv.components}
         jobs["bfs"] = search
-        jobs |= {f"bfs, {way}": partial(search, balance=way) for way in ("local", "even", "strided")}
+        jobs |= {
+            f"bfs, {way}": partial(search, balance=way) for way in ("local", "even", "strided")
+        }
         for label, job in jobs.items():
             answer = job(graph).to_pandas().iloc[:, 1]
             if label == "pagerank":

@@ -25,6 +25,7 @@ import psutil
 from distributed import Client
 
 import gimv
+from gimv.scheduler.cluster.gpus import has_gpu
 from gimv.tasks.worker import dask_internals
 
 Figures = dict[str, int]
@@ -90,17 +91,18 @@ def of_worker(dask_worker: Any) -> Figures:
     device = dask_internals.installed(dask_worker).worker_state.device
     figures = {**of_process(), "Dask tasks": len(dask_worker.state.tasks)}
     if device.kind == "gpu":
-        import cupy
-
-        figures["GPU bytes in arrays"] = cupy.get_default_memory_pool().used_bytes()
-        figures["GPU bytes in use"] = gpu_bytes()
+        free, total = device.gpu.memory()
+        figures["GPU bytes in use"] = total - free
+        if device.backend == "cuda":
+            figures["GPU bytes in arrays"] = device.xp.get_default_memory_pool().used_bytes()
+            figures["GPU bytes in use"] = own_gpu_bytes() or total - free
         figures["pinned bytes"] = sum(device.pinned.values())
         figures["bytes ever pinned"] = sum(device.ever_pinned)
     return figures
 
 
-def gpu_bytes() -> int:
-    """This process's. In a container the driver may know it by another id: then the card's."""
+def own_gpu_bytes() -> int:
+    """Or 0, as in a container the driver may know this process by another id."""
     import cupy
     import pynvml
 
@@ -110,8 +112,7 @@ def gpu_bytes() -> int:
         for user in pynvml.nvmlDeviceGetComputeRunningProcesses(card):
             if user.pid == os.getpid() and user.usedGpuMemory:
                 return user.usedGpuMemory
-    free, total = cupy.cuda.runtime.memGetInfo()
-    return total - free
+    return 0
 
 
 def count_pins(dask_worker: Any) -> None:
@@ -169,7 +170,8 @@ def start_cluster(devices: str) -> Iterator[Client]:
         for number, kind in enumerate(WORKERS[devices]):
             plain = "-m", "dask", "worker", "--no-nanny"
             cuda = "-c", "from dask_cuda.cli import worker; worker()"
-            start(*(cuda if kind == "gpu" else plain), "--name", f"{kind} worker {number}")
+            gpu = cuda if has_gpu("cuda") else (*plain, "--resources", "GPU=1")
+            start(*(gpu if kind == "gpu" else plain), "--name", f"{kind} worker {number}")
         client = stack.enter_context(Client(scheduler_file=folder / "scheduler.json"))
         client.wait_for_workers(len(WORKERS[devices]), timeout=120)
         yield client

@@ -19,10 +19,10 @@ from scipy.sparse import csgraph
 import gimv
 from gimv._running import engine
 from gimv.scheduler.cluster.gpus import has_gpu
-from gimv.tasks.devices.gpu.finding import open_backend
 from gimv.tasks.algorithms.bfs import Bfs
 from gimv.tasks.algorithms.strong_components import StrongComponents
 from gimv.tasks.arrays import Span, cut_rows
+from gimv.tasks.devices.gpu.finding import open_backend
 from gimv.tasks.exchange.collectives import Collectives
 from gimv.tasks.operators.context import Context
 from gimv.tasks.operators.pauses import Pauses

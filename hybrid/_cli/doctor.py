@@ -57,7 +57,9 @@ def examine(
         facts = replace(gather(session), gpu_start_error=next(reasons, None))
     finally:
         cluster.close()
-    return facts, diagnose(facts, replace(session.options, devices=devices, gpu_backend=gpu_backend))
+    return facts, diagnose(
+        facts, replace(session.options, devices=devices, gpu_backend=gpu_backend)
+    )
 
 
 def to_json(facts: Facts, findings: list[Finding]) -> str:

@@ -140,7 +140,7 @@ def decode(data: bytes) -> tuple[bytes, dict[str, int]]:
     # The line feed keeps a piece's first bytes from being taken for a byte-order mark.
     found = UnicodeDammit(b"\n" + data, user_encodings=_ENCODINGS)
     decoded, encoding = found.unicode_markup or "", found.original_encoding or ""
-    data = decoded.encode().replace(b"\n" + codecs.BOM_UTF8, b"\n")[1:]  # from cat
+    data = re.sub("\n\ufeff+", "\n", decoded).encode()[1:]  # marks left by cat, or saved twice
     return data, {encoding if encoding == "utf-8" else NOT_UNICODE + encoding: line}
 
 

@@ -53,9 +53,7 @@ class Pacer:
         """Medians. After drift only the last iterations tell; the first warms caches."""
         telling = len(self._slow) if self._pace.patience else min(len(self._slow), DRIFT_LAPS)
         laps = (
-            self.laps[-max(telling, 1) :]
-            if outcome == "drift"
-            else self.laps[len(self.laps) > 2 :]
+            self.laps[-max(telling, 1) :] if outcome == "drift" else self.laps[len(self.laps) > 2 :]
         )
         return _medians(laps) if laps else Lap()
 

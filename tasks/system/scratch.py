@@ -258,7 +258,9 @@ class Scratch:
     def _move_to_annex(self, path: Path) -> None:
         link = self.path / ANNEX
         if self._annex is None:
-            mine = Scratch(_place(temporary_root(), f"{self.name}-annex-{uuid.uuid4().hex}"), make=True)
+            mine = Scratch(
+                _place(temporary_root(), f"{self.name}-annex-{uuid.uuid4().hex}"), make=True
+            )
             try:
                 link.symlink_to(mine.path)
             except FileExistsError:

@@ -15,8 +15,8 @@ from gimv.tasks.devices.protocol import Kind
 from gimv.tasks.errors import AmnesiaError, SnapshotLostError
 from gimv.tasks.graph.store import VECTOR_BYTES, Manifest, StoredGraph, write_link
 from gimv.tasks.system.cores import CPU_COUNT
-from gimv.tasks.system.mapped import FileLink
 from gimv.tasks.system.machines import machine
+from gimv.tasks.system.mapped import FileLink
 from gimv.tasks.system.scratch import Scratch, available_memory
 from gimv.tasks.worker.current import current_state
 from gimv.tasks.worker.state import WorkerState

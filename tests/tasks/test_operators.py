@@ -3,9 +3,9 @@
 import networkx as nx
 import numpy as np
 import pytest
+from compilers import check_compiles
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from compilers import check_compiles
 from support import as_networkx, from_arcs, random_matrix, run_alone
 
 import gimv

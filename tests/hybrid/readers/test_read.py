@@ -64,6 +64,7 @@ WEIGHTED = [(1, 2, 0.5), (2, 3, 4.0)]
         ("u,v,weight,note\n1,2,0.5,\n2,3,4,x\n", WEIGHTED),
         ("from,to,weight\nfrom,to,5\n", [("from", "to", 5)]),
         ("\ufeff1,2\n\ufeff2,3\n", PLAIN),
+        ("\ufeff\ufeff1,2\n\ufeff\ufeff\ufeff2,3\n", PLAIN),
         ("#source,target\na,b\n", [("a", "b")]),
         ("source,target\n#a,#b\n", [("#a", "#b")]),
         ("NA,null\nnan,NA\n", [("NA", "null"), ("nan", "NA")]),
