@@ -2,8 +2,8 @@
 
 Every process that uses a folder holds a shared lock on it, and the last to leave removes it. The
 kernel drops a killed process's locks, so the next process to make a folder clears what is left.
-It leaves other machines' folders alone, as it cannot see their locks. An annex lasts at least as long
-as the folder that it belongs to.
+It leaves other machines' folders alone, as it cannot see their locks. An annex lasts at least
+as long as the folder that it belongs to.
 
 filelock has no shared `flock`, and cannot lock a folder. Windows cannot open a folder, so there the
 lock is a file in it. A folder with a file that is still mapped stays until the next one is made.
