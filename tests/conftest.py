@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 from distributed import Client, LocalCluster
 from hypothesis import HealthCheck, settings
-from support import HAS_GPU, dask_worker, gpu_device, start_team
+from support import BACKEND, HAS_GPU, dask_worker, gpu_device, start_team
 
 import gimv
 from gimv.scheduler.planning import balancer, tiling
@@ -39,6 +39,20 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if item.get_closest_marker("gpu") and not HAS_GPU:
             item.add_marker(pytest.mark.skip(reason="needs a GPU"))
+        elif item.get_closest_marker("cuda") and BACKEND != "cuda":
+            item.add_marker(pytest.mark.skip(reason="needs CUDA"))
+
+
+def pytest_addoption(parser):
+    parser.addoption("--no-skips", action="store_true", help="fail any test that skips")
+
+
+@pytest.hookimpl(wrapper=True, tryfirst=True)
+def pytest_runtest_makereport(item):
+    report = yield
+    if report.skipped and item.config.getoption("--no-skips"):
+        report.outcome, report.longrepr = "failed", report.longrepr[-1]
+    return report
 
 
 @pytest.fixture(scope="session", autouse=True)

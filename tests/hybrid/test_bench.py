@@ -310,6 +310,7 @@ def test_a_missing_graph_is_bad_input(python):
 
 
 @pytest.mark.gpu
+@pytest.mark.cuda
 def test_on_a_gpu(bench):
     chosen = *flags("against", "cusparse", "cusparse-degree"), "--algorithm", "pagerank"
     chosen += (*flags("measure", "compute", "file", "resident"), "--fraction", "0.75")
