@@ -207,7 +207,7 @@ def _worker(worker: Worker, options: Options) -> Iterator[Finding]:
     if worker.memory_limit and worker.memory_limit < wanted / 2:
         problem = (
             f"has a Dask memory limit of {format_bytes(worker.memory_limit)}: blocks beyond half "
-            "of it spill to disk, and Dask stops the worker if the mapped graph fills it"
+            "of it spill to disk, and a larger graph must be mapped again and again"
         )
         fix = "Restart it with --memory-limit 0, and bound gimv with --host-memory."
         yield Finding("slow", "memory-limit", who, problem, fix)

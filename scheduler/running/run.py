@@ -137,7 +137,7 @@ class Run:
     def _epoch(self, spec: Spec, stopping: Stopping, balancer: Balancer) -> Outcome:
         placed, workload = self._placed, balancer.workload
         if not self._present:
-            raise RunError(f"no worker is left{self._last_failure and ': '}{self._last_failure}")
+            raise advice.desertion(self._last_failure, self._workers, workload)
         self._run_log.names.update({worker.address: worker.name for worker in self._present})
         self._workers = workers = placed.workers(self._present, balancer)
         began = time.perf_counter()

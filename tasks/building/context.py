@@ -14,8 +14,9 @@ from gimv.tasks.errors import RunError
 from gimv.tasks.system.memory_scratch import MemoryScratch
 from gimv.tasks.system.scratch import Scratch, available_memory, unmap_pages
 from gimv.tasks.system.threads import Check
-from gimv.tasks.worker.attaching import DASK_USABLE, keep_folder
+from gimv.tasks.worker.attaching import keep_folder
 from gimv.tasks.worker.current import current_state
+from gimv.tasks.worker.memory_limit import usable_bytes
 
 T = TypeVar("T")
 AnyScratch = Scratch | MemoryScratch
@@ -80,7 +81,7 @@ def run_here(allowance: Allowance, step: Callable[..., T], *arguments: Any) -> T
 
 def run_step(allowance: Allowance, step: Callable[..., T], *arguments: Any) -> T:
     worker_state = current_state()
-    limit = int(DASK_USABLE * (worker_state.worker.memory_limit or 0))
+    limit = usable_bytes(worker_state.worker.memory_limit)
     budget = min(filter(None, (allowance.host_memory, limit)), default=None)
     device = worker_state.device if allowance.kind == worker_state.device.kind else CpuDevice()
     with (

@@ -39,8 +39,13 @@ class _Mapping:
             if address == _MAP_FAILED:
                 raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
             weakref.finalize(self, _libc.munmap, address, size).atexit = False
+        self.pages = Span(address, address + size)
+        _mappings[address] = self
         data = address, not writable
         self.__array_interface__ = {"version": 3, "typestr": "|u1", "shape": (size,), "data": data}
+
+
+_mappings = weakref.WeakValueDictionary[int, _Mapping]()
 
 
 def map_file(path: Path, *, writable: bool = False) -> HostArray:
@@ -78,6 +83,13 @@ def map_private(nbytes: int) -> mmap.mmap:
 def drop_pages(pages: Span) -> None:
     if sys.platform != "win32":
         _libc.madvise(ctypes.c_void_p(pages.start), ctypes.c_size_t(pages.size), mmap.MADV_DONTNEED)
+
+
+def drop_all_pages() -> None:
+    """Of every mapped file. Other threads may be using them."""
+    for reference in _mappings.valuerefs():
+        if mapping := reference():  # which keeps its addresses from being used for other memory
+            drop_pages(mapping.pages)
 
 
 def take_pages(pages: Span) -> bool:

@@ -19,12 +19,12 @@ from gimv.tasks.system.machines import machine
 from gimv.tasks.system.mapped import FileLink
 from gimv.tasks.system.scratch import Scratch, available_memory
 from gimv.tasks.worker.current import current_state
+from gimv.tasks.worker.memory_limit import usable_bytes
 from gimv.tasks.worker.state import WorkerState
 from gimv.tasks.worker.worker_graph import WorkerGraph
 
 T = TypeVar("T")
 USABLE = 0.9  # of free memory; the rest is for drivers, and for other programs to grow
-DASK_USABLE = 0.5  # of a worker's memory limit, which also counts the mapped graph
 
 
 @dataclass(frozen=True)
@@ -100,14 +100,13 @@ def attach(name: str, shed_run: str | None = None) -> Room | None:
         on_host = sum(holding.host_bytes for holding in holdings)
         gpu = device.kind == "gpu"
         available = available_memory()
-        limit = worker_state.worker.memory_limit
         return Room(
             host=worker_graph.graph.folder.host,
             signal_socket=worker_graph.signals.name,
             backend=device.backend,
             gpu_bytes=int(USABLE * (device.free_bytes() + on_device)) if gpu else 0,
             machine_bytes=int(USABLE * (available + on_host + (0 if gpu else on_device))),
-            worker_bytes=int(DASK_USABLE * limit) if limit else None,
+            worker_bytes=usable_bytes(worker_state.worker.memory_limit),
         )
 
 

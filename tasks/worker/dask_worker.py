@@ -7,6 +7,7 @@ from typing import Any
 from distributed import Worker, WorkerPlugin, get_worker
 
 from gimv.tasks.worker import dask_internals
+from gimv.tasks.worker.memory_limit import keep_under
 from gimv.tasks.worker.state import WorkerState
 
 _installing = threading.Lock()
@@ -19,6 +20,9 @@ class DaskWorker(WorkerPlugin):
         self.spill_folder = worker.local_directory
         self.log_event = worker.log_event
         self.worker_state = WorkerState(self, use_gpu=dask_internals.is_gpu_worker(worker))
+        self._closed = threading.Event()
+        if limit := self.memory_limit:
+            keep_under(limit, self._closed)
 
     @property
     def memory_limit(self) -> int | None:
@@ -47,6 +51,7 @@ class DaskWorker(WorkerPlugin):
             self.worker_state.forget(key, self._is_live)
 
     def teardown(self, worker: Worker) -> None:
+        self._closed.set()
         self.worker_state.close()
 
     def _is_live(self, key: Hashable) -> bool:

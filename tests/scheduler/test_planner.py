@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from gimv.scheduler.graphs import profiles
-from gimv.scheduler.planning import budgets, costs, placement
+from gimv.scheduler.planning import advice, budgets, costs, placement
 from gimv.scheduler.planning.balancer import Knowledge
 from gimv.scheduler.planning.costs import Worker
 from gimv.scheduler.planning.shares import make_shares
@@ -213,6 +213,12 @@ def test_a_move_must_repay_itself():
         simulation.run(10)
         simulation.workers.append(worker("cpu1", load))
         assert teams(simulation.run(iterations))[-1] == team
+
+
+def test_memory_is_suspected_when_small_workers_vanish():
+    load = workload()
+    assert "memory" in str(advice.desertion("it left", [worker("cpu", load, own_bytes=MB)], load))
+    assert "memory" not in str(advice.desertion("it left", [worker("cpu", load)], load))
 
 
 def test_profiles_are_remembered_and_damage_is_ignored():

@@ -1,4 +1,4 @@
-"""Clusters whose workers come late, and go between calls."""
+"""Clusters whose workers come late, go between calls, or have little memory."""
 
 import threading
 import warnings
@@ -7,7 +7,7 @@ import dask
 import pandas as pd
 import pytest
 from distributed import Client, LocalCluster
-from support import column, random_matrix, until
+from support import as_matrix, column, distance, random_matrix, scipy_labels, scipy_pagerank, until
 
 import gimv
 from gimv.scheduler.graphs import loading
@@ -96,3 +96,15 @@ def test_a_graph_outlives_all_its_workers(client, hire, edges):
     hire(c="three")
     with warnings.catch_warnings(action="error", category=UserWarning):
         assert labels(graph) == expected
+
+
+def test_a_graph_larger_than_dasks_memory_limit_kills_no_worker():
+    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "memory_limit": "600MB"}
+    with LocalCluster(n_workers=1, **options) as cluster, Client(cluster) as client:
+        before, graph = client.nthreads(), gimv.read("rmat:21")
+        ranks, labels = gimv.pagerank(graph, iterations=3), gimv.components(graph)
+        assert gimv.pagerank(graph, iterations=40).report.recoveries == 0
+        assert client.nthreads() == before
+    matrix = as_matrix(graph)
+    assert distance(ranks, scipy_pagerank(matrix, 3)) < 2e-6
+    assert (column(labels) == scipy_labels(matrix)).all()
