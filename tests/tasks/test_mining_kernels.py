@@ -21,6 +21,8 @@ from gimv.tasks.algorithms.communities import LabelPropagation
 from gimv.tasks.algorithms.push_pagerank import PushPageRank
 from gimv.tasks.algorithms.radius import Radius
 from gimv.tasks.algorithms.triangles import Triangles
+from gimv.tasks.devices.cpu.device import CpuDevice
+from gimv.tasks.operators import sketches
 from gimv.tasks.operators.sketches import STANDARD_ERROR
 
 
@@ -104,3 +106,16 @@ def test_any_graph(device, edges, fold, dtype, directed, streamed):
     check_communities(graph, device, streamed)
     check_push(graph, device, streamed)
     check_radii(graph, device, streamed)
+
+
+@pytest.mark.parametrize("exact", [False, True])
+def test_thin_steps_give_the_radii_that_thick_ones_do(monkeypatch, exact):
+    """A one-way chain through the middle of a tree, so that thin and thick steps take turns."""
+    chain, tree = np.arange(1, 1200), np.arange(1200, 4000)
+    graph = gimv.read(from_arcs(np.r_[chain, tree], np.r_[chain - 1, 600 + (tree - 1200) // 300]))
+    pushes, push = [], sketches.push_sketches
+    monkeypatch.setattr(sketches, "push_sketches", lambda *given: pushes.append(push(*given)))
+    found, answer, _ = run_alone(Radius(exact), graph, CpuDevice())
+    assert 100 < len(pushes) < answer.steps
+    monkeypatch.setattr(sketches, "THIN", 10**9)
+    assert found.tolist() == run_alone(Radius(exact), graph, CpuDevice())[0].tolist()

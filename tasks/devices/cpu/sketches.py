@@ -4,7 +4,16 @@ import math
 
 import numpy as np
 
-from gimv.tasks.compiler.jit import count_bits, int64, kernel, pointer, prefetch, reinterpret
+from gimv.tasks.arrays import HostArray
+from gimv.tasks.compiler.jit import (
+    count_bits,
+    inlined,
+    int64,
+    kernel,
+    lowest_bit,
+    pointer,
+    prefetch,
+)
 from gimv.tasks.devices.cpu.bitmap import has, longs_at, row_at, take, words_at
 from gimv.tasks.devices.operator_kernels import SKETCH_BYTES
 from gimv.tasks.devices.rows import Record
@@ -12,7 +21,48 @@ from gimv.tasks.devices.rows import Record
 ROWS = 256  # for each ticket
 AHEAD = 8  # arcs
 _LONGS = SKETCH_BYTES // 8
+_ONE = 1 << 55  # so that a sum over all registers fits
 _SCALE = 0.7213 / (1 + 1.079 / SKETCH_BYTES) * SKETCH_BYTES**2  # Flajolet et al. 2007
+
+
+@inlined
+def merge(mine: int, theirs: int, exact: int) -> None:
+    into, other = pointer(mine, np.uint8), pointer(theirs, np.uint8)
+    if exact:
+        for byte in range(SKETCH_BYTES):
+            into[byte] |= other[byte]
+    else:
+        for byte in range(SKETCH_BYTES):
+            into[byte] = max(into[byte], other[byte])
+
+
+@inlined
+def measure(vertex: int, old: int, new: int, sizes: int, exact: int) -> bool:
+    """Whether its sketch has grown. If so, the old one catches up."""
+    before, after = longs_at(old + SKETCH_BYTES * vertex), longs_at(new + SKETCH_BYTES * vertex)
+    differences = 0
+    for index in range(_LONGS):
+        differences |= before[index] ^ after[index]
+    if not differences:
+        return False
+    for index in range(_LONGS):
+        before[index] = after[index]
+    if exact:
+        bits = 0
+        for index in range(_LONGS):
+            bits += count_bits(after[index])
+        pointer(sizes, np.float32)[vertex] = bits
+        return True
+    zeros = total = 0  # a sum of integers can be vectorized
+    for index in range(SKETCH_BYTES):
+        register = int64(pointer(new + SKETCH_BYTES * vertex, np.uint8)[index])
+        zeros += register == 0
+        total += _ONE >> min(register, 63)
+    size = _SCALE * _ONE / total
+    if zeros and size <= 2.5 * SKETCH_BYTES:  # few members: count the empty registers
+        size = SKETCH_BYTES * math.log(SKETCH_BYTES / zeros)
+    pointer(sizes, np.float32)[vertex] = size
+    return True
 
 
 @kernel
@@ -26,21 +76,13 @@ def merge_sketches(
             return
         for item in range(first, last):
             vertex, start, stop = row_at(rows, item)
-            mine = pointer(new + SKETCH_BYTES * vertex, np.uint8)
             for arc in range(start, stop):
-                ahead = int64(columns[min(arc + AHEAD, end - 1)])
+                ahead, other = int64(columns[min(arc + AHEAD, end - 1)]), int64(columns[arc])
                 if has(words_at(changed), ahead):
                     prefetch(longs_at(old), _LONGS * ahead)
                     prefetch(longs_at(old), _LONGS * ahead + 8)
-                if not has(words_at(changed), int64(columns[arc])):
-                    continue
-                theirs = pointer(old + SKETCH_BYTES * int64(columns[arc]), np.uint8)
-                if exact:
-                    for byte in range(SKETCH_BYTES):
-                        mine[byte] |= theirs[byte]
-                else:
-                    for byte in range(SKETCH_BYTES):
-                        mine[byte] = max(mine[byte], theirs[byte])
+                if has(words_at(changed), other):
+                    merge(new + SKETCH_BYTES * vertex, old + SKETCH_BYTES * other, exact)
 
 
 @kernel
@@ -52,25 +94,39 @@ def measure_sketches(
         if first >= last:
             return
         for vertex in range(first, last):
-            before, after = (
-                longs_at(old + SKETCH_BYTES * vertex),
-                longs_at(new + SKETCH_BYTES * vertex),
-            )
-            differences = 0
-            for index in range(_LONGS):
-                differences |= before[index] ^ after[index]
-            words_at(grown)[vertex] = differences != 0
-            if not differences:
-                continue
-            bits, zeros, total = 0, 0, 0.0
-            for index in range(_LONGS):
-                before[index] = after[index]
-                bits += count_bits(after[index])
-            for index in range(0 if exact else SKETCH_BYTES):
-                register = int64(pointer(new + SKETCH_BYTES * vertex, np.uint8)[index])
-                zeros += register == 0
-                total += reinterpret((1023 - register) << 52, np.float64)  # 2 to the minus that
-            size = np.float64(bits) if exact else _SCALE / total
-            if zeros and size <= 2.5 * SKETCH_BYTES:  # few members: count the empty registers
-                size = SKETCH_BYTES * math.log(SKETCH_BYTES / zeros)
-            pointer(sizes, np.float32)[vertex] = size
+            words_at(grown)[vertex] = measure(vertex, old, new, sizes, exact)
+
+
+@kernel
+def push_sketches(
+    senders: HostArray,
+    offsets: HostArray,
+    columns: HostArray,
+    old: int,
+    new: int,
+    touched: int,
+    exact: int,
+) -> None:
+    """Merges each sender's sketch into those of its row, and sets their bits in ``touched``."""
+    for sender in senders:
+        for arc in range(offsets[sender], offsets[sender + 1]):
+            vertex = int64(columns[arc])
+            merge(new + SKETCH_BYTES * vertex, old + SKETCH_BYTES * sender, exact)
+            words_at(touched)[vertex >> 5] |= 1 << (vertex & 31)
+
+
+@kernel
+def measure_touched(
+    touched: HostArray, old: int, new: int, sizes: int, grown: HostArray, exact: int
+) -> int:
+    """Empties the bitmap, and lists those that have grown. Returns how many."""
+    count = 0
+    for index in range(len(touched)):
+        word, touched[index] = int64(touched[index]), 0
+        while word:
+            vertex = 32 * index + lowest_bit(word)
+            word &= word - 1
+            if measure(vertex, old, new, sizes, exact):
+                grown[count] = vertex
+                count += 1
+    return count
