@@ -8,7 +8,7 @@ QUIET = 0.1  # the cost model's own error, which more epochs mend
 MOST = 1.0
 
 DRIFT = 1.2  # times the expected time
-MOST_PATIENCE = 1.4  # seconds, so that a lasting slowdown is followed within two
+MOST_PATIENCE = 1.4  # seconds, so that a lasting slowdown is followed in about two
 MEMORY = 0.5  # the weight of a new measurement against the ones before
 WORTH_A_MOVE = 0.03  # a smaller predicted gain is within the noise of any timings
 

@@ -135,7 +135,8 @@ def test_findings_follow_the_options():
     assert found(cluster(worker()), devices="hybrid") == ["fail no-gpu-worker"]
     assert found(cluster(worker(setup=GPU)), devices="cpu") == ["fail no-cpu-worker"]
     assert found(having(cards=CARDS), devices="cpu") == []
-    bare = cluster(worker(), client=process(backends={"rocm": (0, "there is no ROCm driver")}))
+    home = process(backends={"rocm": (0, "there is no ROCm driver")})
+    bare = cluster(worker(process=home), client=home)
     assert found(bare, gpu_backend="rocm") == ["fail no-backend"]
     assert "on home: there is no ROCm driver" in command.describe(bare, [])
     assert found(cluster(worker()), gpu_memory=8) == ["fail tiny-budget"]

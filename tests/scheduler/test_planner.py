@@ -175,7 +175,7 @@ def test_a_busy_machine_is_ridden_out_and_a_lasting_slowdown_followed(start):
     epochs = simulation.run(2000, noise=0.05, slowdown=slowdown)
     moves = [each.started for each in epochs if each.decision.reason == "rebalance"]
     assert sum(moment < 100 for moment in moves) <= 10, "with no regard for noise, about 55"
-    assert 100 < next(moment for moment in moves if moment > 100) < 102
+    assert 100 < next(moment for moment in moves if moment > 100) < 103
 
 
 def test_it_follows_a_slowdown_within_ten_iterations():

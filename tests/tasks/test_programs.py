@@ -132,7 +132,8 @@ def test_the_code_of_old_programs_is_freed(monkeypatch):
     from gimv.tasks.devices.cpu import device, sweep
 
     monkeypatch.setattr(device, "MOST_PROGRAMS", 1)
-    cpu, (first, second) = device.CpuDevice(), (each.trace() for each in PROGRAMS[:2])
+    first = replace(LABELS, assign=lambda a, b, v: a + 4711).trace()  # which no other test holds
+    cpu, second = device.CpuDevice(), PROGRAMS[1].trace()
     kernel = cpu.compile(first)._kernels.merge_partial
     kernel(0, 0, 0, 0)
     kept = [weakref.ref(each) for each in (*kernel.loaded.values(), *kernel._variants.values())]

@@ -84,7 +84,9 @@ class _Program:
         if (kernel := self._kernels.get(name)) is None:
             kernel = self._kernels[name] = self._module.get_function(name)
         if shared_bytes > self._allowed.get(name, 0) and not runtime.is_hip:
-            kernel.max_dynamic_shared_size_bytes = self._allowed[name] = shared_bytes
+            # Programs with one source share a function, so its limit must never be lowered.
+            most = max(shared_bytes, kernel.max_dynamic_shared_size_bytes)
+            kernel.max_dynamic_shared_size_bytes = self._allowed[name] = most
         if cooperative:
             kernel.kernel((blocks,), (threads,), arguments, enable_cooperative_groups=True)
         else:
