@@ -80,7 +80,8 @@ def dask_scheduler(folder, *flags, without=None):
         root = f"http://127.0.0.1:{facts['services'].get('dashboard')}"
         yield SimpleNamespace(address=facts["address"], root=root, process=process)
         assert process.returncode is not None or process.poll() is None, "it died unasked"
-        assert "Traceback" not in log.read_text()
+        said = log.read_text()  # Dask may be writing to a worker or client as it leaves
+        assert said.count("Traceback") == said.count("raise CommClosedError()"), said
     finally:
         process.kill()
         process.wait()

@@ -206,7 +206,9 @@ def rank_in_a_notebook(engine, log, workers, share=1):
     return json.loads((data / "facts.json").read_text())
 
 
-@pytest.mark.parametrize("second", ["cpu", pytest.param("gpu", marks=pytest.mark.gpu)])
+@pytest.mark.parametrize(
+    "second", ["cpu", pytest.param("gpu", marks=[pytest.mark.gpu, pytest.mark.cuda])]
+)
 def test_a_notebook_runs_on_the_compose_workers_through_shared_memory(engine, second):
     project = compose()
     for node, name in [("scheduler", "scheduler"), ("a", "cpu"), ("b", second), ("lab", "lab")]:

@@ -89,7 +89,9 @@ def test_your_own_algorithm(tmp_path):
 
 
 @pytest.mark.extended
-@pytest.mark.parametrize("real", [False, pytest.param(True, marks=pytest.mark.gpu)])
+@pytest.mark.parametrize(
+    "real", [False, pytest.param(True, marks=[pytest.mark.gpu, pytest.mark.cuda])]
+)
 def test_when_hybrid_wins(tmp_path, monkeypatch, real):
     if HAS_GPU and not real:
         monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")

@@ -18,5 +18,6 @@ def page(browser):
     with browser.new_page() as page:
         page.set_default_timeout(90_000)
         page.on("pageerror", lambda error: errors.append(error))
+        page.on("console", lambda message: print(message.text))  # shown if the test fails
         yield page
     assert not errors

@@ -12,7 +12,9 @@ SLACK = {"RSS bytes": 24 << 20, "open files": 8, "threads": 4, "GPU bytes in use
 
 
 @pytest.mark.extended
-@pytest.mark.parametrize("devices", ["cpu", pytest.param("hybrid", marks=pytest.mark.gpu)])
+@pytest.mark.parametrize(
+    "devices", ["cpu", pytest.param("hybrid", marks=[pytest.mark.gpu, pytest.mark.cuda])]
+)
 def test_nothing_grows(python, devices):
     scale = 10 if devices == "cpu" else 17  # small buffers are not pinned
     done = python(SCRIPT, "--devices", devices, "--runs", 28, "--scale", scale, "--json")

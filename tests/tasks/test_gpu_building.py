@@ -200,6 +200,7 @@ def test_answers_need_no_host_copy_nor_the_callers_arrays(cpu, gpu, weighted):
 def test_the_graph_outlasts_its_place_on_the_gpu(gpu, monkeypatch, how):
     monkeypatch.setattr(private_graph, "COPY_DELAY_SECONDS", 0.5 if how == "time" else 1000)
     matrix = random_matrix(60_000, 2_000_000)
+    gc.collect()  # or other tests' graphs would count against the budget
     with gimv.Cluster(devices="gpu") as cluster:
         graph = gimv.read(matrix)
         assert is_only_on_the_gpu(graph)
