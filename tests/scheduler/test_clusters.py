@@ -83,7 +83,7 @@ def test_a_killed_owner_is_replaced_from_the_snapshot(client, hire, monkeypatch,
     owner = client.scheduler_info()["workers"][min(client.nthreads())]["name"]
     during_the_third_epoch(monkeypatch, workers[owner].kill)
     with gimv.Cluster(client, cpu_share=1):
-        report = ring(600)
+        report = ring(3000)
     assert report.recoveries == 1
     assert sum(epoch.iterations for epoch in report.epochs) == 600, "no finished epoch is repeated"
     assert owner not in report.epochs[-1].shares
@@ -98,7 +98,7 @@ def test_a_stalled_worker_is_named_and_dropped(client, hire, monkeypatch):
         ring(1)
         during_the_third_epoch(monkeypatch, lambda: stalled.send_signal(signal.SIGSTOP))
         with dask.config.set({"gimv.deadline": "2s"}):
-            report = ring(600)
+            report = ring(3000)
     assert report.recoveries == 1
     assert f"{helper} gave no answer" in report.explain()
 
@@ -147,7 +147,7 @@ def test_a_worker_that_restarts_at_the_same_address(client):
 def test_releasing_a_graph_or_closing_a_cluster_during_a_run(either_cpu, monkeypatch):
     graph = gimv.read("grid:40")
     during_the_third_epoch(monkeypatch, graph.release)
-    assert len(gimv.pagerank(graph, iterations=6000, cluster=either_cpu).report.epochs) > 3
+    assert len(gimv.pagerank(graph, iterations=40_000, cluster=either_cpu).report.epochs) > 3
 
     session = either_cpu._session
     with gimv.Cluster(None if session.in_process else session.address, devices="cpu") as other:
