@@ -31,7 +31,7 @@ def _nvrtc(source, architecture):
     _, program = nvrtc.nvrtcCreateProgram(text, b"gimv.cu", 0, [], [])
     options = [option.encode() for option in (*CUPY_OPTIONS, f"--gpu-architecture={architecture}")]
     [status] = nvrtc.nvrtcCompileProgram(program, len(options), options)
-    log = b" " * nvrtc.nvrtcGetProgramLogSize(program)[1]
+    log = bytearray(nvrtc.nvrtcGetProgramLogSize(program)[1])
     nvrtc.nvrtcGetProgramLog(program, log)
     assert status == nvrtc.nvrtcResult.NVRTC_SUCCESS, log.decode()
 

@@ -85,7 +85,7 @@ def test_a_killed_owner_is_replaced_from_the_snapshot(client, hire, monkeypatch,
     with gimv.Cluster(client, cpu_share=1):
         report = ring(3000)
     assert report.recoveries == 1
-    assert sum(epoch.iterations for epoch in report.epochs) == 600, "no finished epoch is repeated"
+    assert sum(epoch.iterations for epoch in report.epochs) == 3000, "no finished epoch is repeated"
     assert owner not in report.epochs[-1].shares
 
 
