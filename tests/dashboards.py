@@ -80,8 +80,9 @@ def dask_scheduler(folder, *flags, without=None):
         root = f"http://127.0.0.1:{facts['services'].get('dashboard')}"
         yield SimpleNamespace(address=facts["address"], root=root, process=process)
         assert process.returncode is not None or process.poll() is None, "it died unasked"
-        said = log.read_text()  # Dask may be writing to a worker or client as it leaves
-        assert said.count("Traceback") == said.count("raise CommClosedError()"), said
+        for entry in re.split(r"(?m)^(?=\d{4}-\d\d-\d\d )", log.read_text()):
+            # Dask may be writing to a worker or a client as it leaves.
+            assert "Traceback" not in entry or "Batched Comm Closed" in entry, entry
     finally:
         process.kill()
         process.wait()
