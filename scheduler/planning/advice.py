@@ -81,6 +81,6 @@ def refusal(workers: Sequence[Worker], workload: Workload, options: Options) -> 
 def desertion(last_failure: str, workers: Sequence[Worker], workload: Workload) -> RunError:
     """When no worker is left. Dask does not say that it killed one for its memory."""
     message = f"no worker is left{last_failure and ': '}{last_failure}"
-    if any(each.own_bytes < workload.nbytes(range(len(workload.blocks))) for each in workers):
+    if any(each.own_bytes < workload.nbytes(workload.everything) for each in workers):
         message += ". The graph is large for the workers' Dask memory limit, so try a higher one"
     return RunError(message)

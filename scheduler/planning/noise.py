@@ -2,12 +2,13 @@
 
 from collections import deque
 
+from gimv.tasks.worker.plan import Pace
+
 WINDOW_SECONDS = 60.0
 EXCUSED = 2  # of the largest surprises: a slowdown and its end are not noise
 QUIET = 0.1  # the cost model's own error, which more epochs mend
 MOST = 1.0
 
-DRIFT = 1.2  # times the expected time
 MOST_PATIENCE = 1.4  # seconds, so that a lasting slowdown is followed in about two
 MEMORY = 0.5  # the weight of a new measurement against the ones before
 WORTH_A_MOVE = 0.03  # a smaller predicted gain is within the noise of any timings
@@ -34,7 +35,7 @@ class Noise:
     @property
     def drift(self) -> float:
         """Iterations that take so many times longer than expected are slow."""
-        return DRIFT + 0.3 * self._level
+        return Pace.drift + 0.3 * self._level
 
     @property
     def patience(self) -> float:

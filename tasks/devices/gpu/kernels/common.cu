@@ -67,6 +67,15 @@ FUNCTION u32 greater_bytes(u32 a, u32 b) {
 }
 #endif
 
+#define WARP_EXTREME(T, name, pick)                                                    \
+  FUNCTION T name(Warp warp, T value) {                                                \
+    for (int gap = LANES / 2; gap > 0; gap /= 2) {                                     \
+      const T other = from_across(value, gap);                                         \
+      value = pick(value, other);                                                      \
+    }                                                                                  \
+    return value;                                                                      \
+  }
+
 // `warp_scan` gives the total over this lane and those below it.
 #define WARP_FOLDS(T)                                                                  \
   FUNCTION T warp_scan(Warp warp, T value) {                                           \
@@ -80,11 +89,5 @@ FUNCTION u32 greater_bytes(u32 a, u32 b) {
     for (int gap = LANES / 2; gap > 0; gap /= 2) value += from_across(value, gap);     \
     return value;                                                                      \
   }                                                                                    \
-  FUNCTION T warp_min(Warp warp, T value) {                                            \
-    for (int gap = LANES / 2; gap > 0; gap /= 2) {                                     \
-      const T other = from_across(value, gap);                                         \
-      value = min(value, other);                                                       \
-    }                                                                                  \
-    return value;                                                                      \
-  }
+  WARP_EXTREME(T, warp_min, min) WARP_EXTREME(T, warp_max, max)
 WARP_FOLDS(int) WARP_FOLDS(u32) WARP_FOLDS(i64) WARP_FOLDS(u64) WARP_FOLDS(double)

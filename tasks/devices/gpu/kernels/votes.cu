@@ -28,14 +28,6 @@ FUNCTION u32 label_of(Voters voters, GLOBAL const u32* labels, u32 index) {
 
 FUNCTION u64 standing(u32 votes, u32 label) { return (u64)votes << 32 | ~label; }
 
-FUNCTION u64 warp_best(Warp warp, u64 best) {
-  for (int gap = LANES / 2; gap > 0; gap /= 2) {
-    const u64 other = from_across(best, gap);
-    best = max(best, other);
-  }
-  return best;
-}
-
 // The whole warp calls this. Unless `tallied`, these are all the votes that any of its labels gets.
 // Returns false if the table is too full.
 FUNCTION bool cast_votes(Warp warp, u32 label, bool tallied, LOCAL u32* keys, LOCAL u32* votes,
@@ -76,7 +68,7 @@ KERNEL __launch_bounds__(THREADS)
     const u32 label = label_of(voters, labels, first + lane_number());
     cast_votes(warp, label, tallied, keys, votes, LIGHT_BITS, 1 << LIGHT_BITS, &best);
   }
-  best = warp_best(warp, best);
+  best = warp_max(warp, best);
   if (lane_number() == 0) chosen[v] = ~(u32)best;
 }
 
@@ -118,7 +110,7 @@ KERNEL vote_heavy(Rows one, Rows other, i64 both, i64 first_row,
       turn *= 4;
     }
   }
-  best = warp_best(warp, best);
+  best = warp_max(warp, best);
   if (lane_number() == 0) atomicMax(&winner, best);
   __syncthreads();
   if (threadIdx.x == 0) chosen[v] = ~(u32)winner;
