@@ -133,6 +133,11 @@ class PlacedGraph:
                 balancer.known[worker.address] = known
         return workers
 
+    def give_to(self, address: str) -> None:
+        """For work that has no plan."""
+        if address not in self._rooms:
+            self._attach([address])
+
     def remember(self, present: Sequence[Introduction], balancer: Balancer) -> None:
         if time.monotonic() < self._remembered.get(balancer, 0):
             return

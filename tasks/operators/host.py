@@ -1,7 +1,7 @@
-"""What a method is given that runs on the cores of the host which has the graph."""
+"""What a method is given that runs on one host, with no plan: its cores, and perhaps a GPU."""
 
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TypeVar
 
 import numpy as np
@@ -11,18 +11,51 @@ from gimv.tasks.arrays import DType, HostArray
 from gimv.tasks.errors import InputError
 from gimv.tasks.graph.store import StoredGraph
 from gimv.tasks.system.scratch import available_memory, temporary_root
-from gimv.tasks.system.threads import Pool
+from gimv.tasks.system.threads import Check, Pool
+from gimv.tasks.worker.job import Holding
+from gimv.tasks.worker.worker_graph import WorkerGraph
 
 T = TypeVar("T")
 Note = Callable[[str, float | None], None]  # for the progress bar: a text, and the fraction done
 UNCOUNTED_BYTES = 16 << 20  # less is not worth asking the system what is free
+USABLE = 0.95  # of a GPU's free memory: its allocator rounds, and leaves gaps
+
+
+class Gpu:
+    """A worker's GPU, lent to a method, which sets `is_used` unless it stays on the cores."""
+
+    def __init__(
+        self, worker_graph: WorkerGraph, holdings: Sequence[Holding], check: Check
+    ) -> None:
+        self.worker_graph, self.device, self.check = worker_graph, worker_graph.device, check
+        self.is_used = False
+        self.streamed_bytes = 0  # for the report, if the arcs did not all fit
+        private = worker_graph.graph.private
+        self._holdings = sorted(holdings, key=lambda holding: holding is private)
+
+    def make_room(self, nbytes: int) -> int:
+        """Clear what earlier calls left until so much is free, if it can be. Returns what is.
+
+        The arcs that this GPU built go last, so ask `WorkerGraph.built` for them afterwards.
+        """
+        while (free := int(USABLE * self.device.free_bytes())) < nbytes and self._holdings:
+            self._holdings.pop(0).clear()
+            self.device.trim()
+        return free
 
 
 class Host:
     """Vertices are numbered by position, as in a `Context`."""
 
-    def __init__(self, stored: StoredGraph, budget: int | None, note: Note | None = None) -> None:
-        self.stored, self.manifest, self.pool = stored, stored.manifest, Pool()
+    def __init__(
+        self,
+        stored: StoredGraph,
+        budget: int | None,
+        note: Note | None = None,
+        gpu: Gpu | None = None,
+    ) -> None:
+        self.stored, self.manifest, self.gpu = stored, stored.manifest, gpu
+        self.pool = gpu.device.pool if gpu else Pool()
         self.note: Note = note or (lambda text, fraction: None)
         self._budget, self._reserved = budget, 0
 

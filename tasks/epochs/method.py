@@ -1,0 +1,37 @@
+"""The Dask task that lends a worker's GPU to a method of one host."""
+
+from collections.abc import Callable
+from typing import Generic, NamedTuple, TypeVar
+
+from gimv.tasks.errors import AmnesiaError
+from gimv.tasks.operators.host import Gpu, Host, Note
+from gimv.tasks.system.cores import CPU_COUNT
+from gimv.tasks.worker.attaching import worker_graph_of
+from gimv.tasks.worker.current import current_state
+
+T = TypeVar("T")
+
+
+class Done(NamedTuple, Generic[T]):
+    found: T
+    gpu_bytes: int | None  # held at its end, or None if it stayed on the cores
+    streamed_bytes: int
+
+
+def run_with_gpu(
+    graph: str,
+    method: Callable[[Host], T],
+    host_memory: int | None,
+    gpu_memory: int | None,
+    note: Note | None,
+) -> Done[T]:
+    state = current_state()
+    with state.task(gpu_memory) as check:
+        try:
+            worker_graph = worker_graph_of(state, graph)
+        except FileNotFoundError:
+            raise AmnesiaError(state.worker.address, "has lost its copy of the graph") from None
+        state.device.pool.threads = CPU_COUNT
+        gpu = Gpu(worker_graph, state.holdings(), check)
+        found = method(Host(worker_graph.graph, host_memory, note, gpu))
+        return Done(found, state.device.held_bytes() if gpu.is_used else None, gpu.streamed_bytes)
