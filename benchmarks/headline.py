@@ -43,6 +43,14 @@ CUGRAPH = {
     "rmat:22": (21.7, 5.2, 28.4, 776),
     "rmat:24": (98.3, 43.5, 73.5, None),
 }
+# The same for core numbers, betweenness from 64 sources, and Leiden.
+CUGRAPH_STUDY = {
+    "soc-Slashdot0902.txt.gz": (124, 42, 113),
+    "cnr-2000.txt.gz": (442, 138, 117),
+    "USA-road-d.NY.gr.gz": (35, 512, 127),
+    "rmat:20": (255, 554, 490),
+    "rmat:22": (344, 2065, 1739),
+}
 FACTORIZE = """
 import sys, numpy as np, pandas as pd, scipy.sparse as sp, scipy.sparse.csgraph as csgraph
 edges = pd.read_parquet(sys.argv[1])
@@ -193,31 +201,49 @@ def command(folder):
         yield f"rmat:{scale}", figure(path.stat().st_size, 1e-9), *compared(*times)
 
 
-@section("gpu")
-def warm(folder):
-    yield "graph", "PageRank", "BFS", "components", "triangles"
-    for name, theirs in CUGRAPH.items():
-        if not name.startswith("rmat"):
-            if not (graphs := os.environ.get("GIMV_GRAPHS")):
-                continue
+def on_the_gpu(names, folder):
+    """Each as cuGraph was given it: undirected, unweighted and without loops."""
+    for name in names:
+        if name.startswith("rmat"):
+            edges = edge_table(edge_list(folder, int(name[5:])))
+        elif graphs := os.environ.get("GIMV_GRAPHS"):
             stored = gimv.read(Path(graphs, "real", name))._stored
             offsets, columns, _ = stored.outgoing
             rows = np.repeat(np.arange(len(offsets) - 1), np.diff(offsets))
             kept = rows != columns
             edges = pa.table({"src": stored.rank[rows[kept]], "dst": stored.rank[columns[kept]]})
         else:
-            edges = edge_table(edge_list(folder, int(name[5:])))
+            continue
         with gimv.Cluster(devices="gpu"):
             graph = gimv.read(edges, undirected=True)
-            hub = int(gimv.degrees(graph).top(1)["vertex"][0])
-            jobs = gimv.pagerank, partial(gimv.bfs, source=hub), gimv.components, gimv.triangles
-            time.sleep(2.5)  # for the host copy that is made in the background
-            cells = [
-                f"{figure(race(partial(job, graph))[0], 1000)} / {ms:g}" if ms else ""
-                for job, ms in zip(jobs, theirs, strict=True)
-            ]
+            assert graph._stored.incoming  # the host copy, which would be made in the background
+            yield name, graph
             del graph
-        yield short_name(name), *cells
+
+
+def beside(calls, theirs, rounds=5):
+    return [
+        f"{figure(race(call, rounds=rounds)[0], 1000)} / {ms:,g}" if ms else ""
+        for call, ms in zip(calls, theirs, strict=True)
+    ]
+
+
+@section("gpu")
+def warm(folder):
+    yield "graph", "PageRank", "BFS", "components", "triangles"
+    for name, graph in on_the_gpu(CUGRAPH, folder):
+        hub = int(gimv.degrees(graph).top(1)["vertex"][0])
+        jobs = gimv.pagerank, partial(gimv.bfs, source=hub), gimv.components, gimv.triangles
+        yield short_name(name), *beside([partial(job, graph) for job in jobs], CUGRAPH[name])
+
+
+@section("gpu")
+def study(folder):
+    yield "graph", "core numbers", "betweenness", "Leiden", "its modularity"
+    for name, graph in on_the_gpu(CUGRAPH_STUDY, folder):
+        jobs = gimv.core_number, partial(gimv.betweenness, k=64), gimv.leiden
+        cells = beside([partial(job, graph) for job in jobs], CUGRAPH_STUDY[name], rounds=3)
+        yield short_name(name), *cells, f"{gimv.leiden(graph).modularity:.4f}"
 
 
 @section("gpu")

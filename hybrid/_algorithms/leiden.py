@@ -1,8 +1,9 @@
 """Communities of high modularity. `gimv.tasks.algorithms.leiden` explains the methods."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 from gimv import _checks
 from gimv._cluster import Cluster
@@ -14,6 +15,10 @@ from gimv._results.result import Labels
 from gimv._running.on_host import run_on_host
 from gimv._running.partition import labels_of
 from gimv.tasks.algorithms import leiden as method
+from gimv.tasks.operators.host import Host
+
+T = TypeVar("T")
+WORK = {"leiden": 200, "louvain": 50, "modularity": 0.1}  # for each arc, where a PageRank has 1
 
 
 class Communities(Labels):
@@ -41,7 +46,8 @@ def leiden(
 
     The result has the columns ``vertex`` and ``community``, which is the least id in it, and the
     attribute ``modularity``. Its ``top`` gives the largest communities. In a directed graph, they
-    are connected if direction is ignored. It runs on the cores of the host that has the graph.
+    are connected if direction is ignored. It runs on one GPU or on the cores of one host, and
+    its report says which.
 
     Parameters
     ----------
@@ -50,8 +56,8 @@ def leiden(
     resolution
         A higher one gives more and smaller communities.
     seed
-        Decides the order in which vertices are visited. One seed gives one result, on any number
-        of cores.
+        Decides the order in which vertices are visited. One seed gives one result on any number
+        of cores, and one on a GPU with a given budget.
     unweighted
         Ignore the graph's weights.
 
@@ -128,7 +134,7 @@ def modularity(
     graph = as_graph(graph, cluster)
     greatest = _greatest_weight(graph, "modularity", unweighted)
     measure = partial(method.modularity, labels_of(graph, communities), float(resolution), greatest)
-    return run_on_host(graph, "modularity", measure, cluster)[0]
+    return _run("modularity", graph, measure, cluster)[0]
 
 
 def _find(
@@ -139,7 +145,14 @@ def _find(
     graph = as_graph(graph, cluster)
     greatest = _greatest_weight(graph, name, unweighted)
     find = method.Leiden(float(resolution), int(seed), greatest, refines=name == "leiden")
-    return Communities(graph, *run_on_host(graph, name, find, cluster))
+    return Communities(graph, *_run(name, graph, find, cluster))
+
+
+def _run(
+    name: str, graph: Graph, work: Callable[[Host], T], cluster: Cluster | None
+) -> tuple[T, Report]:
+    arcs = graph._manifest.arcs * len(graph._manifest.sides)
+    return run_on_host(graph, name, work, cluster, int(WORK[name] * arcs))
 
 
 def _greatest_weight(graph: Graph, name: str, unweighted: bool) -> float | None:

@@ -42,7 +42,7 @@ class Betweenness(Algorithm):
         sources, first, lost = sources[sources < graph.manifest.connected], 0, 0
         if resumed := graph.resume(state):
             first, lost = int(resumed["sources"]), int(resumed["lost"])
-        lanes, done = Lanes(graph, self._brandes, state, self.vertex_bytes), first
+        lanes, done = Lanes(graph, self._brandes, state, self.vertex_bytes, in_copies=True), first
         while done < len(sources):
             if done > first:
                 graph.pause(done, {**state, "sources": done, "lost": lost})
@@ -60,7 +60,10 @@ class Betweenness(Algorithm):
         def precedes(u: Any, v: Any, weight: Any) -> Any:
             return distance[u] + weight == distance[v] and distance[u] < distance[v]
 
-        def set_depth(v: Any, level: Any = 0) -> bool:
+        def begin(v: Any) -> None:
+            distance[v], paths[v] = 0, ONE_PATH
+
+        def set_depth(v: Any, level: Any) -> bool:
             distance[v] = level
             return True
 
@@ -70,20 +73,18 @@ class Betweenness(Algorithm):
         def share(w: Any, v: Any, weight: Any) -> Any:
             return paths[v] / paths[w] * (1 + dependency[w]) if precedes(v, w, weight) else None
 
-        def search(one: HostArray) -> int:
-            def add_to_score(v: Any) -> None:
-                score[v] += 0 if v == source else dependency[v]
-                paths[v] = dependency[v] = 0
+        def add_to_score(v: Any) -> None:
+            score[v] += 0 if distance[v] == 0 else dependency[v]
+            paths[v] = dependency[v] = 0
 
-            source, start = int(one[0]), graph.subset("start", one)
-            paths.array[source] = ONE_PATH
+        def search(one: HostArray) -> int:
+            for_each(start := graph.subset("start", one), begin)
             reached.reset()
             if shortest:
                 push(reachable := shortest.measure_from(one), precedes, into=waiting)
                 levels = spread(start, count_off, lambda v, _: waiting[v] == 0, waiting, reached)
                 levels.forward(lambda u, v, w: paths[u] if precedes(u, v, w) else None, into=paths)
             else:
-                for_each(start, set_depth)
                 levels = spread(start, lambda u, v, _: paths[u], set_depth, paths, reached)
             levels.backward(share, into=dependency)
             for_each(reached, add_to_score)

@@ -12,9 +12,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gimv.tasks.arrays import HostArray
-from gimv.tasks.operators.grouping import VERTEX_BYTES, Level, renumbered
+from gimv.tasks.arrays import DeviceArray, HostArray
+from gimv.tasks.operators.cpu_level import VERTEX_BYTES
+from gimv.tasks.operators.gpu_level import first_level
 from gimv.tasks.operators.host import Host
+from gimv.tasks.operators.level import Level, on_host
 
 MOST_ITERATIONS = 8
 LEAST_GAIN = 0.001  # in modularity, for another iteration to be worth its time
@@ -37,7 +39,7 @@ class Leiden:
 
     def __call__(self, host: Host) -> Communities:
         host.reserve(VERTEX_BYTES * host.manifest.vertices, "finding communities")
-        graph, random = Level.of(host, self.greatest_weight), np.random.default_rng(self.seed)
+        graph, random = first_level(host, self.greatest_weight), np.random.default_rng(self.seed)
         attempts = min(max(SPARE_ARCS // (host.manifest.arcs + 1), 1), MOST_ATTEMPTS)
         found = (self._attempt(host, graph, random) for _ in range(attempts))
         best = max(found, key=lambda each: each.modularity)
@@ -51,26 +53,24 @@ class Leiden:
             before, quality = quality, graph.modularity(labels, self.resolution)
             if iteration > 1 and quality - before < LEAST_GAIN:
                 break
-        return Communities(labels, quality, iteration)
+        return Communities(on_host(labels), quality, iteration)
 
     def _iterate(
-        self, host: Host, level: Level, communities: HostArray, random: np.random.Generator, at: str
-    ) -> HostArray:
-        stands_for = level.alone()  # each given vertex's vertex on this level
+        self, host: Host, graph: Level, labels: DeviceArray, random: np.random.Generator, at: str
+    ) -> DeviceArray:
+        level, stands_for = graph, graph.alone()  # each given vertex's vertex on this level
         for depth in count(1):
             host.note(f"{at}, level {depth} of {level.size:,} vertices", None)
-            order = level.shuffled(random)
-            level.move(communities, order, self.resolution)
-            groups = (
-                level.refine(communities, order, self.resolution) if self.refines else communities
-            )
-            groups, left = renumbered(groups)
+            level.shuffle(random)
+            level.move(labels, self.resolution)
+            groups = level.refine(labels, self.resolution) if self.refines else labels
+            groups, left = level.renumbered(groups)
             if left == level.size:
                 break
-            coarse = np.empty(left, np.uint32)
-            coarse[groups] = communities
-            level, stands_for = level.contract(groups, left), groups[stands_for]
-            communities = renumbered(coarse)[0]
+            of_groups = level.xp.empty(left, np.uint32)
+            of_groups[groups] = level.renumbered(labels)[0]
+            level, stands_for = level.contract(groups, left), graph.own(groups)[stands_for]
+            labels = level.own(of_groups)
         return stands_for
 
 
@@ -78,9 +78,10 @@ def modularity(
     labels: HostArray, resolution: float, greatest_weight: float | None, host: Host
 ) -> float:
     """``labels`` are by rank."""
-    if not (graph := Level.of(host, greatest_weight)).size:
+    if not (graph := first_level(host, greatest_weight)).size:
         return 0.0
-    return graph.modularity(renumbered(labels[host.stored.rank[: graph.size]])[0], resolution)
+    numbers = np.unique(labels[host.stored.rank[: graph.size]], return_inverse=True)[1]
+    return graph.modularity(graph.own(numbers.astype(np.uint32)), resolution)
 
 
 def _named_by_least(host: Host, labels: HostArray) -> HostArray:

@@ -2,7 +2,7 @@
 
 import tempfile
 from collections.abc import Callable, Sequence
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar, cast
 
 import numpy as np
 from dask.utils import format_bytes
@@ -14,6 +14,9 @@ from gimv.tasks.system.scratch import available_memory, temporary_root
 from gimv.tasks.system.threads import Check, Pool
 from gimv.tasks.worker.job import Holding
 from gimv.tasks.worker.worker_graph import WorkerGraph
+
+if TYPE_CHECKING:
+    from gimv.tasks.devices.gpu.device import GpuDevice
 
 T = TypeVar("T")
 Note = Callable[[str, float | None], None]  # for the progress bar: a text, and the fraction done
@@ -27,7 +30,8 @@ class Gpu:
     def __init__(
         self, worker_graph: WorkerGraph, holdings: Sequence[Holding], check: Check
     ) -> None:
-        self.worker_graph, self.device, self.check = worker_graph, worker_graph.device, check
+        self.worker_graph, self.check = worker_graph, check
+        self.device = cast("GpuDevice", worker_graph.device)
         self.is_used = False
         self.streamed_bytes = 0  # for the report, if the arcs did not all fit
         private = worker_graph.graph.private

@@ -15,6 +15,7 @@ from gimv.tasks.devices.gpu import transfer
 from gimv.tasks.devices.gpu.backend import Backend
 from gimv.tasks.devices.gpu.build import GpuBuild
 from gimv.tasks.devices.gpu.forest import GpuForest
+from gimv.tasks.devices.gpu.grouping import GpuGrouping
 from gimv.tasks.devices.gpu.link import GpuLink
 from gimv.tasks.devices.gpu.module import Module
 from gimv.tasks.devices.gpu.operators import GpuOperators
@@ -42,6 +43,7 @@ class GpuDevice:
         self.build = GpuBuild(gpu)
         self.forest = GpuForest(gpu, self._module)
         self.operators = GpuOperators(gpu)
+        self.grouping = GpuGrouping(gpu)
         self._compiled = lru_cache(MOST_PROGRAMS)(partial(GpuSweep, gpu))
 
     def phase(self, name: str) -> AbstractContextManager[None]:
@@ -131,6 +133,12 @@ class GpuDevice:
 
     def upload(self, source: HostArray) -> DeviceArray:
         return transfer.upload(self.gpu, source)
+
+    def upload_joined(self, sources: Sequence[HostArray]) -> DeviceArray:
+        """One after another, in one array."""
+        target = self.xp.empty(sum(map(len, sources)), sources[0].dtype)
+        transfer.send_joined(self.gpu, sources, target)
+        return target
 
     def write(self, source: DeviceArray, target: DeviceArray) -> None:
         transfer.write(self.gpu, source, target)

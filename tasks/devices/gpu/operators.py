@@ -11,7 +11,7 @@ from gimv.tasks.compiler.functions import TOTALS, Call
 from gimv.tasks.devices.gpu import sources
 from gimv.tasks.devices.gpu.backend import Backend
 from gimv.tasks.devices.gpu.module import Module, address, shared_module, struct
-from gimv.tasks.devices.gpu.sources import THREADS
+from gimv.tasks.devices.gpu.sources import HUB_THREADS, THREADS
 from gimv.tasks.devices.operator_kernels import (
     GREATEST,
     HEAVY_ROW,
@@ -33,7 +33,6 @@ LEGACY_THREADS = 512  # as in Rodinia
 STAYING_BLOCKS = 64  # more would make the barrier slower
 TRIANGLE_THREADS = 128
 HUB_ROWS = 512  # the first rows may be very long, and their blocks are as large as can be
-HUB_THREADS = 1024
 
 
 def _argument(rows: Rows) -> Any:

@@ -20,6 +20,9 @@ TEXT_BYTES = 32  # for a thread that parses: about two lines
 DIGIT_BITS = 8
 SORTED_TILE = 2048  # keys for a warp
 VOTE_TABLE_BITS = 12  # 32 KB
+HUB_THREADS = 1024
+HUB_ROW = 8192  # arcs, beyond which a row's labels are tallied by that many threads
+BATCHES = 4  # of vertices, in a pass: those of one choose their groups unaware of each other
 PROGRAM_FILES = "update.cu", "row_sweep.cu", "sweep.cu"
 
 
@@ -83,13 +86,35 @@ def frontier_source(limits: Limits) -> str:
     return _assemble(limits, _files("rows.cu", "bitmap.cu", "search.cu", "thin.cu"))
 
 
+def tally_slots(limits: Limits) -> int:
+    """Of a block's hash table in shared memory."""
+    fits = limits.shared_bytes - 2 * RESERVED_SHARED_BYTES >= 8 << VOTE_TABLE_BITS
+    return 1 << VOTE_TABLE_BITS - (not fits)
+
+
+def grouping_source(limits: Limits, for_hubs: bool) -> str:
+    tallies = [
+        f"#define SPACE {space}\n#define IN_SPACE(name) name##_{word}\n{_read('tally.cu')}"
+        for space, word in (("LOCAL", "shared"), ("GLOBAL", "global"))
+    ]
+    return _assemble(
+        limits,
+        *(_files("rows.cu", "level.cu", "groups.cu"), *tallies, _files("move.cu", "contract.cu")),
+        SLOTS=tally_slots(limits),
+        BLOCK=limits.block(HUB_THREADS if for_hubs else THREADS),
+        MOST_SPAN=THREADS,
+        HUBS=for_hubs,
+        HUB_ROW=HUB_ROW,
+        BATCHES=BATCHES,
+    )
+
+
 def neighbourhood_source(limits: Limits) -> str:
-    fits = limits.shared_bytes - RESERVED_SHARED_BYTES >= 8 << VOTE_TABLE_BITS
     return _assemble(
         limits,
         _files("rows.cu", "sketches.cu", "triangles.cu", "votes.cu"),
         LIGHT_BITS=(2 * LIGHT_ROW - 1).bit_length(),  # so that a light row's table never fills
-        HEAVY_BITS=VOTE_TABLE_BITS - (not fits),
+        HEAVY_BITS=tally_slots(limits).bit_length() - 1,
     )
 
 

@@ -14,7 +14,7 @@ from support import REAL, as_matrix, as_networkx, column, random_matrix, table
 
 import gimv
 from gimv.tasks.algorithms.leiden import Leiden
-from gimv.tasks.operators import grouping
+from gimv.tasks.operators import cpu_level, gpu_level
 from gimv.tasks.operators.host import Host
 
 pytestmark = pytest.mark.usefixtures("cpu")
@@ -34,6 +34,17 @@ def assert_connected(graph, labels):
     assert csgraph.connected_components(kept, directed=False)[0] == len(np.unique(labels))
 
 
+@pytest.fixture(scope="module", params=["cpu", pytest.param("gpu", marks=pytest.mark.gpu)])
+def cluster(request):
+    """Its GPU takes even the smallest level."""
+    with (
+        gimv.Cluster(devices=request.param, dashboard=False) as cluster,
+        pytest.MonkeyPatch.context() as patch,
+    ):
+        patch.setattr(gpu_level, "LEAST_ARCS", 1)
+        yield cluster
+
+
 @settings(max_examples=40)
 @given(
     edges=st.lists(
@@ -43,27 +54,39 @@ def assert_connected(graph, labels):
     resolution=st.sampled_from([0, 0.5, 1, 3]),
     scale=st.sampled_from([1, 1e-200, 1e200]),
 )
-def test_any_small_graph(edges, directed, resolution, scale):
+def test_any_small_graph(cluster, edges, directed, resolution, scale):
     options = {"directed": directed, "duplicates": "sum", "vertices": range(25)}
     theirs = as_networkx(gimv.read(table(*edges), **options))
     graph = gimv.read(table(*((u, v, scale * w) for u, v, w in edges)), **options)
     for find in (gimv.louvain, gimv.leiden):
-        labels = column(found := find(graph, resolution=resolution))
+        labels = column(found := find(graph, resolution=resolution, cluster=cluster))
         assert all(labels[min(each)] == min(each) for each in sets_of(labels))
         expected = theirs.size("weight") and nx.community.modularity(
             theirs, sets_of(labels), resolution=resolution
         )
         assert found.modularity == pytest.approx(expected, abs=1e-9)
-        assert gimv.modularity(graph, found, resolution=resolution) == pytest.approx(
-            expected, abs=1e-9
-        )
+        assert gimv.modularity(
+            graph, found, resolution=resolution, cluster=cluster
+        ) == pytest.approx(expected, abs=1e-9)
     assert_connected(graph, labels)
 
 
+LARGE = [pytest.mark.extended]
+
+
 @pytest.mark.parametrize(
-    "name", [pytest.param(each, marks=[pytest.mark.extended] * (each[0] in "scU")) for each in REAL]
+    ("name", "devices"),
+    [
+        *(pytest.param(each, "cpu", marks=LARGE * (each[0] in "scU")) for each in REAL),
+        *(
+            pytest.param(
+                each, "gpu", marks=[pytest.mark.gpu, *[pytest.mark.cuda] * (each[0] != "f")]
+            )
+            for each in REAL
+        ),
+    ],
 )
-def test_as_good_as_igraph_on_public_graphs(real, name):
+def test_as_good_as_igraph_on_public_graphs(real, name, devices):
     igraph = pytest.importorskip("igraph")
     graph = real(name)[0].to_undirected(duplicates="min")
     arcs = sparse.triu(as_matrix(graph)).tocoo()
@@ -71,7 +94,8 @@ def test_as_good_as_igraph_on_public_graphs(real, name):
     theirs = igraph.Graph(graph.vertices, np.column_stack([arcs.row, arcs.col]))
     random.seed(0)
     best = theirs.community_leiden("modularity", weights).membership
-    found = gimv.leiden(graph, unweighted=weights is None)
+    with gimv.Cluster(devices=devices, dashboard=False):
+        found = gimv.leiden(graph, unweighted=weights is None)
     labels = pd.factorize(column(found))[0]
     assert theirs.modularity(labels, weights) == pytest.approx(found.modularity)
     assert found.modularity > theirs.modularity(best, weights) - 0.005
@@ -79,7 +103,7 @@ def test_as_good_as_igraph_on_public_graphs(real, name):
 
 
 def test_one_seed_gives_one_result_on_any_cores_and_from_disk(monkeypatch):
-    monkeypatch.setattr(grouping, "PIECE_ARCS", 500)  # so that the threads choose in batches
+    monkeypatch.setattr(cpu_level, "PIECE_ARCS", 500)  # so that the threads choose in batches
     graph = gimv.read(random_matrix(20_000, 100_000))
     found = []
     for threads, budget, seed in ((1, None, 0), (4, 3_300_000, 0), (4, None, 1)):
@@ -89,6 +113,62 @@ def test_one_seed_gives_one_result_on_any_cores_and_from_disk(monkeypatch):
         assert_connected(graph, found[-1])
     assert (found[0] == found[1]).all()
     assert (found[0] != found[2]).any()
+
+
+def planted(groups, size, seed=0):
+    """Dense groups with a few arcs between them, and one vertex that is beside all the others."""
+    rng, count = np.random.default_rng(seed), groups * size
+    src = rng.integers(count, size=5 * count)
+    dst = np.where(
+        rng.random(len(src)) < 0.9, src - src % size, rng.integers(groups, size=len(src)) * size
+    )
+    dst += rng.integers(size, size=len(src))
+    ends = np.r_[src, np.zeros(count, int)], np.r_[dst, np.arange(count)]
+    return sparse.csr_array((rng.random(6 * count) + 0.5, ends), (count, count))
+
+
+def test_every_team(team):
+    graph = gimv.read(matrix := planted(40, 200))
+    found, kinds = gimv.leiden(graph), team._session.options.devices
+    theirs = nx.from_scipy_sparse_array(matrix, create_using=nx.DiGraph)
+    assert found.modularity == pytest.approx(
+        nx.community.modularity(theirs, sets_of(column(found)))
+    )
+    assert (
+        found.modularity > nx.community.modularity(theirs, sets_of(np.arange(8000) // 200)) - 0.005
+    )
+    assert ("on the GPU" in found.report.explain()) == (kinds != "cpu")
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("undirected", [False, True])
+def test_on_a_gpu_and_past_its_memory(undirected):
+    graph = gimv.read(planted(50, 200), undirected=undirected, duplicates="sum")
+    on_cores = gimv.leiden(graph)
+    for budget, note in ((None, "on the GPU"), (1_700_000, "crossed the link"), (500_000, "cores")):
+        with gimv.Cluster(devices="gpu", gpu_memory=budget, dashboard=False):
+            found, again = gimv.leiden(graph), gimv.leiden(graph)
+            assert gimv.modularity(graph, on_cores) == pytest.approx(on_cores.modularity)
+        assert note in found.report.explain()
+        assert not found.report.recoveries
+        assert all(each.gpu_bytes <= (budget or np.inf) for each in found.report.workers)
+        np.testing.assert_array_equal(column(found), column(again))
+        assert found.modularity == pytest.approx(gimv.modularity(graph, found))
+        assert found.modularity > on_cores.modularity - 0.005
+        assert_connected(graph, column(found))
+
+
+@pytest.mark.gpu
+def test_the_cores_take_over_from_a_gpu_that_is_full(monkeypatch):
+    graph = gimv.read(planted(40, 200))
+    monkeypatch.setattr(gpu_level, "WHOLE_BYTES", -1000)
+    with (
+        gimv.Cluster(devices="gpu", gpu_memory="1MB", dashboard=False),
+        pytest.warns(UserWarning, match="ran out of memory"),
+    ):
+        found = gimv.leiden(graph)
+    assert found.report.recoveries == 1
+    np.testing.assert_array_equal(column(found), column(gimv.leiden(graph)))
 
 
 def test_every_way_of_giving_communities(tmp_path):

@@ -22,7 +22,10 @@ from gimv.tasks.graph.layout import LANES
 
 FOLDING_THREADS = 1 << 14
 SCANNED_RUN = 64  # items for a thread
-_TYPES = C_TYPES | {"bool": "u8", "uint8": "u8", "uint16": "u16"}
+_TYPES = {
+    np.dtype(name): spelled
+    for name, spelled in (C_TYPES | {"bool": "u8", "uint8": "u8", "uint16": "u16"}).items()
+}
 _UFUNCS: dict[np.ufunc, str] = {
     np.add: "a + b",
     np.subtract: "a - b",
@@ -62,16 +65,17 @@ class Arrays:
         parameters, arguments = ["i64 count"], [count]
         for name, value in given.items():
             if isinstance(value, Array):
-                parameters.append(f"GLOBAL {_TYPES[value.dtype.name]}* {name}")
+                parameters.append(f"GLOBAL {_TYPES[value.dtype]}* {name}")
             else:
                 value = np.int64(value) if isinstance(value, int) else value
-                parameters.append(f"{_TYPES[value.dtype.name]} {name}")
+                parameters.append(f"{_TYPES[value.dtype]} {name}")
             arguments.append(value)
         module = shared_module(self.gpu, each_source, ", ".join(parameters), statement)
         module.launch("each", count, *arguments)
 
     def empty(self, shape: Any, dtype: DType = np.float64) -> "Array":
-        shape, dtype = tuple(map(int, np.atleast_1d(shape))), np.dtype(dtype)
+        shape = tuple(map(int, shape)) if isinstance(shape, tuple | list) else (int(shape),)
+        dtype = np.dtype(dtype)
         loan = self._heap.pool.lend(math.prod(shape) * dtype.itemsize)
         return Array(self, Pointer(loan.allocation.address, loan), shape, dtype)
 
@@ -184,7 +188,7 @@ class Array(NDArrayOperatorsMixin):
         for name, value, dtype in zip("ab", inputs, types, strict=False):
             is_array = isinstance(value, Array)
             operands[f"{name}s"] = value if is_array else dtype.type(value)
-            lines.append(f"const {_TYPES[dtype.name]} {name} = {name}s{'[i]' * is_array};")
+            lines.append(f"const {_TYPES[dtype]} {name} = {name}s{'[i]' * is_array};")
         statement = f"{' '.join(lines)} out[i] = {_UFUNCS[ufunc]};"
         self._xp.each(out.size, statement, out=out, **operands)
         return out
@@ -194,7 +198,7 @@ class Array(NDArrayOperatorsMixin):
         return Array(self._xp, self.data, (*self.shape[:-1], last), np.dtype(dtype))
 
     def reshape(self, *shape: Any) -> "Array":
-        shape = np.broadcast_to(False, self.shape).reshape(*shape).shape
+        shape = np.empty(self.shape, "V0").reshape(*shape).shape
         return Array(self._xp, self.data, shape, self.dtype)
 
     def astype(self, dtype: DType, copy: bool = True) -> "Array":
@@ -226,6 +230,9 @@ class Array(NDArrayOperatorsMixin):
     def tolist(self) -> Any:
         return self.get().tolist()
 
+    def sum(self) -> Any:
+        return self.fold(np.add)
+
     def min(self) -> Any:
         return self.fold(np.minimum)
 
@@ -234,7 +241,7 @@ class Array(NDArrayOperatorsMixin):
 
     def fold(self, ufunc: np.ufunc) -> Any:
         """The host finishes what some thousands of threads have left."""
-        parts, kind = self._xp.empty(min(self.size, FOLDING_THREADS), self.dtype), self.dtype.name
+        parts, kind = self._xp.empty(min(self.size, FOLDING_THREADS), self.dtype), self.dtype
         statement = (
             f"{_TYPES[kind]} a = items[i]; for (i64 j = i + count; j < size; j += count) "
             f"{{ const {_TYPES[kind]} b = items[j]; a = {_UFUNCS[ufunc]}; }} out[i] = a;"

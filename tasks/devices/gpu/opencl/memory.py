@@ -2,9 +2,8 @@
 
 import ctypes
 import threading
-import weakref
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import pyopencl as cl
@@ -19,12 +18,13 @@ EXEC_INFO_SVM_PTRS = 0x11B6
 
 
 class Allocation:
-    """It is freed, after the kernels launched so far, when the last reference goes."""
+    """When the last reference goes, its heap frees it after the kernels launched so far."""
 
-    def __init__(self, heap: "Heap", nbytes: int) -> None:
-        flags = cl.svm_mem_flags.READ_WRITE
-        self._memory = cl.SVMAllocation(heap.queue.context, nbytes, 0, flags, heap.queue)
-        self.address, self.nbytes = int(self._memory.svm_ptr), nbytes
+    def __init__(self, address: int, nbytes: int, dropped: list[int]) -> None:
+        self.address, self.nbytes, self._dropped = address, nbytes, dropped
+
+    def __del__(self) -> None:
+        self._dropped.append(self.address)
 
 
 class Heap:
@@ -32,8 +32,10 @@ class Heap:
 
     def __init__(self, card: Card, queue: Any) -> None:
         self.queue, self._card = queue, card
-        self._live: weakref.WeakSet[Allocation] = weakref.WeakSet()
-        self._lock = threading.RLock()
+        self.lock = threading.RLock()  # nothing is allocated or freed while it is held
+        self._live: dict[int, Any] = {}  # by address
+        self._dropped: list[int] = []  # a collection may append to it at any time
+        self._informed: set[int] = set()  # the kernels that have been told of all that is live
         self._current = threading.local()
         self._default = Pool(self)
 
@@ -52,35 +54,48 @@ class Heap:
 
     def memory(self) -> tuple[int, int]:
         """OpenCL does not tell what other programs hold. Half of a host's memory is left to it."""
-        total = self._card.device.global_mem_size
-        free = total - sum(each.nbytes for each in self.live())
+        free, total = self._unallocated(), self._card.device.global_mem_size
         return min(free, available_memory() // 2) if self._card.has_host_memory else free, total
 
     def allocate(self, nbytes: int) -> Allocation:
+        """A driver may promise more than the card has, and fail only in a kernel."""
         if nbytes > (most := self._card.device.max_mem_alloc_size):
             raise MemoryError(f"OpenCL allows {most:,} bytes in one array, and not {nbytes:,}")
-        try:
-            allocation = Allocation(self, nbytes)
-        except cl.Error:
-            raise MemoryError(f"OpenCL cannot allocate {nbytes:,} bytes") from None
-        with self._lock:
-            self._live.add(allocation)
-        return allocation
+        with self.lock, suppress(cl.Error):
+            if nbytes <= self._unallocated():
+                flags = cl.svm_mem_flags.READ_WRITE
+                memory = cl.SVMAllocation(self.queue.context, nbytes, 0, flags, self.queue)
+                self._live[memory.svm_ptr] = memory
+                self._informed.clear()
+                return Allocation(memory.svm_ptr, nbytes, self._dropped)
+        raise MemoryError(f"OpenCL cannot allocate {nbytes:,} bytes")
 
-    def live(self) -> list[Allocation]:
-        with self._lock:
-            return list(self._live)
+    def free_dropped(self) -> None:
+        with self.lock:
+            while self._dropped:
+                self._live.pop(self._dropped.pop()).release()
+                self._informed.clear()
 
-    def declare(self, kernel: Any) -> list[Allocation]:
-        """Say that a kernel may use any of them. Keep the list until it has been launched."""
-        live = self.live()
-        addresses = (ctypes.c_void_p * len(live))(*(each.address for each in live))
-        size, handle = ctypes.c_size_t(ctypes.sizeof(addresses)), ctypes.c_void_p(kernel.int_ptr)
-        if live and (
-            status := library.clSetKernelExecInfo(handle, EXEC_INFO_SVM_PTRS, size, addresses)
-        ):
-            raise RuntimeError(f"clSetKernelExecInfo failed with {status}")
-        return live
+    def declare(self, kernel: Any) -> None:
+        """Say that a kernel may use any allocation. Hold the lock until it has been launched."""
+        self.free_dropped()
+        if self._live and kernel.int_ptr not in self._informed:
+            addresses = (ctypes.c_void_p * len(self._live))(*self._live)
+            size, handle = ctypes.c_size_t(ctypes.sizeof(addresses)), ctypes.c_void_p(kernel.int_ptr)
+            if status := library.clSetKernelExecInfo(handle, EXEC_INFO_SVM_PTRS, size, addresses):
+                raise RuntimeError(f"clSetKernelExecInfo failed with {status}")
+            self._informed.add(kernel.int_ptr)
+
+    def add_kernels(self) -> None:
+        """A new one may have the handle of one that is gone."""
+        with self.lock:
+            self._informed.clear()
+
+    def _unallocated(self) -> int:
+        with self.lock:
+            self.free_dropped()
+            used = sum(memory.size for memory in self._live.values())
+        return int(self._card.device.global_mem_size - used)
 
 
 class Loan:
@@ -118,6 +133,7 @@ class Pool:
         with self._lock:
             while len(self._idle) > keep:
                 self._held -= self._idle.pop(0).nbytes
+        self._heap.free_dropped()
 
     def lend(self, nbytes: int) -> Loan:
         nbytes = max(-(-nbytes // GRAIN), 1) * GRAIN

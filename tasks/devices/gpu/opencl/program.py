@@ -6,7 +6,6 @@ kernel's heading is rewritten to take all its arguments as one block of words, w
 
 import logging
 import re
-import threading
 from collections.abc import Sequence
 from struct import pack
 from typing import Any
@@ -56,7 +55,7 @@ class OpenClProgram:
         program.build(options, cache_dir=str(cache_folder() / "opencl"))
         self._kernels = {kernel.function_name: kernel for kernel in program.all_kernels()}
         self._heap = heap
-        self._lock = threading.Lock()  # a kernel keeps its arguments
+        heap.add_kernels()
 
     def launch(
         self,
@@ -68,11 +67,10 @@ class OpenClProgram:
         cooperative: bool,
     ) -> None:
         kernel, queue = self._kernels[name], self._heap.queue
-        with self._lock:
+        with self._heap.lock:  # a kernel keeps its arguments too
             kernel.set_arg(0, _words(arguments))
-            live = self._heap.declare(kernel)
+            self._heap.declare(kernel)
             cl.enqueue_nd_range_kernel(queue, kernel, (blocks * threads,), (threads,))
-            del live
         queue.flush()
 
 
@@ -80,11 +78,13 @@ def _words(arguments: Sequence[Any]) -> bytes:
     """As C lays out a struct of them."""
     words = bytearray()
     for each in arguments:
-        if isinstance(each, np.ndarray | np.generic):
+        if isinstance(each, int):
+            data = pack("q", each)
+        elif isinstance(each, (np.ndarray, np.generic)):
             data = each.tobytes()
-        elif isinstance(each, int | float):
-            data = pack("q" if isinstance(each, int) else "d", each)
         else:
-            data = pack("Q", each.data.ptr)
-        words += bytes(-len(words) % min(len(data), 8)) + data
+            data = pack("d", each) if isinstance(each, float) else pack("Q", each.data.ptr)
+        if gap := -len(words) % 8:
+            words += bytes(gap % len(data))
+        words += data
     return bytes(words + bytes(-len(words) % 8))

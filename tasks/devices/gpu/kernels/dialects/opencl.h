@@ -31,6 +31,7 @@ typedef long i64;
 #define __clz(word) ((int)clz((uint)(word)))
 #define __umulhi(a, b) mul_hi((uint)(a), (uint)(b))
 #define __int_as_float as_float
+#define __float_as_int as_int
 #define __double_as_longlong as_long
 #define greater_bytes(a, b) as_uint((max)(as_uchar4(a), as_uchar4(b)))
 FUNCTION int __ffs(uint word) { return 32 - __clz(word & -word); }
