@@ -10,11 +10,11 @@ import numpy as np
 from gimv.tasks.arrays import DeviceArray, HostArray, Span, cut_rows
 from gimv.tasks.devices.cpu import grouping as kernels
 from gimv.tasks.devices.cpu.bitmap import address
-from gimv.tasks.graph.edges import NO_VERTEX
 from gimv.tasks.operators.host import Host
 from gimv.tasks.operators.level import LEAST_GAIN, Level, on_host
 
 VERTEX_BYTES = 160  # at most, of two levels and the groups on one
+THREAD_BYTES = 24  # for each vertex: the tallies of those two levels
 PIECE_ARCS = 1 << 16  # take several times as long as handing them to a thread
 STEP_ARCS = 1 << 24  # between looks at whether the run has been stopped
 BATCHES = 16  # in a pass: with fewer, too many neighbours would choose unaware of each other
@@ -52,6 +52,7 @@ class CpuLevel(Level):
     @classmethod
     def of(cls, host: Host, greatest_weight: float | None) -> "CpuLevel":
         """Of the vertices that have arcs. Without a ``greatest_weight``, every weight is 1."""
+        host.reserve_for_threads(THREAD_BYTES * host.manifest.connected, "finding communities")
         rows = [host.stored.outgoing, host.stored.incoming][: 1 + host.manifest.directed]
         sides = [(o[:-1], o[1:], c, w if greatest_weight is not None else None) for o, c, w in rows]
         level = cls(host, sides, unit_of(greatest_weight), np.empty((host.manifest.connected, 2)))
@@ -84,7 +85,7 @@ class CpuLevel(Level):
         ring, waits = np.tile(self._order, 2), np.ones(size, np.uint8)
         chosen, more = np.empty(2 * size, np.uint32), np.empty(2 * size)
         given = self._level, groups, (address(ring), address(waits))
-        arcs, widest = int(degrees.sum()), int(degrees.max())
+        arcs = int(degrees.sum())
         head, tail, work, gained = 0, size, 0, 0.0
         shared_passes = SHARED_PASSES if arcs > 2 * PIECE_ARCS * BATCHES else 0
         least = LEAST_GAIN * self.strengths[:, 0].sum()
@@ -100,11 +101,11 @@ class CpuLevel(Level):
 
                 def choose(part: Span, at: int = head, into: tuple[int, int] = choices) -> None:
                     span = at + part.start, at + part.stop
-                    kernels.choose(*given, span, self._tally(widest), into)
+                    kernels.choose(*given, span, self._tally(), into)
 
                 pool.across(choose, _pieces(ends[: batch.stop + 1], pool.threads))
             span = head, head + batch.stop
-            tail, gain = kernels.move(*given, span, tail, self._tally(widest), choices)
+            tail, gain = kernels.move(*given, span, tail, self._tally(), choices)
             head, work, gained = span[1] % (2 * size), work + int(ends[batch.stop]), gained + gain
             if work >= arcs:
                 if gained <= least:
@@ -116,11 +117,10 @@ class CpuLevel(Level):
         labels, totals = np.empty_like(listed), self.strengths.take(listed, axis=0)
         labels[listed], members = self.alone(), np.ones(self.size, np.uint32)
         groups = address(labels), address(totals), address(members), self._scale(resolution)
-        widest = int(self.degrees.max())
 
         def refine(part: Span, _: int) -> None:
-            tally = self._tally(widest)
-            kernels.refine(self._level, groups, address(listed), address(bounds), part, tally)
+            places = address(listed), address(bounds)
+            kernels.refine(self._level, groups, *places, part, self._tally())
 
         self._by_groups(refine, running_total(self.degrees[listed])[bounds])
         return labels
@@ -128,7 +128,7 @@ class CpuLevel(Level):
     def contract(self, labels: HostArray, count: int) -> "CpuLevel":
         listed, bounds = _sorted_by(labels, count, self.alone())
         ends = running_total(self.degrees[listed])[bounds]
-        arcs, widest = int(ends[-1]), min(int(np.diff(ends).max()), count)
+        arcs = int(ends[-1])
         on_disk = not self._host.has_room(16 * arcs)  # the next level may be as large
         columns, weights = (self._host.empty(arcs, kind, on_disk=on_disk) for kind in ("u4", "f4"))
         side = np.empty(count, np.int64), np.empty(count, np.int64), columns, weights
@@ -136,7 +136,7 @@ class CpuLevel(Level):
         given = self._level, address(labels), count, address(listed), address(bounds)
 
         def contract(part: Span, first: int) -> None:
-            kernels.contract(*given, part, self._tally(widest), address(coarse._table), first)
+            kernels.contract(*given, part, self._tally(), address(coarse._table), first)
 
         self._by_groups(contract, ends)
         return coarse
@@ -174,13 +174,11 @@ class CpuLevel(Level):
 
         self._by_groups(weigh, running_total(self.degrees))
 
-    def _tally(self, keys: int) -> kernels.Tally:
-        """The calling thread's empty table, with room for so many."""
-        slots = max(4 * keys, 1 << kernels.LEAST_BITS)
-        if len((mine := getattr(self._tallies, "arrays", [()]))[0]) < slots:
-            mine = np.full(slots, NO_VERTEX, np.uint32), np.zeros(slots), np.empty(slots, np.uint32)
-            self._tallies.arrays = mine
-        return address(mine[0]), address(mine[1]), address(mine[2])
+    def _tally(self) -> kernels.Tally:
+        """The calling thread's, which is empty."""
+        if not hasattr(mine := self._tallies, "sums"):
+            mine.sums, mine.listed = np.zeros(self.size), np.empty(self.size + 1, np.uint32)
+        return address(mine.sums), address(mine.listed)
 
 
 def unit_of(greatest_weight: float | None) -> float:

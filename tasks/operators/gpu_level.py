@@ -15,7 +15,7 @@ from gimv.tasks.arrays import DeviceArray, HostArray, Span, cut_rows
 from gimv.tasks.devices.gpu.grouping import GAIN_UNIT, TABLE_BYTES, Groups, Piece
 from gimv.tasks.devices.rows import Rows
 from gimv.tasks.operators.cpu_level import CpuLevel, PackedRows, running_total, unit_of
-from gimv.tasks.operators.host import Gpu, Host
+from gimv.tasks.operators.host import USABLE, Gpu, Host
 from gimv.tasks.operators.level import LEAST_GAIN, Level, on_host
 
 LEAST_ARCS = 1 << 15  # one core does a smaller level in the time that its kernels take to launch
@@ -58,7 +58,7 @@ def first_level(host: Host, greatest_weight: float | None) -> Level:
 
 def _placed(host: Host, gpu: Gpu, level: CpuLevel) -> Level:
     arcs, widest = int(level.degrees.sum()), int(level.degrees.max())
-    room = gpu.make_room(0) - VERTEX_BYTES * level.size
+    room = int(USABLE * gpu.device.unbroken_bytes()) - VERTEX_BYTES * level.size
     if arcs < LEAST_ARCS or room < 2 * (TABLE_BYTES + level.arc_bytes) * (widest + ROW_CELLS):
         return level
     strengths = gpu.device.upload(level.strengths)
@@ -174,7 +174,7 @@ class _StreamedLevel(_GpuLevel):
         self, host: Host, gpu: Gpu, level: CpuLevel, strengths: DeviceArray, room: int
     ) -> None:
         super().__init__(host, gpu, strengths)
-        self._level, self._resident = level, dict[int, Piece]()
+        self._level, self._resident = level, list[Piece]()
         ends: HostArray = running_total(level.degrees + ROW_CELLS)
         cell_bytes = TABLE_BYTES + level.arc_bytes
         cells = min(1 << (room // PIECES_OF_ROOM // cell_bytes).bit_length() - 1, MOST_PIECE_CELLS)
@@ -182,14 +182,17 @@ class _StreamedLevel(_GpuLevel):
         sizes = [int(ends[span.stop] - ends[span.start]) for span in spans]
         self._rows = [(level.packed(span), int(level.degrees[span.slice].max())) for span in spans]
         self._bytes = [size * level.arc_bytes for size in sizes]
-        spare = room - cell_bytes * max(sizes)
+        spare = room - (cell_bytes + level.arc_bytes) * max(sizes)  # the last may leave a gap
         self._staying = int(np.cumsum(self._bytes).searchsorted(spare, side="right"))
 
     def _pieces(self) -> Iterator[Piece]:
-        for number in range(len(self._rows)):
-            if number < self._staying and number not in self._resident:
-                self._resident[number] = self._bring(number)
-            yield self._resident.get(number) or self._bring(number)
+        """Trimming keeps an array that lasts from being cut out of a large one that is free."""
+        if not self._resident:
+            self._gpu.device.trim()
+            self._resident = [self._bring(number) for number in range(self._staying)]
+        yield from self._resident
+        yield from map(self._bring, range(self._staying, len(self._rows)))
+        self._gpu.device.trim()
 
     def _bring(self, number: int) -> Piece:
         (sides, widest), gpu = self._rows[number], self._gpu
@@ -197,6 +200,5 @@ class _StreamedLevel(_GpuLevel):
         return Piece(_upload(gpu, sides), widest, self._level.unit, self.strengths)
 
     def contract(self, labels: DeviceArray, count: int) -> Level:
-        self._resident.clear()
-        self._gpu.device.trim()
+        self._resident = []
         return _placed(self._host, self._gpu, self._level.contract(on_host(labels), count))

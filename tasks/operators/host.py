@@ -77,6 +77,12 @@ class Host:
             )
         self._reserved += nbytes
 
+    def reserve_for_threads(self, nbytes: int, purpose: str) -> None:
+        """So much for each, of as many as there is room for."""
+        while self.pool.threads > 1 and not self.has_room(nbytes * self.pool.threads):
+            self.pool.threads -= 1
+        self.reserve(nbytes * self.pool.threads, purpose)
+
     def empty(self, count: int, dtype: DType, *, on_disk: bool) -> HostArray:
         if not (on_disk and count):
             return np.empty(count, dtype)

@@ -10,17 +10,16 @@ import numpy as np
 
 from gimv.tasks.compiler.jit import inlined, int64, kernel, pointer, prefetch
 from gimv.tasks.devices.cpu.bitmap import longs_at, words_at
-from gimv.tasks.graph.edges import NO_VERTEX
 
 SIDE_WORDS = 5  # the addresses of the rows' starts and ends, the columns and weights; their type
 WEIGHT_TYPES = None, "int64", "float32", "float64"
 UNWEIGHTED, INT64, FLOAT32 = 0, 1, 2
-LEAST_BITS = 10  # a table this small stays in the first cache, and a short row seldom collides
+TRACE = 1e-300  # is added to each weight, so that a label that has been met has a sum
 AHEAD = 8  # vertices of a list, whose rows are fetched meanwhile
 TIE = 1e-9  # of a vertex's arcs: a smaller gain may be only rounding
 
-# A thread's own hash table: the addresses of its keys, its sums and a list of the slots in use.
-Tally = tuple[int, int, int]
+# A thread's own: the addresses of a sum for each label, and of a list of those that are not 0.
+Tally = tuple[int, int]
 # The graph, the number of its vertices, a factor for its weights, and the strengths.
 Level = tuple[int, int, float, int]
 # Labels, totals, the number of members, and the factor that makes totals an expected weight.
@@ -55,41 +54,18 @@ def _columns(graph: int, side: int) -> Any:
 
 
 @inlined
-def _degree(graph: int, vertex: int) -> int:
-    arcs = 0
-    for side in range(longs_at(graph)[0]):
-        start, stop = _row(graph, side, vertex)
-        arcs += stop - start
-    return arcs
-
-
-@inlined
 def _fetch(graph: int, vertex: int) -> None:
     for side in range(longs_at(graph)[0]):
         prefetch(_columns(graph, side), _row(graph, side, vertex)[0])
 
 
 @inlined
-def _bits_for(keys: int) -> int:
-    bits = LEAST_BITS
-    while 1 << bits < 2 * keys:
-        bits += 1
-    return bits
-
-
-@inlined
 def _add_row(
-    level: Level,
-    vertex: int,
-    labels: int,
-    wanted: tuple[int, int],
-    tally: Tally,
-    bits: int,
-    used: int,
+    level: Level, vertex: int, labels: int, wanted: tuple[int, int], tally: Tally, used: int
 ) -> int:
-    """Loops are left out, and so are labels outside ``wanted``. Returns the slots now in use."""
+    """Loops are left out, and so are labels outside ``wanted``. Returns how many are now listed."""
     graph, label, (low, high) = level[0], words_at(labels), wanted
-    keys, sums, slots = words_at(tally[0]), _reals(tally[1]), words_at(tally[2])
+    sums, listed = _reals(tally[0]), words_at(tally[1])
     for side in range(longs_at(graph)[0]):
         words, columns = longs_at(graph + 8 + 8 * SIDE_WORDS * side), _columns(graph, side)
         weights, kind, (start, stop) = words[3], words[4], _row(graph, side, vertex)
@@ -97,13 +73,9 @@ def _add_row(
             other = int64(columns[arc])
             key = int64(label[other])
             if (other != vertex) & (low <= key) & (key < high):
-                slot = (key * 0x9E3779B1 & 0xFFFFFFFF) >> (32 - bits)
-                while (keys[slot] != key) & (keys[slot] != NO_VERTEX):
-                    slot = (slot + 1) & ((1 << bits) - 1)
-                slots[used] = slot
-                used += keys[slot] == NO_VERTEX
-                keys[slot] = key
-                sums[slot] += level[2] * _weight(weights, kind, arc)
+                listed[used] = key
+                used += sums[key] == 0
+                sums[key] += level[2] * _weight(weights, kind, arc) + TRACE
     return used
 
 
@@ -128,14 +100,13 @@ def _choose(
     level: Level, groups: Groups, vertex: int, wanted: tuple[int, int], tally: Tally
 ) -> tuple[int, float]:
     """The best of the other groups beside it, and how much more weight it has there."""
-    bits = _bits_for(min(_degree(level[0], vertex), level[1]))
-    used = _add_row(level, vertex, groups[0], wanted, tally, bits, 0)
-    keys, sums, slots = words_at(tally[0]), _reals(tally[1]), words_at(tally[2])
+    used = _add_row(level, vertex, groups[0], wanted, tally, 0)
+    sums, listed = _reals(tally[0]), words_at(tally[1])
     best = own = int64(words_at(groups[0])[vertex])
     highest, there, here = -np.inf, 0.0, 0.0
     for index in range(used):
-        group, weight = int64(keys[slots[index]]), sums[slots[index]]
-        keys[slots[index]], sums[slots[index]] = NO_VERTEX, 0.0
+        group = int64(listed[index])
+        weight, sums[group] = sums[group], 0.0
         score = weight - _expected(level, groups, vertex, group)
         if group == own:
             here = weight
@@ -249,23 +220,20 @@ def contract(
 ) -> None:
     """Write the rows of these groups in the ``coarse`` graph, from arc ``written`` on."""
     listed, starts, made = words_at(members), longs_at(bounds), longs_at(coarse + 8)
-    keys, sums, slots = words_at(tally[0]), _reals(tally[1]), words_at(tally[2])
+    sums, met = _reals(tally[0]), words_at(tally[1])
     for group in range(span[0], span[1]):
-        arcs = used = 0
-        for place in range(starts[group], starts[group + 1]):
-            arcs += _degree(level[0], int64(listed[place]))
-        bits = _bits_for(min(arcs, count))
+        used = 0
         for place in range(starts[group], starts[group + 1]):
             _fetch(level[0], int64(listed[min(place + AHEAD, level[1] - 1)]))
-            used = _add_row(level, int64(listed[place]), labels, (0, count), tally, bits, used)
+            used = _add_row(level, int64(listed[place]), labels, (0, count), tally, used)
         longs_at(made[0])[group] = written
         for index in range(used):
-            slot = slots[index]
-            if keys[slot] != group:
-                words_at(made[2])[written] = keys[slot]
-                pointer(made[3], np.float32)[written] = sums[slot]
+            other = met[index]
+            if other != group:
+                words_at(made[2])[written] = other
+                pointer(made[3], np.float32)[written] = sums[other]
                 written += 1
-            keys[slot], sums[slot] = NO_VERTEX, 0.0
+            sums[other] = 0.0
         longs_at(made[1])[group] = written
 
 

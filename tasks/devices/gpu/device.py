@@ -125,6 +125,11 @@ class GpuDevice:
             return free
         return min(free, self._budget - self._exported_bytes() - self._memory.used_bytes())
 
+    def unbroken_bytes(self) -> int:
+        """`free_bytes`, without the gaps that arrays leave in the pool's allocations."""
+        self.trim()
+        return self.free_bytes() - (self._memory.held_bytes() - self._memory.used_bytes())
+
     def held_bytes(self) -> int:
         return self._memory.held_bytes() + self._exported_bytes()
 

@@ -68,9 +68,9 @@ class GpuOperators:
     def map(
         self, call: Call, among: tuple[int, int], vertices: int, kept: int, fold: Fold | None
     ) -> tuple[int, ...]:
-        words, totals = -(-vertices // 32), self._xp.zeros(TOTALS, np.int64) if fold else None
-        if fold == "min" and totals is not None:
-            totals.fill(GREATEST)
+        words, totals = -(-vertices // 32), self._xp.empty(TOTALS, np.int64) if fold else None
+        if totals is not None:
+            totals.fill(GREATEST if fold == "min" else 0)
         span = min(-(-LANES * words // self._filling_threads), LANES)
         arguments = struct(*call.words()), *among, vertices, span, kept, totals
         module = self._instantiate("map.cu", call.traced, fold or "sum")
@@ -89,10 +89,15 @@ class GpuOperators:
         elif balance == "local":
             launch("expand_blocks", rows.items, _argument(rows), None, None, visit)
         else:
+            # A short list of long rows gets more blocks than it fills.
+            threads = max(rows.items, min(size.arcs, THREADS * rows.items, self._filling_threads))
+            if size.widest <= HEAVY_ROW:  # no tile is listed, so any address will do for the list
+                launch("expand_blocks", threads, _argument(rows), rows.columns, None, visit)
+                return
             most = 2 * min(size.arcs, len(rows.columns)) // HEAVY_ROW + 1
             tiles, listed = self._xp.empty(most, np.uint64), self._xp.zeros(1, np.uint64)
             arguments = _argument(rows), tiles, listed, visit
-            launch("expand_blocks", rows.items, *arguments)
+            launch("expand_blocks", threads, *arguments)
             launch("expand_tiles", min(most * THREADS, self._filling_threads), *arguments)
 
     def find(self, offer: Call, rows: Rows, reached: int, firsts: DeviceArray, into: int) -> None:
@@ -169,10 +174,11 @@ class GpuOperators:
         module.launch("vote_light", LANES * (stop - light), *rows, light, *rest)
 
     def _balance(self, size: FrontierSize) -> Balance:
-        """`local` has the fewest launches, and `even` the most."""
+        """`local` reads the list in order, and `even` has the most launches."""
         if size.vertices < FEW_ROWS * self._limits.processors and size.arcs > self._filling_threads:
             return "even"
-        return "strided" if size.widest > HEAVY_ROW else "local"
+        is_few = size.vertices < min(self._filling_threads, size.arcs // 4)
+        return "strided" if is_few or size.widest > HEAVY_ROW else "local"
 
     def _expand_evenly(self, launch: Callable[..., None], rows: Rows, visit: Any) -> None:
         assert rows.vertices is not None

@@ -106,7 +106,7 @@ def test_one_seed_gives_one_result_on_any_cores_and_from_disk(monkeypatch):
     monkeypatch.setattr(cpu_level, "PIECE_ARCS", 500)  # so that the threads choose in batches
     graph = gimv.read(random_matrix(20_000, 100_000))
     found = []
-    for threads, budget, seed in ((1, None, 0), (4, 3_300_000, 0), (4, None, 1)):
+    for threads, budget, seed in ((1, None, 0), (4, 5_200_000, 0), (4, None, 1)):
         host = Host(graph._stored, budget)
         host.pool.threads = threads
         found.append(Leiden(1.0, seed, None)(host).labels)

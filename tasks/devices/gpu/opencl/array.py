@@ -211,7 +211,10 @@ class Array(NDArrayOperatorsMixin):
         return self.astype(self.dtype)
 
     def fill(self, value: float) -> "Array":
-        self._xp.each(self.size, "out[i] = a;", out=self, a=self.dtype.type(value))
+        if (typed := self.dtype.type(value)).tobytes() == bytes(self.itemsize):
+            self._xp.gpu.stream.clear(self.data.ptr, self.nbytes)
+        else:
+            self._xp.each(self.size, "out[i] = a;", out=self, a=typed)
         return self
 
     def get(self, out: HostArray | None = None) -> HostArray:

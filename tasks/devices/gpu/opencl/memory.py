@@ -64,16 +64,20 @@ class Heap:
         with self.lock, suppress(cl.Error):
             if nbytes <= self._unallocated():
                 flags = cl.svm_mem_flags.READ_WRITE
-                memory = cl.SVMAllocation(self.queue.context, nbytes, 0, flags, self.queue)
+                memory = cl.SVMAllocation(self.queue.context, nbytes, 0, flags)
                 self._live[memory.svm_ptr] = memory
                 self._informed.clear()
                 return Allocation(memory.svm_ptr, nbytes, self._dropped)
         raise MemoryError(f"OpenCL cannot allocate {nbytes:,} bytes")
 
     def free_dropped(self) -> None:
+        """It waits, as CUDA does. Intel's runtime can crash if a free is queued instead."""
         with self.lock:
             while self._dropped:
-                self._live.pop(self._dropped.pop()).release()
+                address = self._dropped.pop()
+                with suppress(cl.Error):  # a device that has failed runs nothing
+                    self.queue.finish()
+                self._live.pop(address).release()
                 self._informed.clear()
 
     def declare(self, kernel: Any) -> None:
