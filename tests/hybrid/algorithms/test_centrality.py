@@ -17,7 +17,7 @@ from support import (
 import gimv
 from gimv.tasks.algorithms.betweenness import Betweenness
 from gimv.tasks.algorithms.core_number import CoreNumber
-from gimv.tasks.operators import lanes
+from gimv.tasks.operators import copies, lanes
 
 MATRIX = random_matrix(20_000, 100_000, weighted=True)
 MATRIX.data = np.ceil(4 * MATRIX.data)  # so that many paths tie
@@ -53,6 +53,25 @@ def test_every_team(team, expected):
     finally:
         run_on_workers(team, exec, code.format(1 << 15))
     assert all(min(report.epochs[0].shares.values()) > 0 for report in reports)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("pausing", [False, True])
+@pytest.mark.parametrize("undirected", [False, True])
+def test_a_gpu_searches_in_copies_of_the_graph(request, monkeypatch, undirected, pausing):
+    """The tail has so many thin levels that the host walks them."""
+    tail = [(v, v + 1) for v in range(299, 420)]
+    edges = [*zip(*random_matrix(300, 900).nonzero(), strict=True), (0, 299), *tail]
+    graph, made = gimv.read(table(*edges), undirected=undirected, vertices=range(430)), []
+    monkeypatch.setattr(copies, "MOST_COPIES", 8)
+    monkeypatch.setattr(lanes, "Copies", lambda *given: made.append(0) or copies.Copies(*given))
+    if pausing:
+        request.getfixturevalue("short_epochs")
+    with start_team(0, 1):
+        found = column(gimv.betweenness(graph, k=37, seed=1))
+    expected = nx.betweenness_centrality(as_networkx(graph), k=37, seed=1)
+    np.testing.assert_allclose(found, list(expected.values()), rtol=1e-9)
+    assert made
 
 
 @pytest.mark.gpu

@@ -142,10 +142,12 @@ def test_every_team(team):
 
 @pytest.mark.gpu
 @pytest.mark.parametrize("undirected", [False, True])
-def test_on_a_gpu_and_past_its_memory(undirected):
-    graph = gimv.read(planted(50, 200), undirected=undirected, duplicates="sum")
+def test_on_a_gpu_and_past_its_memory(monkeypatch, undirected):
+    monkeypatch.setattr(gpu_level, "LEAST_ARCS", 1000)
+    monkeypatch.setattr("gimv.tasks.algorithms.leiden.MOST_ATTEMPTS", 1)
+    graph = gimv.read(planted(20, 150), undirected=undirected, duplicates="sum")
     on_cores = gimv.leiden(graph)
-    for budget, note in ((None, "on the GPU"), (1_700_000, "crossed the link"), (500_000, "cores")):
+    for budget, note in ((None, "on the GPU"), (560_000, "crossed the link"), (200_000, "cores")):
         with gimv.Cluster(devices="gpu", gpu_memory=budget, dashboard=False):
             found, again = gimv.leiden(graph), gimv.leiden(graph)
             assert gimv.modularity(graph, on_cores) == pytest.approx(on_cores.modularity)
