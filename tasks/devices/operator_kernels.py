@@ -17,6 +17,7 @@ GREATEST = 2**63 - 1
 HEAVY_ROW = 1024  # arcs: on a GPU, a longer row would keep its warp or thread block waiting
 LIGHT_ROW = 128  # arcs: a warp's own table holds their votes
 PIECE_ITEMS = 1 << 18  # that are brought onto a device at once
+WALKED_VERTICES, WALKED_LEVELS = 2048, 64  # at most, of a level and of one `walk`
 SKETCH_BYTES = 128  # a warp reads one in a single access
 
 
@@ -117,6 +118,15 @@ class OperatorKernels(Protocol):
 
         Stops at a level whose load is above ``loads``, or after many in a row that are below.
         The function returned waits for that.
+        """
+
+    def walk(
+        self, step: Advance, admit: Call, rows: Rows, count: int, level: int, most: int
+    ) -> list[FrontierSize]:
+        """Only for a GPU: spread from the first ``count`` of a whole graph's listed vertices.
+
+        What is admitted joins the list. Returns the size of each level, of which the last was not
+        pushed: it is empty, or has a load over ``most``, or is past the limits of a walk.
         """
 
     def legacy_expand(self, masks: Masks, tree: DeviceArray, rows: Rows, depth: int) -> None: ...

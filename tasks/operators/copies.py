@@ -60,7 +60,7 @@ class Copies:
 class _CopiedRows:
     """Those that leave, and have no weights."""
 
-    weighted = False
+    weighted, is_whole = False, True
 
     def __init__(self, one: Context, count: int) -> None:
         self._graph, xp, rows = one, one.device.xp, one.rows.resident("out")
@@ -77,6 +77,9 @@ class _CopiedRows:
 
     def degrees(self, side: Side) -> DeviceArray:
         return self._degrees
+
+    def resident(self, side: Side) -> Rows:
+        return self._rows
 
     def active(
         self, side: Side, bits: DeviceArray, listed: DeviceArray, check: Check

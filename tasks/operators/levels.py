@@ -1,8 +1,8 @@
 """The operator that pushes level after level, and can go through those levels again.
 
 A level costs a few launches and passes over bitmaps, which a thin one cannot repay. So thin levels
-run in one loop on a core of the host, which has the whole graph. Every worker walks them itself,
-and they need no exchange.
+run in one loop: in one kernel if a GPU has the whole graph, and otherwise or if they go on for long
+on a core of the host, which has it too. Every worker walks them itself, and they need no exchange.
 """
 
 from collections.abc import Callable, Iterator
@@ -15,7 +15,7 @@ from gimv.tasks.arrays import HostArray, Span
 from gimv.tasks.compiler.functions import Call, EdgeFunction, Field, Signature, bind
 from gimv.tasks.devices.cpu.bitmap import address
 from gimv.tasks.devices.cpu.operators import instantiate
-from gimv.tasks.devices.operator_kernels import FrontierSize
+from gimv.tasks.devices.operator_kernels import WALKED_VERTICES, Advance, FrontierSize
 from gimv.tasks.devices.rows import Record, Rows
 from gimv.tasks.operators.advance import advance, bind_offer
 from gimv.tasks.operators.context import Context, VertexSet
@@ -24,6 +24,8 @@ from gimv.tasks.operators.vertices import for_each, select
 HOST_LOAD = 1 << 15  # one core does this much in the time that a level takes to start
 ONE_CORE_LOAD = 1 << 20  # over the threads: a few do not repay their atomics on less
 COPIED_VERTICES = 1 << 14  # their fields go to the host and back in the time of a thin level
+LEVELS_IN_A_LAUNCH = 16  # that a GPU walks in the time that one takes to start
+_ADMIT = Signature(2)
 
 Admit = Callable[[Any, Any], Any]  # (v, level)
 
@@ -63,6 +65,7 @@ class Levels:
         self._order = graph.array("levels", np.uint32, graph.manifest.vertices)
         self._stretches: list[tuple[Span, FrontierSize | None]] = []  # a level, or many thin ones
         self._most, self._patience = HOST_LOAD, 1 + graph.manifest.vertices // COPIED_VERTICES
+        self._gpu_has_all = graph.device.kind == "gpu" and graph.peers.alone and graph.rows.is_whole
         if graph.is_on_cores:
             self._most = max(HOST_LOAD, ONE_CORE_LOAD // graph.device.pool.threads)
             self._patience = 0
@@ -86,26 +89,31 @@ class Levels:
         def admit_now(v: Any) -> Any:
             return admit(v, level)
 
-        while True:
-            size, listed = frontier.listed("out", self._order[self.vertices :])
-            if not size.vertices:
-                self.count = level
-                return
+        size, listed = frontier.listed("out", self._order)
+        while size.vertices:
             thin = thin + 1 if size.load <= self._most else 0
             if thin > self._patience:
                 level, last = self._walk(size.vertices, level, offer, admit, into)
                 self._add(last.start - self.vertices, None)
                 if not last.size:
-                    self.count = level
-                    return
+                    break
                 frontier.reset()
                 frontier.add(self._order[last.slice])
+            elif thin and self._gpu_has_all and size.vertices <= WALKED_VERTICES:
+                *pushed, size = self._walk_on_gpu(size.vertices, level, offer, admit, into, changed)
+                for each in pushed:
+                    self._add(each.vertices, each)
+                level, thin = level + len(pushed), thin + len(pushed) // LEVELS_IN_A_LAUNCH
+                listed = self._order[self.vertices : self.vertices + size.vertices]
                 continue
-            self._add(size.vertices, size)
-            level += 1
-            changed.reset()
-            advance(frontier, size, listed, "out", offer, into, changed, pulls=False)
-            select(changed, admit_now, into=frontier)
+            else:
+                self._add(size.vertices, size)
+                level += 1
+                changed.reset()
+                advance(frontier, size, listed, "out", offer, into, changed, pulls=False)
+                select(changed, admit_now, into=frontier)
+            size, listed = frontier.listed("out", self._order[self.vertices :])
+        self.count = level
 
     def _add(self, vertices: int, size: FrontierSize | None) -> None:
         self._stretches.append((Span(self.vertices, self.vertices + vertices), size))
@@ -124,13 +132,33 @@ class Levels:
         if not isinstance(order, np.ndarray):
             order = np.empty(len(order), np.uint32)
             graph.device.read(self._order[start : start + count], order[:count])
-        calls = bind_offer(graph, offer, into), bind(admit, Signature(2))
+        calls = bind_offer(graph, offer, into), bind(admit, _ADMIT)
         kernel = instantiate(calls[0].traced, into.merge, admit=calls[1].traced).walk
         with self._on_host(order, into, *calls) as arguments:
             level, first, end = kernel(*arguments, scratch, count, level, self._most)
         if not isinstance(self._order, np.ndarray):
             graph.device.write(order[:end], self._order[start : start + end])
         return level, Span(start + first, start + end)
+
+    def _walk_on_gpu(
+        self,
+        count: int,
+        level: int,
+        offer: EdgeFunction,
+        admit: Admit,
+        into: Field,
+        changed: VertexSet,
+    ) -> list[FrontierSize]:
+        graph, rows, admitting = self._graph, self._graph.rows.resident("out"), bind(admit, _ADMIT)
+        assert rows is not None
+        assert into.merge is not None
+        graph.check()
+        changed.reset()
+        step = Advance(bind_offer(graph, offer, into), into.merge, into.address, changed.address)
+        rows = rows._replace(vertices=self._order[self.vertices :])
+        for field in admitting.written:
+            field.was_written()
+        return graph.kernels.walk(step, admitting, rows, count, level, self._most)
 
     def _replay(
         self,

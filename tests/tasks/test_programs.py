@@ -49,6 +49,7 @@ SOURCES = [
     [sources.neighbourhood_source],
     [sources.intake_source],
     [sources.sort_source],
+    [sources.walk_source, ONE, "sum", ONE],
     *([sources.grouping_source, for_hubs] for for_hubs in (False, True)),
     *([sources.operator_source, file, ONE, "sum"] for file in ("map.cu", "expand.cu", "find.cu")),
     *([sources.build_source, dtype] for dtype in ("int64", "float32", "float64")),

@@ -109,6 +109,8 @@ class CpuOperators:
     def stay(self, *_: object) -> NoReturn:
         raise TypeError("a CPU walks its thin levels on one core")
 
+    walk = stay
+
     def legacy_expand(self, masks: Masks, tree: HostArray, rows: Rows, depth: int) -> None:
         arrays = map(address, (*masks[:3], tree))
         self._run(search.legacy_expand, rows.rows.size, rows.record(address), *arrays, depth)

@@ -16,6 +16,7 @@ from gimv.tasks.devices.operator_kernels import (
     GREATEST,
     HEAVY_ROW,
     PIECE_ITEMS,
+    WALKED_LEVELS,
     Advance,
     Balance,
     Fold,
@@ -45,6 +46,7 @@ class GpuOperators:
         self._frontiers = Module(gpu, sources.frontier_source)
         self._neighbourhoods = Module(gpu, sources.neighbourhood_source)
         self._instantiate = functools.partial(shared_module, gpu, sources.operator_source)
+        self._for_walks = functools.partial(shared_module, gpu, sources.walk_source)
         self._filling_threads = gpu.limits.processors * BLOCKS_EACH * THREADS
 
     def address(self, array: DeviceArray | None) -> int:
@@ -126,6 +128,18 @@ class GpuOperators:
             return Walked(depth, front.queue[first:end], load + size.arcs)
 
         return wait
+
+    def walk(
+        self, step: Advance, admit: Call, rows: Rows, count: int, level: int, most: int
+    ) -> list[FrontierSize]:
+        module = self._for_walks(step.offer.traced, step.merge, admit.traced)
+        calls = struct(*step.offer.words(), step.into, step.changed), struct(*admit.words())
+        touched, sizes = self._xp.empty(most, np.uint32), self._xp.empty(WALKED_LEVELS + 2, "u8")
+        arguments = _argument(rows), *calls, rows.vertices, touched, count, level, most, sizes
+        module.launch_blocks("walk", 1, self._limits.block(HUB_THREADS), *arguments)
+        steps, *found = sizes.get().tolist()
+        walked = (divmod(each, 1 << 40) for each in found[: steps + 1])
+        return [FrontierSize(vertices, arcs, arcs) for vertices, arcs in walked]
 
     def legacy_expand(self, masks: Masks, tree: DeviceArray, rows: Rows, depth: int) -> None:
         self._legacy("legacy_expand", rows.items, _argument(rows), *masks[:3], tree, depth)

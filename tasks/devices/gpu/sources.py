@@ -8,7 +8,7 @@ from gimv.tasks.compiler.emit_functions import gpu_function
 from gimv.tasks.compiler.functions import TracedFunction
 from gimv.tasks.compiler.program import Traced
 from gimv.tasks.devices.gpu.backend import Limits
-from gimv.tasks.devices.operator_kernels import HEAVY_ROW, LIGHT_ROW
+from gimv.tasks.devices.operator_kernels import HEAVY_ROW, LIGHT_ROW, WALKED_LEVELS, WALKED_VERTICES
 from gimv.tasks.graph import edges, layout
 
 CUPY_OPTIONS = ("--std=c++17",)
@@ -132,6 +132,26 @@ def graph_source(limits: Limits) -> str:
 
 def sort_source(limits: Limits) -> str:
     return _assemble(limits, _read("sort.cu"), DIGIT_BITS=DIGIT_BITS, SORTED_TILE=SORTED_TILE)
+
+
+def walk_source(limits: Limits, offer: TracedFunction, merge: str, admit: TracedFunction) -> str:
+    renamed = {"function": "admit", "Given": "Admitting"}
+    renamed |= {name: f"admit_{name}" for name in ("scalar", "weight_type", "Result")}
+    return _assemble(
+        limits,
+        "#undef active_lanes",  # a warp's vertices are not those of one word
+        _files("rows.cu", "put_bit.cu", "arithmetic.cu"),
+        *(f"#define {name} {new}" for name, new in renamed.items()),
+        gpu_function(admit),
+        *(f"#undef {name}" for name in (*renamed, "WEIGHTED", "RESULTS")),
+        *(gpu_function(offer), _files("expand.cu", "walk.cu")),
+        BY_MIN=merge == "min",
+        BY_FIRST=False,
+        PULLS=False,
+        WALK_THREADS=limits.block(HUB_THREADS),
+        WALKED_VERTICES=WALKED_VERTICES,
+        WALKED_LEVELS=WALKED_LEVELS,
+    )
 
 
 def each_source(limits: Limits, parameters: str, statement: str) -> str:

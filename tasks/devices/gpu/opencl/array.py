@@ -21,6 +21,7 @@ from gimv.tasks.devices.gpu.sources import DIGIT_BITS, SORTED_TILE, each_source,
 from gimv.tasks.graph.layout import LANES
 
 FOLDING_THREADS = 1 << 14
+CLEARED_BYTES = 4 << 20  # a driver starts on zeroing sooner than a kernel, but is slower at it
 SCANNED_RUN = 64  # items for a thread
 _TYPES = {
     np.dtype(name): spelled
@@ -211,7 +212,8 @@ class Array(NDArrayOperatorsMixin):
         return self.astype(self.dtype)
 
     def fill(self, value: float) -> "Array":
-        if (typed := self.dtype.type(value)).tobytes() == bytes(self.itemsize):
+        typed = self.dtype.type(value)
+        if self.nbytes <= CLEARED_BYTES and not any(typed.tobytes()):
             self._xp.gpu.stream.clear(self.data.ptr, self.nbytes)
         else:
             self._xp.each(self.size, "out[i] = a;", out=self, a=typed)

@@ -57,7 +57,7 @@ class Card:
         return "has no shared virtual memory"
 
     @property
-    def has_inline_ptx(self) -> bool:
+    def is_nvidias(self) -> bool:
         return str(self.device.platform.name).startswith("NVIDIA")
 
     @functools.cached_property
@@ -76,7 +76,7 @@ class Card:
     def limits(self) -> Limits:
         threads = min(1 << self.device.max_work_group_size.bit_length() - 1, MOST_THREADS)
         return Limits(
-            threads=threads if self.subgroup or self.has_inline_ptx else LANES,
+            threads=threads if self.subgroup or self.is_nvidias else LANES,
             shared_bytes=self.device.local_mem_size,
             processors=self.device.max_compute_units,
             cooperative=False,

@@ -36,6 +36,7 @@ class Heap:
         self._live: dict[int, Any] = {}  # by address
         self._dropped: list[int] = []  # a collection may append to it at any time
         self._informed: set[int] = set()  # the kernels that have been told of all that is live
+        self._declares = not card.is_nvidias  # whose driver needs no list, and is slow with one
         self._current = threading.local()
         self._default = Pool(self)
 
@@ -83,9 +84,12 @@ class Heap:
     def declare(self, kernel: Any) -> None:
         """Say that a kernel may use any allocation. Hold the lock until it has been launched."""
         self.free_dropped()
-        if self._live and kernel.int_ptr not in self._informed:
+        if self._declares and self._live and kernel.int_ptr not in self._informed:
             addresses = (ctypes.c_void_p * len(self._live))(*self._live)
-            size, handle = ctypes.c_size_t(ctypes.sizeof(addresses)), ctypes.c_void_p(kernel.int_ptr)
+            size, handle = (
+                ctypes.c_size_t(ctypes.sizeof(addresses)),
+                ctypes.c_void_p(kernel.int_ptr),
+            )
             if status := library.clSetKernelExecInfo(handle, EXEC_INFO_SVM_PTRS, size, addresses):
                 raise RuntimeError(f"clSetKernelExecInfo failed with {status}")
             self._informed.add(kernel.int_ptr)

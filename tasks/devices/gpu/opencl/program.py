@@ -50,7 +50,7 @@ class OpenClProgram:
         options = ["-w", "-cl-std=CL3.0" if card.subgroup else "-cl-std=CL1.2"]
         if card.device.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT:
             options.append("-cl-fp32-correctly-rounded-divide-sqrt")
-        source = opencl_source(source, card.subgroup, card.has_inline_ptx)
+        source = opencl_source(source, card.subgroup, card.is_nvidias)
         program = cl.Program(heap.queue.context, source)
         program.build(options, cache_dir=str(cache_folder() / "opencl"))
         self._kernels = {kernel.function_name: kernel for kernel in program.all_kernels()}
