@@ -1,5 +1,7 @@
 """The array operations that gimv asks of a GPU, against NumPy. For OpenCL they are gimv's own."""
 
+import gc
+
 import numpy as np
 import pytest
 from support import gpu_device
@@ -46,3 +48,14 @@ def test_it_is_as_in_numpy(operation):
         values = np.random.default_rng(size).integers(-(2**60), 2**60, size)
         found = operation(xp, xp.asarray(values)).get()
         np.testing.assert_array_equal(found, operation(np, values), strict=True)
+
+
+def test_memory_that_a_cycle_held_is_lent_to_one_array_at_a_time():
+    device = gpu_device()
+    with device.budget(None):
+        cycle = [device.empty(1000, np.int64) for _ in range(20)]
+        cycle.append(cycle)
+        del cycle
+        gc.collect()
+        arrays = [device.xp.zeros(1000, np.int64) + number for number in range(60)]
+        assert [int(each.max()) for each in arrays] == list(range(60))

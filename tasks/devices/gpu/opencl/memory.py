@@ -85,7 +85,10 @@ class Heap:
         self.free_dropped()
         if self._live and kernel.int_ptr not in self._informed:
             addresses = (ctypes.c_void_p * len(self._live))(*self._live)
-            size, handle = ctypes.c_size_t(ctypes.sizeof(addresses)), ctypes.c_void_p(kernel.int_ptr)
+            size, handle = (
+                ctypes.c_size_t(ctypes.sizeof(addresses)),
+                ctypes.c_void_p(kernel.int_ptr),
+            )
             if status := library.clSetKernelExecInfo(handle, EXEC_INFO_SVM_PTRS, size, addresses):
                 raise RuntimeError(f"clSetKernelExecInfo failed with {status}")
             self._informed.add(kernel.int_ptr)
@@ -118,6 +121,7 @@ class Pool:
     def __init__(self, heap: Heap) -> None:
         self._heap, self._limit, self._held = heap, float("inf"), 0
         self._idle: list[Allocation] = []  # a collection may append to it at any time
+        self._owned: set[Allocation] = set()  # or collecting a loan in a cycle would free it too
         self._lock = threading.RLock()
 
     def in_use(self) -> Any:
@@ -136,7 +140,8 @@ class Pool:
     def trim(self, keep: int = 0) -> None:
         with self._lock:
             while len(self._idle) > keep:
-                self._held -= self._idle.pop(0).nbytes
+                self._held -= self._idle[0].nbytes
+                self._owned.remove(self._idle.pop(0))
         self._heap.free_dropped()
 
     def lend(self, nbytes: int) -> Loan:
@@ -155,4 +160,5 @@ class Pool:
                 )
             allocation = self._heap.allocate(nbytes)
             self._held += nbytes
+            self._owned.add(allocation)
             return Loan(allocation, self._idle)
