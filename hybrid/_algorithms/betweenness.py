@@ -68,7 +68,11 @@ def betweenness(
     sources, counted = sample.draw(vertices)
     options = {"sources": sources, "weighted": weighted}
     found, report = engine.run_algorithm(
-        graph, Betweenness(sources, weighted=weighted), cluster, options
+        graph,
+        Betweenness(sources, weighted=weighted),
+        cluster,
+        options,
+        sources=sample.size(vertices),
     )
     if report._findings["lost"]:
         raise InputError(

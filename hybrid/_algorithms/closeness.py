@@ -60,7 +60,9 @@ def closeness(
     sources, counted = sample.draw(graph.vertices)
     options = {"sources": sources, "weighted": weighted, "harmonic": bool(harmonic)}
     spec = Closeness(sources, bool(harmonic), weighted=weighted)
-    found, report = engine.run_algorithm(graph, spec, cluster, options)
+    found, report = engine.run_algorithm(
+        graph, spec, cluster, options, sources=sample.size(graph.vertices)
+    )
     total, reached = found["total"], found["reached"]
     if harmonic:
         scores = total * ((graph.vertices - 1) / counted)

@@ -1,6 +1,7 @@
 """Random walks with restart, as a sweep program whose value has a lane for each walk."""
 
 from collections.abc import Iterable, Iterator
+from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -12,6 +13,7 @@ from gimv import _checks
 from gimv._algorithms.pagerank import FLOAT32_TOL, needs_float64
 from gimv._cluster import Cluster
 from gimv._display import pictures
+from gimv._display.progress import Progress
 from gimv._graphs.read import as_graph
 from gimv._graphs.recording import recorded
 from gimv._results.report import Report
@@ -68,7 +70,9 @@ def rwr(
     dtype, reports = "float64" if precise else "float32", list[Report]()
     options = {"alpha": alpha, "weighted": weighted, "source": sources.astype(np.int64)}
     whole = {**options, "top": top, "tol": tol, "exclude_adjacent": bool(exclude_adjacent) or None}
-    with engine.checkpoint(graph, "rwr", whole, cluster) as kept:
+    progress = Progress("rwr", covering=True)
+    bar = progress if len(sources) > WIDTHS[-1] else nullcontext()  # one batch has its own
+    with engine.checkpoint(graph, "rwr", whole, cluster) as kept, bar:
         stored = kept.load()
         rows = [tuple(stored[name] for name in COLUMNS)] if stored else []
         for first in range(int(stored["walks"]) if stored else 0, len(sources), WIDTHS[-1]):
@@ -76,6 +80,7 @@ def rwr(
                 kept.offer(
                     ROW_BYTES * first * (top or graph.vertices), partial(_state, first, rows)
                 )
+            progress.show(f"rwr: {first:,} of {len(sources):,} sources", first / len(sources))
             batch = sources[first : first + WIDTHS[-1]]
             scores, report = engine.iterate(
                 graph,

@@ -19,20 +19,28 @@ COMPILING = "Compiling kernels (only the first run waits for this)"
 
 Draw = Callable[[str, float | None, float], None]  # the text, the fraction done and the seconds
 
+_is_covered = contextvars.ContextVar("is_covered", default=False)
+
 
 class Progress:
-    """Only its own thread draws, so `show` costs nothing wherever it is called."""
+    """Only its own thread draws, so `show` costs nothing wherever it is called.
 
-    def __init__(self, text: str) -> None:
+    One that is ``covering`` is for many runs in turn, whose own lines are then not drawn.
+    """
+
+    def __init__(self, text: str, *, covering: bool = False) -> None:
+        self._covering = covering
         self._state: tuple[str, float | None] = text, None
         self._call = current_call()
         self._done = threading.Event()
         self._thread: threading.Thread | None = None
 
     def __enter__(self) -> Self:
+        is_covered = _is_covered.get()
+        self._token = _is_covered.set(is_covered or self._covering)
         shell = getattr(sys.modules.get("IPython"), "get_ipython", lambda: None)()
         in_notebook = hasattr(shell, "kernel")
-        if in_notebook or (sys.stderr is not None and sys.stderr.isatty()):
+        if not is_covered and (in_notebook or (sys.stderr is not None and sys.stderr.isatty())):
             context = contextvars.copy_context()  # it tells a kernel which cell this is
             arguments = self._run, _in_notebook if in_notebook else _on_terminal
             self._thread = threading.Thread(target=context.run, args=arguments, daemon=True)
@@ -40,6 +48,7 @@ class Progress:
         return self
 
     def __exit__(self, *_: object) -> None:
+        _is_covered.reset(self._token)
         self._done.set()
         if self._thread:
             self._thread.join()

@@ -77,6 +77,7 @@ def run(
     *,
     name: str | None = None,
     widened: Callable[[], Spec] | None = None,
+    sources: int | None = None,
 ) -> tuple[HostArray, Report]:
     """The values in id order, a row for each vertex, and the report."""
     run_log = RunLog(spec.name, time.perf_counter(), graph._load_seconds)
@@ -84,6 +85,11 @@ def run(
     with kept, Progress(f"{spec.name}: placing blocks") as progress:
 
         def show(iteration: int, residual: float) -> None:
+            if sources:
+                progress.show(
+                    f"{spec.name}: {iteration:,} of {sources:,} sources", iteration / sources
+                )
+                return
             if not spec.iterates:
                 progress.show(f"{spec.name}: step {iteration}")
                 return
@@ -116,9 +122,14 @@ def run_algorithm(
     algorithm: Algorithm,
     cluster: "_cluster.Cluster | None",
     options: Mapping[str, Any] | None = None,
+    *,
+    sources: int | None = None,
 ) -> tuple[HostArray, Report]:
-    """A record of the algorithm's columns for each vertex, in id order, and the report."""
-    words, report = run(graph, algorithm, Stopping(1), cluster, options)
+    """A record of the algorithm's columns for each vertex, in id order, and the report.
+
+    If its steps are searches from so many ``sources``, the progress bar counts them.
+    """
+    words, report = run(graph, algorithm, Stopping(1), cluster, options, sources=sources)
     return words.view(algorithm.columns)[:, 0], report
 
 

@@ -20,6 +20,9 @@ class Sample:
         if not hasattr(self.seed, "sample"):
             _checks.count("seed", self.seed, 0)
 
+    def size(self, vertices: int) -> int:
+        return min(self.k or vertices, vertices)
+
     def draw(self, vertices: int) -> tuple[HostArray | None, HostArray]:
         """Their ranks, or None for all; and for each vertex how many are others, but at least 1."""
         if self.k is None or self.k >= vertices:
