@@ -81,7 +81,7 @@ def iterate(
         A value for all, a function of ``v``, or values given as ``arrays`` are. With a ``width``,
         those are in the order of a result.
     combine2, assign, send
-        As above. Without weights, ``weight`` is 1.
+        As above. Without weights, or if ``unweighted``, ``weight`` is 1.
     combine_all
         ``"sum"``, ``"min"`` or ``"max"``; for integers also ``"or"`` or ``"and"``. A vertex that no
         edge enters gets the reduction's identity.

@@ -4,6 +4,7 @@ import doctest
 import itertools
 import random
 import sys
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -20,6 +21,11 @@ MATRIX = random_matrix(20_000, 100_000)
 COPY = {"initial": 0, "combine2": lambda weight, value: value, "combine_all": "max", "assign": max}
 HEALTHY, ILL, RECOVERED = range(3)
 RNG = np.random.default_rng(0)
+MODEL = SimpleNamespace(rng=np.random.default_rng(1))
+
+
+def is_rare():
+    return RNG.random() < 1e-9
 
 
 def draws(seed, iteration, count):
@@ -142,6 +148,9 @@ class TestOnCores:
             lambda old, total: 1 if np.random.random() < 1e-9 else old,
             lambda old, total: 1 if total and random.random() < 1e-9 else old,
             lambda old, total: 1 if RNG.random() < 1e-9 else old,
+            lambda old, total: 1 if is_rare() else old,
+            lambda old, total, model=MODEL: 1 if model.rng.random() < 1e-9 else old,
+            lambda old, total, draw=RNG.random: 1 if draw() < 1e-9 else old,
             lambda old, total: np.random.default_rng().random(),
             lambda old, total, count=itertools.count(): next(count),  # noqa: B008
         ],
