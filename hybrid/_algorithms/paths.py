@@ -82,7 +82,7 @@ def bfs(
     limit = MAX_VERTICES if depth_limit is None else min(int(depth_limit), MAX_VERTICES)
     spec = Bfs(graph._source_ranks(source), limit, method == "legacy", balance)
     if target is None:
-        return Distances(graph._ids, *_search_all(graph, spec, cluster))
+        return Distances(graph._ids, *search_on_workers(graph, spec, cluster))
     return _search_until(graph, spec, target, limit, cluster)
 
 
@@ -132,7 +132,7 @@ def sssp(
         spec = Sssp(sources, distance_type(graph, weighted=True))
     if target is not None or cutoff is not None:
         return _search_until(graph, spec, target, reach, cluster)
-    distances, parents, report = _search_all(graph, spec, cluster)
+    distances, parents, report = search_on_workers(graph, spec, cluster)
     refuse_too_far(graph, distances)
     return Distances(graph._ids, distances, parents, report)
 
@@ -153,7 +153,7 @@ def refuse_too_far(graph: Graph, distances: HostArray, ranks: HostArray | None =
         )
 
 
-def _search_all(
+def search_on_workers(
     graph: Graph, spec: Bfs | Sssp, cluster: Cluster | None
 ) -> tuple[HostArray, HostArray, Report]:
     """Each vertex's distance and parent."""
@@ -167,7 +167,7 @@ def _search_all(
 def _search_until(
     graph: Graph, spec: Bfs | Sssp, target: Any, cutoff: float, cluster: Cluster | None
 ) -> Distances:
-    """One core starts. If that goes far, all the workers search it all, and the rest is dropped."""
+    """One core starts. If that goes far, the workers search, and what they overshoot is dropped."""
     targets = None if target is None else graph._vertex_ranks(target, "target")
     dtype = distance_type(graph, spec.weighted)
     bound = np.array(math.floor(min(cutoff, TOO_FAR)) if dtype == "int64" else abs(cutoff), dtype)
@@ -176,7 +176,9 @@ def _search_until(
     if near:
         among, distances, parents = near.ranks, near.distances.view(dtype), near.parents
     else:
-        distances, parents, report = _search_all(graph, spec, cluster)
+        if isinstance(spec := replace(spec, targets=targets), Sssp):
+            spec = replace(spec, cutoff=int(bound.view(np.int64)))
+        distances, parents, report = search_on_workers(graph, spec, cluster)
         within = ~is_unreached(distances) & (distances <= bound)
         if targets is not None and within[targets].all():
             within &= distances <= distances[targets].max()

@@ -25,6 +25,7 @@ class Bfs(Algorithm):
     legacy: bool = False
     balance: Balance | None = None
     name: str = "bfs"
+    targets: HostArray | None = None  # ranks. Vertices beyond all of them may be left unreached.
 
     columns = np.dtype([("parent", "uint32"), ("depth", "uint32")])
     vertex_bytes = 15
@@ -35,6 +36,7 @@ class Bfs(Algorithm):
 
     def run(self, graph: Context) -> Answer:
         tree, sources = graph.field("tree", "int64", -1), graph.positions(self.sources)
+        targets = None if self.targets is None else graph.positions(self.targets)
         rank, degree, limit = graph.rank, graph.degree(), self.limit
 
         def name_parent(v: Any) -> Any:
@@ -47,7 +49,9 @@ class Bfs(Algorithm):
         if self.legacy:
             deepest = legacy_search(graph, tree, sources, limit)
         else:
-            deepest = search(graph, tree, sources, limit, self.balance)
+            deepest = search(graph, tree, sources, limit, self.balance, targets)
         graph.peers.fold(tree.array.view("uint64"), "minimum")  # only the finder has the parent
+        if targets is not None and tree.array[graph.device.upload(targets)].min() >= 0:
+            limit = deepest  # whose level was not expanded
         arcs = totals(graph.everyone, name_parent)[0]
         return Answer([tree], deepest + 1, traversed_edges=graph.edges_of(arcs))

@@ -3,10 +3,13 @@
 A pair is searched from both ends. Where that visits much of the graph, as on a map, many pairs
 repay *landmarks* (Goldberg and Harrelson 2005): by the triangle inequality, the distances to and
 from a few far vertices bound what is left to the target, which keeps the search near the path.
-Pairs with one source share a search if that is cheaper. All is decided by counted work, not time.
+Pairs with one source share a search if that is cheaper. If they would visit much of the graph even
+so, they are left to the caller, for whom a parallel search may be quicker than one on each core.
 """
 
+import statistics
 import threading
+import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -17,6 +20,7 @@ import numpy as np
 from gimv.tasks.arrays import HostArray
 from gimv.tasks.devices.cpu.bitmap import address
 from gimv.tasks.devices.cpu.routes import LANDMARK_LANES, Landmarks
+from gimv.tasks.devices.operator_kernels import GREATEST
 from gimv.tasks.graph.edges import NO_VERTEX
 from gimv.tasks.operators.host import Host
 from gimv.tasks.operators.routes import NOWHERE, VERTEX_BYTES, Route, Search
@@ -25,9 +29,16 @@ NEAR_SHARE = 32  # after this fraction of the graph, a parallel search of it all
 TRIED_PAIRS = 16
 LANDMARKS = LANDMARK_LANES // 2
 LANDMARK_REPAYS = 2  # times its own load must be at stake
+LARGE_SHARE = 8  # of the graph: a parallel search costs about as much whatever its targets
+STARTING_LOAD = (
+    1 << 20
+)  # one core visits this much in the time that a parallel search takes to start
+LEVEL_LOAD = 1 << 14  # and this much for each of its levels, so that on a map it never pays
+MOST_LOAD_SECONDS = 50e-9  # a search that seems slower is so short that Python takes its time
 GUIDED_COST = 2  # of visiting an arc with landmarks, against without
 EXACT_FLOATS = 2.0**52  # a bound is a float, which must hold every distance
 UNREACHED = np.float32(1e30)  # two such have a difference of 0, where infinities would have none
+NO_ROUTE = Route(GREATEST, NOWHERE, 0)
 
 
 class Near(NamedTuple):
@@ -59,17 +70,25 @@ def search_near(
     return Near(ranks[order], distances[order], parents[order], search.load)
 
 
+class LargeSearch(NamedTuple):
+    rows: HostArray  # of the pairs, which have one source
+    seconds: float  # that it should take one core
+
+
 class Routes(NamedTuple):
     distances: HostArray  # as in `Route`
     lengths: HostArray  # of the paths, in vertices
     paths: HostArray  # ranks, one path after another
-    guided: bool  # by landmarks
+    guided: bool = False  # by landmarks
+    left: tuple[LargeSearch, ...] = ()  # the longest first. Their pairs have no path yet.
+    threads: int = 1  # that searched side by side
 
 
 @dataclass(frozen=True)
 class ShortestRoutes:
     pairs: HostArray  # of ranks, a row each
     greatest_weight: float | None  # without it, every weight is 1
+    leaves_large: bool = False
 
     def __call__(self, host: Host) -> Routes:
         ends, which = np.unique(host.stored.position[self.pairs], axis=0, return_inverse=True)
@@ -86,15 +105,58 @@ class ShortestRoutes:
             guided_load = GUIDED_COST * router.find(router.by_landmarks, tried)
             if guided := guided_load < load:
                 method, load = router.by_landmarks, guided_load
+        levels = max((len(route.path) for route in router.found.values()), default=0)
+        most = whole / LARGE_SHARE + STARTING_LOAD + LEVEL_LOAD * levels  # of a parallel search
+        leaves = self.leaves_large and whole > most
+        large = sorted((g for g in groups if leaves and len(g) * load > most), key=len)[::-1]
+        rate = router.load_seconds()
+        groups = [g for g in groups if not (leaves and len(g) * load > most)]
         host.pool.across(router.from_one_source, [g for g in groups if len(g) * load > whole])
         router.find(method, [pair for g in groups if len(g) * load <= whole for pair in g])
-        routes = [router.found[pair] for pair in which.ravel().tolist()]
+        routes = [router.found.get(pair, NO_ROUTE) for pair in which.ravel().tolist()]
         return Routes(
             np.array([route.distance for route in routes], np.int64),
             np.array([len(route.path) for route in routes], np.int64),
             host.stored.rank[np.concatenate([NOWHERE, *(route.path for route in routes)])],
             guided,
+            tuple(
+                LargeSearch(rows, rate * min(len(group) * load, whole))
+                for group, rows in zip(large, _rows_of(large, which.ravel()), strict=True)
+            ),
+            host.pool.threads,
         )
+
+
+def _rows_of(groups: list[HostArray], which: HostArray) -> list[HostArray]:
+    """``which`` has the distinct pair of each row. A group is a run of those, less the tried."""
+    pairs = which[order := which.argsort()]
+    return [order[slice(*pairs.searchsorted([group[0], group[-1] + 1]))] for group in groups]
+
+
+def along_parents(distances: HostArray, parents: HostArray, targets: HostArray) -> Routes:
+    """From a search's parents, by rank. ``distances`` are the targets', as in `Route`."""
+    rows = [np.flatnonzero(distances != GREATEST)]
+    steps = [targets[rows[0]].astype(np.uint32)]
+    while len(rows[-1]):
+        goes_on = (above := parents[steps[-1]]) != NO_VERTEX
+        steps.append(above[goes_on])
+        rows.append(rows[-1][goes_on])
+    owners, vertices = np.concatenate(rows[::-1]), np.concatenate(steps[::-1])
+    lengths = np.bincount(owners, minlength=len(targets))
+    return Routes(distances, lengths, vertices[owners.argsort(kind="stable")])
+
+
+def with_rows(found: Routes, parts: list[tuple[HostArray, Routes]]) -> Routes:
+    """Each part has the routes of some of its rows, which take the place of those that it has."""
+    everything = [found, *(part for _, part in parts)]
+    distances, lengths, paths = map(
+        np.concatenate, zip(*(each[:3] for each in everything), strict=True)
+    )
+    chosen = np.arange(len(found.distances))
+    chosen[np.concatenate([rows for rows, _ in parts])] = np.arange(len(chosen), len(distances))
+    ends, lengths = lengths.cumsum()[chosen], lengths[chosen]
+    places = (ends - lengths.cumsum()).repeat(lengths) + np.arange(lengths.sum())
+    return Routes(distances[chosen], lengths, paths[places], found.guided)
 
 
 class _Router:
@@ -103,7 +165,7 @@ class _Router:
     def __init__(self, host: Host, ends: HostArray, greatest_weight: float | None) -> None:
         self.found: dict[int, Route] = {}
         self._host, self._ends, self._greatest = host, ends, greatest_weight
-        self._threads = threading.local()
+        self._threads, self._rates = threading.local(), list[float]()
         self._landmarks: Landmarks = 0, 0.0
         each = 2 * VERTEX_BYTES * host.manifest.vertices
         while host.pool.threads > 1 and not host.has_room(each * host.pool.threads):
@@ -114,9 +176,16 @@ class _Router:
         """Returns their mean load."""
 
         def find(pair: int) -> int:
-            return self._keep(pair, method(pair)).load
+            started, route = time.thread_time(), method(pair)
+            if len(self._rates) < TRIED_PAIRS:
+                self._rates.append((time.thread_time() - started) / max(route.load, 1))
+            return self._keep(pair, route).load
 
         return sum(self._host.pool.across(find, list(pairs))) / max(len(pairs), 1)
+
+    def load_seconds(self) -> float:
+        """For one core, by the first few searches."""
+        return min(statistics.median(self._rates or [0.0]), MOST_LOAD_SECONDS)
 
     def from_both_ends(self, pair: int) -> Route:
         (forward, backward), ends = self._searches(), self._ends[pair]

@@ -4,10 +4,14 @@ Each round relaxes the arcs of the pending vertices that are within a bound. Whe
 bound moves on by a step that adapts to keep the rounds full. While rounds stay thin, Dijkstra's
 method on one core of the host takes over, until its heap has work for the device again.
 
+With a cutoff or targets, no bound passes the cutoff or the furthest target's distance so far, and
+the search ends once all that is pending lies beyond that.
+
 Parents are found at the end. A vertex's parent is nearer, or as near and stamped earlier, so edges
 of weight 0 cannot close a cycle.
 """
 
+import math
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -37,6 +41,8 @@ MOST_IN_HEAP = 1 << 15
 class Sssp(Algorithm):
     sources: HostArray  # distinct ranks
     dtype: str  # of the distances: int64 for integer weights, and otherwise float64
+    targets: HostArray | None = None  # ranks. Distances beyond all of theirs may be too great.
+    cutoff: int = UNREACHED  # and so may those beyond this, which is an int or a float's bits
     weighted: bool = field(default=True, init=False)
 
     name = "sssp"
@@ -48,7 +54,8 @@ class Sssp(Algorithm):
 
     def run(self, graph: Context) -> Answer:
         paths = ShortestPaths(graph)
-        reached = paths.measure_from(graph.positions(self.sources))
+        targets = None if self.targets is None else graph.positions(self.targets)
+        reached = paths.measure_from(graph.positions(self.sources), self.cutoff, targets)
         distance, stamps, extend, rank = paths.distance, paths.stamps, paths.extend, graph.rank
 
         def as_parent(u: Any, v: Any, weight: Any) -> Any:
@@ -74,20 +81,28 @@ class ShortestPaths:
         self._first_step = _typical_step(graph)
         self.rounds = 0
 
-    def measure_from(self, sources: HostArray) -> VertexSet:
-        """Return the vertices that are reached."""
+    def measure_from(
+        self, sources: HostArray, cutoff: int = UNREACHED, targets: HostArray | None = None
+    ) -> VertexSet:
+        """Return those that are reached, and no further than the cutoff or the furthest target."""
         graph, stamps, (improved, pending, reached) = self._graph, self.stamps, self._sets
         graph.device.fill(self.distance.array.view(np.int64), UNREACHED)
         graph.device.fill(self.stamps.array, 0)
         self.distance.array[graph.device.upload(sources)] = 0
         improved.reset(sources)
+        self._cutoff, self._targets = (
+            cutoff,
+            None if targets is None else graph.device.upload(targets),
+        )
         self._stamp, self._step, self._longest_step = 0, self._first_step, 1e300
         patience = 0 if graph.is_on_cores else FIRST_PATIENCE
         while self._relax_in_rounds(patience):
             most = min(MOST_IN_HEAP, graph.manifest.vertices // 16 + 16)
-            self._stamp = max(self._stamp, dijkstra(pending, self.distance, self.stamps, most))
+            latest = dijkstra(pending, self.distance, self.stamps, most, cutoff, targets)
+            self._stamp = max(self._stamp, latest)
             patience = max(2 * patience, FIRST_PATIENCE)
-        select(graph.everyone, lambda v: stamps[v] != 0, into=reached)
+        distance, reach = self.distance, self._reach()
+        select(graph.everyone, lambda v: stamps[v] != 0 and distance[v] <= reach, into=reached)
         return reached
 
     def _relax_in_rounds(self, patience: int) -> bool:
@@ -110,9 +125,12 @@ class ShortestPaths:
             bound = bound if thin < patience else nothing
             select(improved | pending, take_if_near, into=frontier)
             if not (size := frontier.size).vertices:
-                if (nearest := least(pending, distance)) is None or thin >= patience:
-                    return nearest is not None
-                bound, under_bound = self._next_bound(nearest, under_bound), 0
+                nearest, reach = least(pending, distance), self._reach()
+                if nearest is None or nearest > reach:
+                    return False
+                if thin >= patience:
+                    return True
+                bound, under_bound = min(self._next_bound(nearest, under_bound), reach), 0
                 continue
             push(frontier, lambda u, v, w: extend(frozen[u], w), into=distance, changed=improved)
             self.rounds += 1
@@ -122,6 +140,15 @@ class ShortestPaths:
                 self._step = self._longest_step = self._step / 8
                 bound, under_bound = nothing, 0
             thin = thin + 1 if size.load < THIN_LOAD else max(thin - size.load // THIN_LOAD, 0)
+
+    def _reach(self) -> float:
+        """The greatest distance that may yet be wanted."""
+        bits = self._cutoff
+        if self._targets is not None:
+            bits = min(bits, int(self.distance.array.view(np.int64)[self._targets].max()))
+        if self._is_exact:
+            return bits
+        return math.inf if bits == UNREACHED else float(np.int64(bits).view(np.float64))
 
     def _next_bound(self, nearest: float, load: int) -> float:
         """``load`` was under the last bound. Too short a step starves; too long repeats work."""

@@ -41,6 +41,7 @@ TINY_LOAD = 1 << 14  # but one core walks this much sooner than it would set up 
 BALANCED_LEVELS = 16  # a balance that was asked for is used for this many, however thin
 TELLING_LEVELS = 64  # fewer are too short to time
 NOTED_LEVELS = 48  # of one walk on the host
+UNWATCHED_LEVELS = 16  # thin ones between looks for the targets, once the search is deep
 _OFFER = Signature(3)
 
 
@@ -58,11 +59,20 @@ class ThinCosts:
 
 
 def search(
-    graph: Context, tree: Field, sources: HostArray, limit: int, balance: Balance | None
+    graph: Context,
+    tree: Field,
+    sources: HostArray,
+    limit: int,
+    balance: Balance | None,
+    targets: HostArray | None = None,
 ) -> int:
-    """Write ``depth << 32 | parent`` in the tree of the worker that finds it. Return the depth."""
+    """Write ``depth << 32 | parent`` in the tree of the worker that finds it. Return the depth.
+
+    It ends with the level of the last of the ``targets``, or if that is thin, soon after.
+    """
     forward = _Search(graph, "out", tree, balance)
     forward.visited.reset()
+    forward.targets = targets
     list(forward.steps(sources, limit))
     return forward.deepest
 
@@ -115,6 +125,7 @@ class _Search:
         graph.rows.firsts(self._back)  # before two threads could want them
         self._costs = graph.rows.notes.setdefault("thin costs", ThinCosts())
         self.deepest = 0
+        self.targets: HostArray | None = None  # those that have not been seen to be visited
         self._host_arrays: tuple[HostArray, HostArray | None] | None = None
 
     def steps(
@@ -132,11 +143,11 @@ class _Search:
         graph.kernels.visit(front, listed, None)
         depth, unexplored, advantage = 0, arcs or graph.manifest.arcs, PULL_ADVANTAGE
         narrow = False
-        while size.vertices and depth < limit:
+        while size.vertices and depth < (stop := self._next_look(depth, limit)):
             graph.check()
             if front.tree is not None:
                 graph.note(depth, size.vertices)
-            if walked := (yield from self._thin_levels(size, range(depth, limit), narrow)):
+            if walked := (yield from self._thin_levels(size, range(depth, stop), narrow)):
                 depth, unexplored = walked.depth, unexplored - walked.arcs
                 size = self._resume(walked.frontier)
                 narrow = not narrow and size.load < self._costs.even_load
@@ -160,6 +171,15 @@ class _Search:
             if pulling and POOR_ADVANTAGE * size.arcs < unexplored:
                 advantage = POOR_ADVANTAGE
         self.deepest = depth - (not size.vertices)
+
+    def _next_look(self, depth: int, limit: int) -> int:
+        """The depth at which to look for the targets again. It is this one if all are visited."""
+        if (targets := self.targets) is None:
+            return limit
+        words = self._graph.on_host(self.visited.array[self._graph.device.upload(targets >> 5)])
+        self.targets = targets[words >> (targets & 31) & 1 == 0]
+        levels = max(depth // 8, min(depth // 2, UNWATCHED_LEVELS), 1)
+        return min(depth + levels, limit) if len(self.targets) else depth
 
     def _push(self, depth: int, size: FrontierSize) -> None:
         offer = bind(lambda u, v, _: depth << 32 | u, _OFFER)

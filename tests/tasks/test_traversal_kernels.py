@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy.sparse import csgraph
 from support import (
     as_matrix,
     awkward_shapes,
@@ -165,3 +166,32 @@ def test_a_hub_that_keeps_getting_nearer_is_not_expanded_every_time(monkeypatch)
     weights = np.r_[steps * 0 + 1, 2 * (len(steps) - steps), steps * 0 + 10**6]
     check_sssp(gimv.read(from_arcs(src, dst, weights)), [0], device)
     assert sum(call.args[2].arcs for call in relax.mock_calls) < 100 * len(src)
+
+
+@pytest.mark.parametrize("streamed", [0.0, 0.6])
+@pytest.mark.parametrize("shape", ["map", "skewed"])
+def test_a_search_stops_once_it_has_its_answer(device, shape, streamed):
+    matrix = random_matrix(3000, 12_000, weighted=True)
+    if shape == "map":
+        matrix = as_matrix(gimv.read("grid:150"))
+        matrix.data = np.random.default_rng(0).integers(0, 9, matrix.nnz)
+    graph, source = gimv.read(matrix), np.array([np.diff(matrix.indptr).argmax()])
+    for weighted in (False, True):
+        expected = csgraph.dijkstra(matrix, indices=source[0], unweighted=not weighted)
+        order, reached = expected.argsort(), np.count_nonzero(expected < np.inf)
+        targets, dtype = np.sort(order[[1, reached // 20]]), matrix.dtype.name
+        reach = expected[targets].max()
+        searches = [Bfs(source, targets=targets)]
+        if weighted:
+            cutoff = int(np.array(reach, dtype).view(np.int64))
+            searches = [sssp.Sssp(source, dtype, targets), sssp.Sssp(source, dtype, cutoff=cutoff)]
+        for algorithm in searches:
+            found, answer, _ = run_alone(algorithm, graph, device, streamed)
+            distances = found["distance" if weighted else "depth"]
+            is_near = distances <= reach
+            parents = np.where(is_near, found["parent"].astype(np.int32), -1)
+            near = np.where(is_near, distances, np.inf)
+            check_paths(matrix, source, near, parents, weighted=weighted, limit=reach)
+            assert answer.traversed_edges < graph.edges / 2
+            if shape == "map" or not weighted:  # else the first bound takes in most of it
+                assert np.count_nonzero(distances == expected) < 0.6 * reached

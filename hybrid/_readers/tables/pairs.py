@@ -112,6 +112,8 @@ def _of_table(table: Any, role: str) -> list[Any]:
 def _of_rows(given: Any) -> list[Any]:
     if not isinstance(given, Iterable):
         raise InputError(f"pairs must be a list of pairs, a table or a file, not {given!r}")
+    if isinstance(given, np.ndarray) and given.dtype.kind == "i" and given.shape[1:] == (2,):
+        return [as_arrow(given[:, end].astype(np.int64)) for end in (0, 1)]
     rows = given.tolist() if isinstance(given, np.ndarray) else list(given)
     for index, row in enumerate(rows):
         if not (isinstance(row, tuple | list | np.ndarray) and len(row) == 2):

@@ -44,14 +44,23 @@ def dijkstra(
     entries: int,
     size: int,
     most: int,
-) -> tuple[int, int]:
-    """Return the size of the heap, and the greatest stamp given."""
+    goal: tuple[int, int, int],
+) -> tuple[int, int, bool]:
+    """Return the size of the heap, the greatest stamp given, and whether it is past the goal.
+
+    That is a cutoff, the address of some targets, and their number.
+    """
     starts, ends, heap = longs_at(offsets), words_at(columns), longs_at(entries)
     distance, stamped, latest = longs_at(distances), words_at(stamps), 0
+    (cutoff, targets, count), found = goal, 0
     for _ in range(SETTLED):
         if not 0 < size <= most:
             break
         here, vertex = heap[2], heap[3]
+        while found < count and distance[words_at(targets)[found]] < here:
+            found += 1
+        if here > cutoff or 0 < count == found:
+            return size, latest, True
         remove_least(heap, size)
         size -= 1
         if here > distance[vertex]:
@@ -66,7 +75,7 @@ def dijkstra(
                 rise(heap, size, offer, other)
                 prefetch(ends, starts[other])
                 prefetch(longs_at(weights), starts[other] >> (kind == FLOAT32))
-    return size, latest
+    return size, latest, False
 
 
 def settle_in_order(
@@ -76,11 +85,14 @@ def settle_in_order(
     pending: HostArray,
     most: int,
     check: Check,
+    cutoff: int = GREATEST,
+    targets: HostArray | None = None,
 ) -> int:
     """Dijkstra's method from the pending vertices, until its heap has ``most`` more entries.
 
     Outdated ones are dropped instead, if they are most of it. What is left is pending again.
-    Returns the greatest stamp given.
+    It goes no further than the ``cutoff``, or than the furthest of the ``targets``. Returns the
+    greatest stamp given.
     """
     assert csr.weights is not None
     kind = WEIGHT_TYPES.index(csr.weights.dtype.name)
@@ -90,11 +102,12 @@ def settle_in_order(
     size, most, latest = len(waiting), most + len(waiting), 0
     heap = np.empty((most + connected + 1, 2), np.int64)  # only what it reaches takes memory
     heap[1 : size + 1] = np.column_stack([distances[waiting], waiting])
-    while 0 < size <= most:
+    goal, is_past = (cutoff, address(targets), 0 if targets is None else len(targets)), False
+    while 0 < size <= most and not is_past:
         check()
         graph = address(csr.offsets), address(csr.columns), address(csr.weights), kind
-        size, stamp = dijkstra(
-            *graph, address(distances), address(stamps), address(heap), size, most
+        size, stamp, is_past = dijkstra(
+            *graph, address(distances), address(stamps), address(heap), size, most, goal
         )
         latest = max(latest, stamp)
         if size > most and len(live := _live(heap[1 : size + 1], distances)) < most // 2:

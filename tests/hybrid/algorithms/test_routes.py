@@ -107,6 +107,46 @@ def test_a_search_costs_what_it_touches():
     assert len(gimv.bfs(graph, source=0, target=900**2 - 1).path(900**2 - 1)) == 1799
 
 
+@pytest.mark.extended
+def test_large_searches_go_on_in_the_workers(team, monkeypatch):
+    graph = gimv.read(matrix := random_matrix(3000, 20_000, weighted=True))
+    hub = int(np.diff(matrix.indptr).argmax())
+    monkeypatch.setattr(paths, "search_near", lambda *_: None)
+    for unweighted in (False, True):
+        everything = csgraph.dijkstra(matrix, indices=hub, unweighted=unweighted)
+        target = int(everything.argsort()[40])
+        for end in ({"target": target}, {"cutoff": everything[target]}):
+            found = gimv.sssp(graph, source=hub, unweighted=unweighted, **end)
+            check_search(matrix, [hub], found, weighted=not unweighted, limit=everything[target])
+            assert found.report.traversed_edges < graph.edges / 2
+    check_large_searches(graph, monkeypatch, 1e9, 3)
+
+
+@pytest.mark.parametrize(("load_seconds", "taken"), [(1e9, 3), (0, 2)])
+def test_the_workers_keep_large_searches_while_they_are_quicker(monkeypatch, load_seconds, taken):
+    graph = gimv.read(random_matrix(3000, 20_000, weighted=True))
+    check_large_searches(graph, monkeypatch, load_seconds, taken)
+
+
+def check_large_searches(graph, monkeypatch, load_seconds, taken):
+    monkeypatch.setattr(routes, "STARTING_LOAD", 0)
+    monkeypatch.setattr(routes, "LEVEL_LOAD", 0)
+    monkeypatch.setattr(routes._Router, "load_seconds", lambda _: load_seconds)
+    rng, hubs = np.random.default_rng(0), np.diff(as_matrix(graph).indptr).argsort()[-3:]
+    many = np.column_stack([rng.choice(hubs, 1500), rng.integers(0, 3000, 1500)])
+    pairs = rng.permutation(np.r_[many, many[:9], rng.integers(0, 3000, (20, 2)), [hubs[[0, 0]]]])
+    for unweighted in (False, True):
+        report = check_routes(graph, pairs, unweighted=unweighted).report
+        assert f"The workers searched for the pairs of {taken} sources" in report.explain()
+        assert (report.algorithm, len(report.epochs)) == ("shortest_paths", taken)
+
+
+def test_a_map_is_never_left_to_the_workers(monkeypatch):
+    monkeypatch.setattr(routes, "STARTING_LOAD", 0)
+    pairs = np.column_stack([np.zeros(200, int), np.arange(200) * 18])
+    assert not check_routes(gimv.read("grid:60"), pairs).report.epochs
+
+
 def test_the_result_of_an_early_end():
     found = gimv.sssp(ROADS, source="=d", target="b")
     assert (len(found), found.path("b"), found.path("=d")) == (4, ["=d", "a", "b"], ["=d"])
@@ -131,6 +171,9 @@ def test_every_way_of_giving_pairs(tmp_path):
         assert found["distance"].tolist() == [6, pd.NA, 6]
         assert found["path"].tolist() == [["a", "b", "c"], None, ["a", "b", "c"]]
     assert not len(gimv.shortest_paths(graph, []).to_pandas())
+    for dtype in ("int8", ">i4", "uint64"):
+        numbers = np.array([[0, 3], [1, 1]], dtype)
+        assert gimv.shortest_paths("grid:2", numbers).to_numpy("distance").tolist() == [2, 0]
 
 
 @pytest.mark.filterwarnings("ignore:some ids would run as formulas")
