@@ -1,6 +1,7 @@
 """NetworkX's communities, modularity and cores."""
 
-from collections.abc import Hashable, Mapping
+import operator
+from collections.abc import Callable, Hashable, Mapping
 from itertools import chain
 from typing import Any
 
@@ -13,6 +14,7 @@ from gimv._networkx.errors import handing_back
 from gimv._networkx.numbered import Numbered, column
 
 Communities = list[set[Hashable]]
+Cores = Mapping[Any, int]
 
 
 def louvain_communities(
@@ -69,10 +71,22 @@ def core_number(G: Numbered) -> dict[Hashable, int]:
     return G.by_node(column(gimv.core_number(G.graph()), "core_number")) if G else {}
 
 
-_core_number = core_number
+def k_core(G: Numbered, k: int | None = None, core_number: Cores | None = None) -> Any:
+    return _by_core(G, operator.ge, k, core_number)
 
 
-def k_core(G: Numbered, k: int | None = None, core_number: Mapping[Any, int] | None = None) -> Any:
-    cores = _core_number(G) if core_number is None else core_number
-    least = max(cores.values()) if k is None else k
-    return G.whole.subgraph(node for node, core in cores.items() if core >= least).copy()
+def k_shell(G: Numbered, k: int | None = None, core_number: Cores | None = None) -> Any:
+    return _by_core(G, operator.eq, k, core_number)
+
+
+def k_crust(G: Numbered, k: int | None = None, core_number: Cores | None = None) -> Any:
+    return _by_core(G, operator.lt if k is None else operator.le, k, core_number)
+
+
+def _by_core(
+    G: Numbered, keeps: Callable[[int, int], bool], k: int | None, cores: Cores | None
+) -> Any:
+    """By default, ``k`` is the greatest core number."""
+    cores = core_number(G) if cores is None else cores
+    bound = max(cores.values()) if k is None else k
+    return G.whole.subgraph(node for node, core in cores.items() if keeps(core, bound)).copy()

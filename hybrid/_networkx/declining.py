@@ -32,11 +32,21 @@ _ONE_PASS = {
     "shortest_path_length",
     "bfs_layers",
     "connected_components",
+    "single_source_shortest_path",
     "single_source_shortest_path_length",
+    "single_target_shortest_path_length",
     "strongly_connected_components",
     "weakly_connected_components",
 }
-_UNDIRECTED = {"average_clustering", "clustering", "core_number", "k_core", "transitivity"}
+_UNDIRECTED = {
+    "average_clustering",
+    "clustering",
+    "core_number",
+    "k_core",
+    "k_crust",
+    "k_shell",
+    "transitivity",
+}
 # Arguments that must have these values.
 _ONLY: dict[str, dict[str, Any]] = {
     "betweenness_centrality": {"endpoints": False},
@@ -90,6 +100,8 @@ def unsupported(name: str, given: Mapping[str, Any]) -> str | None:
             if given["source"] is None and given["target"] is None:
                 return "paths between all pairs are not supported"
             return None if given["method"] in ("dijkstra", "bellman-ford") else "unknown method"
+        case "multi_source_dijkstra_path_length" if not isinstance(given["sources"], Sized):
+            return "sources is not a collection"
         case "jaccard_coefficient" | "adamic_adar_index" if not isinstance(given["ebunch"], Sized):
             return "ebunch is not a collection of pairs"
     return None
@@ -107,9 +119,10 @@ def unprofitable(name: str, given: Mapping[str, Any]) -> str | None:
         return None
     if "ebunch" in given and len(given["ebunch"]) < LEAST_EDGES:
         return "few pairs are asked for"
-    if name in _ONE_PASS and not _is_converted(graph):
+    is_one_pass = name in _ONE_PASS or given.get("target") is not None
+    if is_one_pass and not _is_converted(graph):
         return "converting the graph would take longer than NetworkX does"
-    least = LEAST_EDGES * (ONE_PASS_FACTOR if name in _ONE_PASS else 1)
+    least = LEAST_EDGES * (ONE_PASS_FACTOR if is_one_pass else 1)
     if name in _EVERY_SOURCE:
         least //= max(given.get("k") or len(graph), 1)
     return None if _has_edges(graph, least) else f"the graph has fewer than {least:,} edges"

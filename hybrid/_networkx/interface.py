@@ -14,6 +14,8 @@ from gimv._networkx.clusters import average_clustering, clustering, transitivity
 from gimv._networkx.communities import (
     core_number,
     k_core,
+    k_crust,
+    k_shell,
     leiden_communities,
     louvain_communities,
     modularity,
@@ -34,8 +36,13 @@ from gimv._networkx.links import adamic_adar_index, jaccard_coefficient
 from gimv._networkx.numbered import Numbered
 from gimv._networkx.paths import (
     bfs_layers,
+    multi_source_dijkstra_path_length,
+    single_source_dijkstra,
+    single_source_dijkstra_path,
     single_source_dijkstra_path_length,
+    single_source_shortest_path,
     single_source_shortest_path_length,
+    single_target_shortest_path_length,
 )
 from gimv._networkx.ranking import eigenvector_centrality, hits, katz_centrality, pagerank
 from gimv._networkx.routes import (
@@ -73,10 +80,13 @@ __all__ = [
     "is_weakly_connected",
     "jaccard_coefficient",
     "k_core",
+    "k_crust",
+    "k_shell",
     "katz_centrality",
     "leiden_communities",
     "louvain_communities",
     "modularity",
+    "multi_source_dijkstra_path_length",
     "node_connected_component",
     "number_connected_components",
     "number_strongly_connected_components",
@@ -85,8 +95,12 @@ __all__ = [
     "shortest_path",
     "shortest_path_length",
     "should_run",
+    "single_source_dijkstra",
+    "single_source_dijkstra_path",
     "single_source_dijkstra_path_length",
+    "single_source_shortest_path",
     "single_source_shortest_path_length",
+    "single_target_shortest_path_length",
     "strongly_connected_components",
     "transitivity",
     "triangles",

@@ -24,12 +24,12 @@ def _scores(G: Numbered, pairs: Pairs | None, measure: str) -> Scores:
     assert pairs is not None  # or the call was declined
     if absent := [node for pair in pairs for node in pair if node not in G]:
         raise nx.NodeNotFound(f"Node {absent[0]} not in G.")
-    ends = [(G.vertex[u], G.vertex[v]) for u, v in pairs]
-    if (G.src == G.dst).any() or any(u == v for u, v in ends):
+    ends = G.vertices(node for u, v in pairs for node in (u, v)).reshape(-1, 2)
+    if (G.src == G.dst).any() or (ends[:, 0] == ends[:, 1]).any():
         raise NotImplementedError("gimv ignores loops, and pairs no node with itself")
     found = (
         column(gimv.similarity(G.graph(), measure=measure, pairs=ends), "score")
-        if ends
+        if len(ends)
         else np.empty(0)
     )
     return ((u, v, score) for (u, v), score in zip(pairs, found.tolist(), strict=True))

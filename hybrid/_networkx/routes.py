@@ -9,7 +9,7 @@ import numpy as np
 import gimv
 from gimv._networkx.errors import handing_back
 from gimv._networkx.numbered import Numbered
-from gimv._networkx.paths import nearest_first
+from gimv._networkx.paths import nearest_first, paths_of
 
 
 def shortest_path(
@@ -22,15 +22,8 @@ def shortest_path(
     if source is not None and target is not None:
         return _route(G, source, target, weight)[1]
     found = _search(G, target if source is None else source, weight, backward=source is None)
-    parents = found.to_arrow()["predecessor"].fill_null(-1).to_pylist()
-    paths: dict[int, list[Hashable]] = {-1: []}
-    for vertex in (order := nearest_first(found)[0].tolist()):
-        lacking = [vertex]  # along edges of weight 0, a parent may come later in the order
-        while parents[lacking[-1]] not in paths:
-            lacking.append(parents[lacking[-1]])
-        for each in reversed(lacking):
-            paths[each] = [*paths[parents[each]], G.nodes[each]]
-    return {G.nodes[each]: paths[each][:: -1 if source is None else 1] for each in order}
+    paths = paths_of(G, found)
+    return {node: path[::-1] for node, path in paths.items()} if source is None else paths
 
 
 def shortest_path_length(

@@ -15,7 +15,7 @@ import sys
 import traceback
 from collections import Counter, defaultdict
 from fractions import Fraction
-from itertools import combinations, pairwise
+from itertools import combinations, pairwise, product
 from pathlib import Path
 
 import networkx as nx
@@ -57,6 +57,7 @@ THEIR_TESTS = [
     "shortest_paths/tests/test_unweighted.py",
     "shortest_paths/tests/test_weighted.py::TestWeightedPath",
     "shortest_paths/tests/test_weighted.py::TestDijkstraPathLength",
+    "shortest_paths/tests/test_weighted.py::TestMultiSourceDijkstra",
     "tests/test_cluster.py",
     "tests/test_core.py",
     "tests/test_dag.py::TestDAG::test_ancestors",
@@ -180,6 +181,8 @@ def test_searches(kind):
     graph = messy(kind)
     for cutoff in (None, -1, 0, 1.5, 2, math.inf):
         assert_distances(*both("single_source_shortest_path_length", graph, "a", cutoff))
+        assert_distances(*both("single_target_shortest_path_length", graph, "a", cutoff))
+        assert_paths(graph, None, *both("single_source_shortest_path", graph, "a", cutoff))
     for sources in ((0, 1), ["a", 7, 7], []):
         ours, theirs = both("bfs_layers", graph, sources)
         assert ours[:1] == theirs[:1]
@@ -192,6 +195,15 @@ def test_dijkstra(kind, weights):
     graph = messy(kind, weights)
     for options in ({}, {"cutoff": 1}, {"cutoff": -1}, {"weight": None}, {"weight": "absent"}):
         assert_distances(*both("single_source_dijkstra_path_length", graph, 101, **options))
+        assert_distances(*both("multi_source_dijkstra_path_length", graph, [101, "a"], **options))
+        weight = options.get("weight", "weight")
+        assert_paths(graph, weight, *both("single_source_dijkstra_path", graph, 101, **options))
+        ours, theirs = both("single_source_dijkstra", graph, 101, **options)
+        assert_distances(ours[0], theirs[0])
+        for target in list(theirs[0])[::9]:
+            ours, theirs = both("single_source_dijkstra", graph, 101, target, **options)
+            assert ours[0] == theirs[0]
+            assert_paths(graph, weight, {target: ours[1]}, {target: theirs[1]})
 
 
 @pytest.mark.parametrize("weight", [1, 1.0, 3, 3.0])
@@ -206,12 +218,7 @@ def test_paths(kind, weight):
     graph = messy(kind, edges=40)
     for ends in ({"source": "a"}, {"target": "a"}):
         assert_distances(*both("shortest_path_length", graph, **ends, weight=weight))
-        ours, theirs = both("shortest_path", graph, **ends, weight=weight)
-        assert ours.keys() == theirs.keys()
-        for node, path in ours.items():
-            assert (path[0], path[-1]) == (theirs[node][0], theirs[node][-1])
-            assert nx.is_path(graph, path)
-            assert length(graph, path, weight) == length(graph, theirs[node], weight)
+        assert_paths(graph, weight, *both("shortest_path", graph, **ends, weight=weight))
     for node in NODES:
         ours, theirs = both("has_path", graph, "a", node)
         assert ours == theirs
@@ -222,6 +229,14 @@ def test_paths(kind, weight):
                 len({length(graph, each, weight) for each in both(name, graph, "a", node, weight)})
                 == 1
             )
+
+
+def assert_paths(graph, weight, ours, theirs):
+    assert ours.keys() == theirs.keys()
+    for node, path in ours.items():
+        assert (path[0], path[-1]) == (theirs[node][0], theirs[node][-1])
+        assert nx.is_path(graph, path)
+        assert length(graph, path, weight) == length(graph, theirs[node], weight)
 
 
 def length(graph, path, weight):
@@ -284,6 +299,8 @@ def test_cores_and_links():
         assert ours == pytest.approx(theirs)
     graph.remove_edges_from(list(nx.selfloop_edges(graph)))
     assert nx.utils.graphs_equal(*both("k_core", graph, 3))
+    for name, k in product(("k_shell", "k_crust"), (None, 2)):
+        assert nx.utils.graphs_equal(*both(name, graph, k))
     assert_scores(*both("pagerank", graph))  # from the snapshot that k_core left in the cache
     assert_scores(*both("core_number", graph))
     for name in ("jaccard_coefficient", "adamic_adar_index"):
