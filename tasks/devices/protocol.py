@@ -11,6 +11,7 @@ from typing import Any, ClassVar, Literal, NamedTuple, Protocol
 
 from gimv.tasks.arrays import DeviceArray, DType, HostArray, Span
 from gimv.tasks.compiler.program import Traced
+from gimv.tasks.devices.matching import MatchKernels
 from gimv.tasks.devices.operator_kernels import OperatorKernels
 from gimv.tasks.devices.rows import Rows
 from gimv.tasks.graph.edges import Chunk, Duplicates, Generated
@@ -223,6 +224,9 @@ class Device(Protocol):
 
     @property
     def build(self) -> BuildKernels: ...
+
+    @property
+    def matching(self) -> MatchKernels: ...
 
     @property
     def forest(self) -> ForestKernels: ...

@@ -1,5 +1,6 @@
 """What a method is given that runs on one host, with no plan: its cores, and perhaps a GPU."""
 
+import gc
 import tempfile
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, TypeVar, cast
@@ -42,6 +43,11 @@ class Gpu:
 
         The arcs that this GPU built go last, so ask `WorkerGraph.built` for them afterwards.
         """
+        counted = sum(holding.device_bytes for holding in self._holdings)
+        if USABLE * self.device.free_bytes() < nbytes:
+            self.device.trim()
+            if self.device.held_bytes() > counted:
+                gc.collect()  # a cycle of frames may hold an earlier method's arrays
         while (free := int(USABLE * self.device.free_bytes())) < nbytes and self._holdings:
             self._holdings.pop(0).clear()
             self.device.trim()

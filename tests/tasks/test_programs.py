@@ -43,10 +43,17 @@ PROGRAMS = [
     replace(LABELS, counts=True, assign=lambda a, b, v: uniform(a, getattr(v, ITERATION), b)),
 ]
 ONE = bind(lambda *_: 1, Signature(3)).traced
+SCORES = [
+    bind(lambda u, v, shared: shared / np.sqrt(u * v), Signature(3, "float64", 1, dtype)).traced
+    for dtype in ("uint32", "uint64")
+]
 SOURCES = [
     [sources.graph_source],
     [sources.frontier_source],
     [sources.neighbourhood_source],
+    [sources.pair_source],
+    [sources.match_source, SCORES[0], True],
+    [sources.match_source, SCORES[1], False],
     [sources.intake_source],
     [sources.sort_source],
     *([sources.grouping_source, for_hubs] for for_hubs in (False, True)),

@@ -13,6 +13,7 @@ from gimv.tasks.arrays import DType, HostArray, Span
 from gimv.tasks.compiler.program import Traced
 from gimv.tasks.devices.cpu.build import CpuBuild
 from gimv.tasks.devices.cpu.forest import CpuForest
+from gimv.tasks.devices.cpu.matching import CpuMatching
 from gimv.tasks.devices.cpu.operators import CpuOperators
 from gimv.tasks.devices.cpu.pack import pack
 from gimv.tasks.devices.cpu.sweep import CpuSweep
@@ -52,10 +53,11 @@ class CpuDevice:
     host_array = staticmethod(page_aligned)
     pack = staticmethod(pack)
 
-    def __init__(self) -> None:
-        self.pool = Pool()
+    def __init__(self, pool: Pool | None = None) -> None:
+        self.pool = pool or Pool()
         self.build = CpuBuild(self.pool)
         self.forest = CpuForest(self.pool)
+        self.matching = CpuMatching(self.pool)
         self.operators = CpuOperators(self.pool)
         self._compiled = lru_cache(MOST_PROGRAMS)(partial(CpuSweep, pool=self.pool))
 

@@ -33,7 +33,11 @@ TEMPLATE = "gimv.tasks.devices.cpu.operator_template"
 
 @functools.cache
 def instantiate(
-    function: TracedFunction, merge: str, pulls: bool = False, admit: TracedFunction | None = None
+    function: TracedFunction,
+    merge: str,
+    pulls: bool = False,
+    admit: TracedFunction | None = None,
+    template: str = TEMPLATE,
 ) -> ModuleType:
     """The template's kernels, with this function in them."""
     signature, module = function.signature, ModuleType("gimv_operator")
@@ -48,9 +52,9 @@ def instantiate(
         numba_function(function, "function"),
         numba_function(admit, "admit") if admit else "",
     ]
-    template: Any = find_spec(TEMPLATE)
+    spec: Any = find_spec(template)
     exec("\n".join(header), vars(module))
-    exec(template.loader.get_code(TEMPLATE), vars(module))
+    exec(spec.loader.get_code(template), vars(module))
     return module
 
 

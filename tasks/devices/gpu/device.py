@@ -17,6 +17,7 @@ from gimv.tasks.devices.gpu.build import GpuBuild
 from gimv.tasks.devices.gpu.forest import GpuForest
 from gimv.tasks.devices.gpu.grouping import GpuGrouping
 from gimv.tasks.devices.gpu.link import GpuLink
+from gimv.tasks.devices.gpu.matching import GpuMatching
 from gimv.tasks.devices.gpu.module import Module
 from gimv.tasks.devices.gpu.operators import GpuOperators
 from gimv.tasks.devices.gpu.sources import graph_source
@@ -41,6 +42,7 @@ class GpuDevice:
         self._budget: int | None = None
         self._module = Module(gpu, graph_source)
         self.build = GpuBuild(gpu)
+        self.matching = GpuMatching(gpu)
         self.forest = GpuForest(gpu, self._module)
         self.operators = GpuOperators(gpu)
         self.grouping = GpuGrouping(gpu)

@@ -23,6 +23,8 @@ VOTE_TABLE_BITS = 12  # 32 KB
 HUB_THREADS = 1024
 HUB_ROW = 8192  # arcs, beyond which a row's labels are tallied by that many threads
 BATCHES = 4  # of vertices, in a pass: those of one choose their groups unaware of each other
+MATCH_THREADS = 512
+HELD_MATCHES = 1536  # 18 KB
 PROGRAM_FILES = "update.cu", "row_sweep.cu", "sweep.cu"
 
 
@@ -124,6 +126,19 @@ def operator_source(
     """map.cu, expand.cu or find.cu, with this function in it."""
     parts = _files("rows.cu", "put_bit.cu", "arithmetic.cu"), gpu_function(function), _read(file)
     return _assemble(limits, *parts, BY_MIN=merge == "min", BY_FIRST=merge == "first", PULLS=pulls)
+
+
+def pair_source(limits: Limits) -> str:
+    return _assemble(limits, _files("rows.cu", "pairs.cu"))
+
+
+def match_source(limits: Limits, score: TracedFunction, in_shared_memory: bool) -> str:
+    return _assemble(
+        limits,
+        *(_files("rows.cu", "arithmetic.cu"), gpu_function(score), _read("matches.cu")),
+        MATCH_THREADS=limits.block(MATCH_THREADS),
+        HELD_MATCHES=HELD_MATCHES * in_shared_memory,
+    )
 
 
 def graph_source(limits: Limits) -> str:

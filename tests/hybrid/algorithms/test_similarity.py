@@ -8,10 +8,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import sparse
-from support import random_matrix, table
+from support import random_matrix, start_team, table
 
 import gimv
-from gimv.tasks.algorithms import similarity
+from gimv._running import on_host
+from gimv.scheduler.graphs import loading
+from gimv.tasks.operators import common_neighbours, slab_layout
 
 pytestmark = pytest.mark.usefixtures("cpu")
 MEASURES = {
@@ -54,7 +56,7 @@ def test_any_small_graph(edges, pairs, measure, top, data):
 
 
 def test_hubs_in_many_steps(monkeypatch):
-    monkeypatch.setattr(similarity, "LEAST_ROOM", 7)
+    monkeypatch.setattr(common_neighbours, "LANE_LOAD", 1 << 14)
     arcs = random_matrix(2000, 8000)
     edges = sparse.csr_array(
         sparse.triu(arcs + arcs.T, 1) + sparse.tril(arcs + arcs.T, -1), dtype=float
@@ -67,6 +69,59 @@ def test_hubs_in_many_steps(monkeypatch):
     assert found["vertex"].tolist() == best[np.take_along_axis(scores, best, 1) > 0].tolist()
     np.testing.assert_array_equal(found["score"], scores[found["source"], found["vertex"]])
     assert gimv.similarity(graph, pairs=found).to_pandas().equals(found)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("gpu_memory", [None, 500_000, 1000])
+def test_a_gpu_gives_the_same_rows_within_its_budget(cpu, distributed, gpu_memory):
+    arcs, pairs = (
+        random_matrix(5000, 120_000),
+        np.random.default_rng(0).integers(0, 5000, (9000, 2)),
+    )
+    calls = [{"measure": each, "source": range(0, 5000, 50)} for each in MEASURES]
+    calls += [{"measure": "adamic-adar", "pairs": pairs, "exclude_adjacent": True}]
+    expected = [gimv.similarity(arcs, cluster=cpu, **call).to_arrow() for call in calls]
+    graph = gimv.read(arcs + arcs.T, undirected=True, cluster=cpu)
+    with start_team(0, 1, distributed=distributed, gpu_memory=gpu_memory):
+        for call, rows in zip(calls, expected, strict=True):
+            found = gimv.similarity(graph, **call)
+            assert found.to_arrow() == rows
+            story, report = found.report.explain(), found.report
+            assert ("on the GPU" in story, report.recoveries) == (gpu_memory != 1000, 0)
+            assert ("do not fit" in story) == (gpu_memory == 500_000)
+            assert all(each.gpu_bytes <= (gpu_memory or 1e12) for each in report.workers)
+
+
+@pytest.mark.gpu
+def test_a_gpu_uses_the_arcs_that_it_has_built(cpu, monkeypatch):
+    monkeypatch.setattr(loading, "SMALL_EDGES", 0)
+    edges = table(*np.random.default_rng(0).integers(0, 400, (3000, 2)))
+    expected = gimv.similarity(gimv.read(edges, undirected=True, cluster=cpu), cluster=cpu)
+    with start_team(0, 1):
+        gimv.components("grid:2")  # so that it is awake
+        graph = gimv.read(edges, undirected=True)
+        assert gimv.similarity(graph).to_arrow() == expected.to_arrow()
+        assert graph._stored.private.on_device
+
+
+@pytest.mark.gpu
+def test_a_gpu_is_chosen_only_for_work_that_repays_it(monkeypatch):
+    monkeypatch.setattr(on_host, "LEAST_GPU_WORK", 10_000)
+    with start_team(1, 1):
+        graph = gimv.read("rmat:10", undirected=True)
+        assert "on the GPU" in gimv.similarity(graph).report.explain()
+        for call in ({"source": 0}, {"pairs": [(0, 1)]}, {"top": None}):
+            assert "on the cores" in gimv.similarity(graph, **call).report.explain()
+
+
+def test_what_a_gpu_would_gain():
+    def work(name, sources=1 << 20, top=10, gpu_memory=None):
+        stored = gimv.read(name, undirected=True)._stored
+        sample = np.arange(stored.manifest.vertices)
+        return slab_layout.gpu_work_of_sources(top, sample, sources, gpu_memory, stored)
+
+    assert work("rmat:12") > work("rmat:12", gpu_memory=100_000) > 0
+    assert work("rmat:12", sources=1) == work("rmat:12", top=None) == work("grid:60") == 0
 
 
 def test_accounts_that_share_devices():
