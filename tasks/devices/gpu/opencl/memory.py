@@ -122,6 +122,7 @@ class Pool:
     def __init__(self, heap: Heap) -> None:
         self._heap, self._limit, self._held = heap, float("inf"), 0
         self._idle: list[Allocation] = []  # a collection may append to it at any time
+        self._owned: set[Allocation] = set()  # or collecting a loan in a cycle would free it too
         self._lock = threading.RLock()
 
     def in_use(self) -> Any:
@@ -140,7 +141,8 @@ class Pool:
     def trim(self, keep: int = 0) -> None:
         with self._lock:
             while len(self._idle) > keep:
-                self._held -= self._idle.pop(0).nbytes
+                self._held -= self._idle[0].nbytes
+                self._owned.remove(self._idle.pop(0))
         self._heap.free_dropped()
 
     def lend(self, nbytes: int) -> Loan:
@@ -159,4 +161,5 @@ class Pool:
                 )
             allocation = self._heap.allocate(nbytes)
             self._held += nbytes
+            self._owned.add(allocation)
             return Loan(allocation, self._idle)
