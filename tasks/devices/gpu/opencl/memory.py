@@ -72,7 +72,7 @@ class Heap:
         raise MemoryError(f"OpenCL cannot allocate {nbytes:,} bytes")
 
     def free_dropped(self) -> None:
-        """It waits, as CUDA does. Intel's runtime can crash if a free is queued instead."""
+        """It waits for the kernels, as CUDA does."""
         with self.lock:
             while self._dropped:
                 address = self._dropped.pop()
