@@ -146,14 +146,14 @@ def distance(result, expected):
     return np.abs(column(result) - expected).sum()
 
 
-def run_alone(algorithm, graph, device, streamed=0.0):
+def run_alone(algorithm, graph, device, streamed=0.0, head_bytes=0):
     """Without a cluster. On a GPU, the fraction ``streamed`` of the blocks is not resident."""
     stored = graph._stored
     blocks = algorithm.cut(stored, device.pool)
     worker_graph = WorkerGraph(StoredGraph.find(stored.folder.name), device, "")
     job = algorithm.open(worker_graph, blocks)
     cut = int(streamed * len(blocks)) * (device.kind == "gpu")
-    job.arrange(Homes(0, 0, cut, len(blocks)), 0, 0, lambda: None)
+    job.arrange(Homes(0, 0, cut, len(blocks), head_bytes), 0, 0, lambda: None)
     peers = Collectives(device, None, [], True, 0)
     context = Context(worker_graph, job.holding, peers, lambda: None, Pauses(peers))
     answer = job.run(context)

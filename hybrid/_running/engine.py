@@ -103,9 +103,9 @@ def run(
             spec, stopping = widened(), replace(stopping, on_stall=False)
         del stored
         while True:
-            session = _cluster.for_running(cluster, graph._manifest.arcs)
+            session = _cluster.for_running(cluster, work := spec.work(graph._manifest))
             current_call().enter("starting")
-            session.grow_for(graph._manifest.arcs)
+            session.grow_for(work)
             current_call().enter("placing")
             placed = graph._on(session)
             try:

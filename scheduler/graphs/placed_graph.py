@@ -17,6 +17,7 @@ from gimv.scheduler.graphs.copying import copy_to
 from gimv.scheduler.graphs.graph_source import GraphSource
 from gimv.scheduler.planning import costs
 from gimv.scheduler.planning.balancer import Balancer
+from gimv.scheduler.planning.chooser import Chooser
 from gimv.scheduler.planning.costs import Worker
 from gimv.scheduler.planning.workload import Workload
 from gimv.tasks.arrays import HostArray
@@ -30,6 +31,7 @@ from gimv.tasks.worker.spec import Spec
 
 T = TypeVar("T")
 REMEMBER_SECONDS = 1.0  # between writes of a profile, which would be felt in a short call
+MOST_CHOOSERS = 32  # there is one for each traversal with its options
 SHRINK = 0.75  # of what a worker was using when its memory ran out
 
 
@@ -101,7 +103,11 @@ class PlacedGraph:
             workload = Workload(
                 self._blocks[spec.cut], needs, manifest.vertices, manifest.connected
             )
-            self._balancers[spec.layout, needs] = Balancer(workload, self.session.options.cpu_share)
+            kind = Balancer if needs.by_range else Chooser
+            choosers = [key for key in self._balancers if not key[1].by_range]
+            for key in choosers[:-MOST_CHOOSERS]:
+                self._remembered.pop(self._balancers.pop(key), None)
+            self._balancers[spec.layout, needs] = kind(workload, self.session.options.cpu_share)
         return self._balancers[spec.layout, needs]
 
     def workers(self, present: Sequence[Introduction], balancer: Balancer) -> list[Worker]:
@@ -125,11 +131,11 @@ class PlacedGraph:
                     gpu_bytes=min(room.gpu_bytes, options.gpu_memory or room.gpu_bytes),
                     host_bytes=options.host_memory or min(hosts),
                     own_bytes=room.worker_bytes or Worker.own_bytes,
+                    cores=worker.cores,
                 )
             )
-            if worker.address not in balancer.known and (
-                known := profiles.recall(_device(worker, present), balancer.workload)
-            ):
+            is_new = balancer.workload.needs.by_range and worker.address not in balancer.known
+            if is_new and (known := profiles.recall(_device(worker, present), balancer.workload)):
                 balancer.known[worker.address] = known
         return workers
 

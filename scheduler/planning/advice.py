@@ -27,7 +27,7 @@ def justify(
     if options.cpu_share is not None:
         return [f"The CPU's share was fixed at {options.cpu_share:.0%}."]
     sentences = []
-    compared = workers if len(chosen.assignments) > 1 else []
+    compared = workers if len(chosen.assignments) > 1 and workload.needs.by_range else []
     if solos := [solo for worker in compared if (solo := placement.alone(worker, workload))]:
         fastest = min(solos, key=lambda solo: solo.seconds)
         sentences.append(
@@ -35,10 +35,14 @@ def justify(
             f"single worker, {names[fastest.assignments[0].worker.address]}."
         )
     if idle := [names[each.address] for each in workers if each.address not in chosen.homes]:
-        sentences.append(
-            f"{', '.join(idle)} got no blocks: by the cost model, the time saved would not have "
-            "repaid exchanging the vectors and moving the blocks."
+        reason = (
+            "by the cost model, the time saved would not have repaid exchanging the vectors and "
+            "moving the blocks"
+            if workload.needs.by_range
+            else "a traversal goes where like calls were fastest, or where the cost model hopes to "
+            "beat them"
         )
+        sentences.append(f"{', '.join(idle)} got no blocks: {reason}.")
     return sentences
 
 

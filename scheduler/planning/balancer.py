@@ -62,6 +62,9 @@ class Balancer:
         self._noise = Noise()
         self._measured = inf  # seconds an iteration under the current placement
 
+    def begin(self) -> None:
+        """The next epoch is the first of a run."""
+
     def informed(self, workers: Sequence[Worker]) -> list[Worker]:
         for worker in workers:
             self.known.setdefault(worker.address, Knowledge(worker.rates))

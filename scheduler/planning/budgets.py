@@ -28,7 +28,7 @@ def host_overhead(worker: Worker, workload: Workload) -> int:
 
 
 def link_bytes(workload: Workload) -> int:
-    return LINK_DEPTH * workload.largest
+    return workload.piece_bytes if workload.needs.skims else LINK_DEPTH * workload.largest
 
 
 def disk_buffer_bytes(workload: Workload) -> int:
@@ -61,6 +61,19 @@ def _tail(workload: Workload, blocks: range, room: int, reserve: int) -> range |
     return range(start, blocks.stop)
 
 
+def _beside_heads(workload: Workload, blocks: range, room: int) -> range:
+    """The last blocks that fit beside the whole heads of the others, which settle far more."""
+    start = bisect_left(
+        blocks,
+        -room,
+        key=lambda start: (
+            -workload.head_bytes(range(blocks.start, start))
+            - workload.nbytes(range(start, blocks.stop))
+        ),
+    )
+    return blocks[start:]
+
+
 def homes(
     worker: Worker, workload: Workload, blocks: range, host_bytes: int, *, direct: bool
 ) -> Homes | None:
@@ -69,12 +82,16 @@ def homes(
     The last blocks get the fastest memory. They are the sparse and small ones, which cost the most
     to stream or to give to a CPU, and they stay put when the boundary with a CPU worker moves.
     """
-    resident = range(blocks.stop, blocks.stop)
+    resident, head_bytes = range(blocks.stop, blocks.stop), 0
     if worker.kind == "gpu":
         room = gpu_room(worker, workload, direct=direct)
         if (found := _tail(workload, blocks, room, link_bytes(workload))) is None:
             return None
         resident = found
+        if workload.needs.skims and resident != blocks:
+            room -= link_bytes(workload)
+            resident = _beside_heads(workload, blocks, room)
+            head_bytes = room - workload.nbytes(resident)
     rest = range(blocks.start, resident.start)
     room = min(host_bytes, worker.own_bytes) - host_overhead(worker, workload)
     in_memory: range | None = rest if room >= 0 else None
@@ -84,7 +101,7 @@ def homes(
         return None
     if worker.kind == "cpu":
         return Homes(blocks.start, in_memory.start, in_memory.start, blocks.stop)
-    return Homes(blocks.start, in_memory.start, resident.start, blocks.stop)
+    return Homes(blocks.start, in_memory.start, resident.start, blocks.stop, head_bytes)
 
 
 def host_use(worker: Worker, workload: Workload, placed: Homes) -> int:
@@ -95,4 +112,15 @@ def host_use(worker: Worker, workload: Workload, placed: Homes) -> int:
 
 def gpu_block_use(workload: Workload, placed: Homes) -> int:
     streams = placed.resident != placed.blocks
-    return workload.nbytes(placed.resident) + (link_bytes(workload) if streams else 0)
+    return (
+        workload.nbytes(placed.resident)
+        + (link_bytes(workload) if streams else 0)
+        + placed.head_bytes
+    )
+
+
+def kept_bytes(workload: Workload, placed: Homes) -> int:
+    """What stays on a device between runs."""
+    if workload.needs.skims and placed.streamed:
+        return gpu_block_use(workload, placed) + workload.needs.vector_bytes
+    return workload.nbytes(placed.resident) + workload.needs.array_bytes

@@ -1,5 +1,6 @@
 """The cost model: what a worker takes to compute, stream, exchange and receive blocks. Pure."""
 
+import math
 from dataclasses import dataclass, fields, replace
 
 from gimv.scheduler.planning.workload import Workload
@@ -13,6 +14,16 @@ SHARED_BYTE_SECONDS = 1 / 10e9
 NETWORK_BYTE_SECONDS = 1 / 2e9
 REBIND_SECONDS = 0.02  # for a worker to take any new set of blocks, even ones that it holds
 TELLING_WORK = 0.2  # a smaller part of a worker's work is too short to time
+
+# A traversal's seconds on one core or a GPU: for each vertex, and each time that an arc is read.
+VERTEX_SECONDS: dict[Kind, float] = {"cpu": 20e-9, "gpu": 0.5e-9}
+ARC_SECONDS: dict[Kind, float] = {"cpu": 2e-9, "gpu": 0.02e-9}
+LAUNCHING_SECONDS = 2e-3  # all a GPU's kernels in one step
+TOGETHER = 64  # unweighted searches that share those launches
+WAKING_SECONDS = 0.5e-3  # one more thread, for all a CPU's kernels in one call
+GATHERED_BYTE_SECONDS = 1 / 0.75e9  # on one core
+GATHERING_THREADS = 8  # more gain nothing
+SKIMMED = 0.02  # of the streamed rows cross the link, if their heads settle most
 
 
 @dataclass(frozen=True)
@@ -40,14 +51,35 @@ class Worker:
     host_bytes: int = 2**62  # the budget that all workers of its host share
     own_bytes: int = 2**62  # the most of that which it may take
     signal_socket: str | None = None
+    cores: int = 0  # that it could use if the others of its machine were idle
 
 
 def prior(kind: Kind, threads: int, workload: Workload) -> Rates:
     """A fast machine's rates. They err on the hopeful side, so that a useful worker gets tried."""
+    if not workload.needs.by_range:
+        return _traversal_prior(kind, threads, workload)
     scale = max(workload.value_bytes / 4, 1.0)
     work, update = (1e-12, 1e-11) if kind == "gpu" else (0.8e-9 / threads, 5e-9 / threads)
     link = 1 / 50e9 if workload.needs.packed else 1 / 7e9  # pinned memory, or pageable
     return Rates(work * scale, work * scale, update * scale, link, disk=1 / 1.5e9, move=3e-9)
+
+
+def _traversal_prior(kind: Kind, threads: int, workload: Workload) -> Rates:
+    """They add up to one of its equal steps."""
+    needs, vertices = workload.needs, max(workload.vertices, 1)
+    reading = max(needs.passes * workload.arcs(workload.everything), 1) * ARC_SECONDS[kind]
+    together = 1 if needs.weight_bytes else min(needs.steps, TOGETHER)
+    used, fixed = 1.0, LAUNCHING_SECONDS / together
+    if kind == "cpu":
+        reading *= needs.core_slowness
+        wakings = needs.steps * (reading + vertices * VERTEX_SECONDS[kind]) / WAKING_SECONDS
+        used = min(max(math.sqrt(wakings), 1), threads)
+        fixed = WAKING_SECONDS * (used - 1) / needs.steps
+    work = reading / used / max(sum(workload.work(workload.everything)), 1)
+    update = VERTEX_SECONDS[kind] / used + fixed / vertices
+    crossings = SKIMMED if needs.skims else needs.passes
+    link = crossings * GATHERED_BYTE_SECONDS / min(threads, GATHERING_THREADS)
+    return Rates(work, work, update, link, disk=1 / 1.5e9, move=3e-9)
 
 
 def most_hopeful(first: Rates, second: Rates) -> Rates:

@@ -46,7 +46,7 @@ def make_shares(
             writes=union(writes),
             owns=owned.get(worker.address),
             gpu_memory=gpu_memory,
-            device_bytes=workload.nbytes(homes.resident) + workload.needs.array_bytes,
+            device_bytes=budgets.kept_bytes(workload, homes),
             spare_device=spare_device,
             spare_host=spare_host,
         )

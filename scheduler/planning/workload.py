@@ -6,7 +6,9 @@ from itertools import accumulate
 import numpy as np
 
 from gimv.tasks.arrays import Span
+from gimv.tasks.devices.rows import HEAD_WIDTH
 from gimv.tasks.graph.layout import Block
+from gimv.tasks.memory.gathering import piece_bytes
 from gimv.tasks.worker.job import Needs
 
 
@@ -24,6 +26,9 @@ class Workload:
         sizes = [block.size(needs.weight_bytes) for block in blocks]
         self.largest = max(sizes, default=0)
         self.byte_totals = [0, *accumulate(sizes)]
+        heads = (min(4 * HEAD_WIDTH * block.rows.size, block.nbytes) for block in blocks)
+        self._head_totals = [0, *accumulate(heads)]
+        self.piece_bytes = piece_bytes(blocks)
         self.arc_totals = [0, *accumulate(block.arcs for block in blocks)]
         self._dense = [0, *accumulate(0 if block.sparse else block.work for block in blocks)]
         self._sparse = [0, *accumulate(block.work if block.sparse else 0 for block in blocks)]
@@ -36,6 +41,10 @@ class Workload:
 
     def nbytes(self, blocks: range) -> int:
         return _total(self.byte_totals, blocks)
+
+    def head_bytes(self, blocks: range) -> int:
+        """At most, of blocks of rows."""
+        return _total(self._head_totals, blocks)
 
     def arcs(self, blocks: range) -> int:
         return _total(self.arc_totals, blocks)

@@ -141,6 +141,8 @@ class Run:
         self._run_log.names.update({worker.address: worker.name for worker in self._present})
         self._workers = workers = placed.workers(self._present, balancer)
         began = time.perf_counter()
+        if not self._number:
+            balancer.begin()
         decision = balancer.decide(workers, self._remaining(stopping))
         if decision is None:
             raise advice.refusal(workers, workload, self._session.options)

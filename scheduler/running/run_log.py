@@ -45,6 +45,8 @@ class RunLog:
             seconds -= placing
         self._kernel += max(timing.kernel_seconds for timing in timings.values())
         arcs, shares = max(workload.arcs(workload.everything), 1), {}
+        team = (each.worker for each in decision.placement.assignments)
+        threads = {worker.address: worker.threads for worker in team}
         for worker in workers:
             address, name = worker.address, self.names[worker.address]
             mine, timing = homes.get(address), timings.get(address)
@@ -52,7 +54,7 @@ class RunLog:
             before = self._workers.get(address, WorkerReport(name, worker.kind, 0, 0, 0))
             self._workers[address] = replace(
                 before,
-                threads=worker.threads,
+                threads=threads.get(address, worker.threads),
                 block_bytes=workload.nbytes(mine.resident) if mine else 0,
                 gpu_bytes=max(before.gpu_bytes, timing.device_bytes if timing else 0),
             )

@@ -13,6 +13,7 @@ import numpy as np
 from gimv.tasks.algorithms.sssp import ShortestPaths
 from gimv.tasks.arrays import HostArray
 from gimv.tasks.compiler.functions import Field
+from gimv.tasks.graph.store import Manifest
 from gimv.tasks.operators.advance import push
 from gimv.tasks.operators.algorithm import Algorithm, Answer
 from gimv.tasks.operators.context import Context
@@ -35,6 +36,9 @@ class Betweenness(Algorithm):
     @property
     def vertex_bytes(self) -> int:
         return 61 if self.weighted else 41
+
+    def steps(self, manifest: Manifest) -> int:
+        return max(manifest.vertices if self.sources is None else len(self.sources), 1)
 
     def run(self, graph: Context) -> Answer:
         state = {"score": graph.field("score", "float64", 0)}

@@ -8,11 +8,11 @@ import numpy as np
 from gimv.tasks.arrays import HostArray
 from gimv.tasks.devices.operator_kernels import Balance
 from gimv.tasks.graph.edges import NO_VERTEX
-from gimv.tasks.graph.store import MAX_VERTICES, Side
-from gimv.tasks.operators.algorithm import Algorithm, Answer
+from gimv.tasks.graph.store import MAX_VERTICES, Manifest, Side
+from gimv.tasks.operators.algorithm import SKIPPING_PASSES, Algorithm, Answer
 from gimv.tasks.operators.context import Context
 from gimv.tasks.operators.legacy_search import legacy_search
-from gimv.tasks.operators.search import search
+from gimv.tasks.operators.search import search, search_bytes
 from gimv.tasks.operators.vertices import totals
 
 
@@ -33,6 +33,19 @@ class Bfs(Algorithm):
     @property
     def sides(self) -> tuple[Side, ...]:
         return ("out",) if self.legacy else ("in", "out")
+
+    @property
+    def skims(self) -> bool:
+        return not self.legacy
+
+    def passes(self, manifest: Manifest) -> float:
+        return 1 if self.legacy else SKIPPING_PASSES
+
+    def array_bytes(self, manifest: Manifest) -> tuple[int, int]:
+        if self.legacy:
+            return super().array_bytes(manifest)
+        own, kept = search_bytes(manifest)
+        return own + 8 * manifest.vertices, kept + 4 * manifest.vertices  # the tree, and the ranks
 
     def run(self, graph: Context) -> Answer:
         tree, sources = graph.field("tree", "int64", -1), graph.positions(self.sources)

@@ -14,8 +14,8 @@ from gimv.tasks.algorithms.sssp import ShortestPaths
 from gimv.tasks.arrays import HostArray
 from gimv.tasks.compiler.functions import Field
 from gimv.tasks.devices.operator_kernels import SKETCH_BYTES
-from gimv.tasks.graph.store import MAX_VERTICES, Side
-from gimv.tasks.operators.algorithm import Algorithm, Answer
+from gimv.tasks.graph.store import MAX_VERTICES, Manifest, Side
+from gimv.tasks.operators.algorithm import SKIPPING_PASSES, Algorithm, Answer
 from gimv.tasks.operators.context import Context
 from gimv.tasks.operators.lanes import Lanes, Search
 from gimv.tasks.operators.search import search
@@ -49,6 +49,12 @@ class Closeness(Algorithm):
     @property
     def sides(self) -> tuple[Side, ...]:
         return ("out",) if self.weighted else ("in", "out")
+
+    def steps(self, manifest: Manifest) -> int:
+        return max(manifest.vertices if self.sources is None else len(self.sources), 1)
+
+    def passes(self, manifest: Manifest) -> float:
+        return super().passes(manifest) if self.weighted else SKIPPING_PASSES
 
     def run(self, graph: Context) -> Answer:
         tallies = {name: graph.field(name, "float64", 0) for name in ("total", "reached")}

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from gimv.tasks.graph.edges import NO_VERTEX
+from gimv.tasks.graph.store import Manifest
 from gimv.tasks.operators.algorithm import Algorithm, Answer
 from gimv.tasks.operators.context import Context
 from gimv.tasks.operators.neighbourhoods import vote
@@ -26,6 +27,9 @@ class LabelPropagation(Algorithm):
     columns = np.dtype([("community", "uint32")])
     vertex_bytes = 9
     sides = ("in", "out")
+
+    def passes(self, manifest: Manifest) -> float:
+        return 2 * max(self.iterations, 1)  # counting a vote takes as long as reading it
 
     def run(self, graph: Context) -> Answer:
         label, chosen = graph.field("label", "uint32"), graph.field("chosen", "uint32")

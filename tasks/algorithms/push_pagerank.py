@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from gimv.tasks.compiler.program import SparseArray
+from gimv.tasks.graph.store import Manifest
 from gimv.tasks.operators.advance import push
 from gimv.tasks.operators.algorithm import Algorithm, Answer
 from gimv.tasks.operators.context import Context
@@ -35,6 +36,9 @@ class PushPageRank(Algorithm):
     name = "pagerank"
     columns = np.dtype([("score", "float64")])
     vertex_bytes = 53
+
+    def passes(self, manifest: Manifest) -> float:
+        return 20
 
     def run(self, graph: Context) -> Answer:
         arrived, waiting = (

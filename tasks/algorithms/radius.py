@@ -12,6 +12,7 @@ import numpy as np
 
 from gimv.tasks.arrays import HostArray
 from gimv.tasks.devices.operator_kernels import SKETCH_BYTES
+from gimv.tasks.graph.store import Manifest
 from gimv.tasks.operators.algorithm import Algorithm, Answer
 from gimv.tasks.operators.context import Context
 from gimv.tasks.operators.sketches import TARGETS, Sketches
@@ -30,6 +31,9 @@ class Radius(Algorithm):
     name = "radius"
     columns = np.dtype([("radius", "uint32"), ("effective_radius", "float32")])
     vertex_bytes = 2 * SKETCH_BYTES + 21
+
+    def passes(self, manifest: Manifest) -> float:
+        return 40  # some ten steps, in which each arc carries a whole sketch
 
     def run(self, graph: Context) -> Answer:
         """Finding 90% needs the total first. Growing twice takes less memory than a history."""

@@ -7,6 +7,7 @@ for hubs.
 
 import numpy as np
 
+from gimv.tasks.graph.store import Manifest
 from gimv.tasks.operators.algorithm import Algorithm, Answer
 from gimv.tasks.operators.context import Context
 from gimv.tasks.operators.neighbourhoods import intersect
@@ -16,6 +17,11 @@ class Triangles(Algorithm):
     name = "triangles"
     columns = np.dtype([("triangles", "int64"), ("weight", "int64")])
     vertex_bytes = 16
+    core_slowness = 6.0
+
+    def passes(self, manifest: Manifest) -> float:
+        """A row is read once for each of its vertex's later neighbours."""
+        return max(manifest.arcs / max(2 * manifest.connected, 1), 1)
 
     def run(self, graph: Context) -> Answer:
         return Answer([intersect(graph)], 1)

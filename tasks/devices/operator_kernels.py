@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple, Protocol
 
 from gimv.tasks.arrays import DeviceArray
 from gimv.tasks.compiler.functions import Call, Merge
-from gimv.tasks.devices.rows import Rows
+from gimv.tasks.devices.rows import Heads, Rows
 
 Balance = Literal["local", "even", "strided"]
 Fold = Literal["sum", "min"]
@@ -102,11 +102,16 @@ class OperatorKernels(Protocol):
         self, step: Advance, rows: Rows, size: FrontierSize, balance: Balance | None = None
     ) -> None: ...
 
-    def find(self, offer: Call, rows: Rows, reached: int, firsts: DeviceArray, into: int) -> None:
+    def find(
+        self, offer: Call, rows: Rows, reached: int, firsts: DeviceArray | None, into: int
+    ) -> None:
         """Each of the rows that is not ``reached`` takes the first offer of a neighbour, if any.
 
-        ``firsts`` has each vertex's first neighbour, or else itself.
+        ``firsts`` has each vertex's first neighbour, or else itself. A GPU can do without.
         """
+
+    def find_in_heads(self, offer: Call, heads: Heads, reached: int, into: int) -> None:
+        """Only for a GPU: as `find`. The longer rows that take no offer are then left."""
 
     def visit(self, front: Front, vertices: DeviceArray, entries: DeviceArray | None) -> None:
         """Without ``entries`` for the tree, they are its roots."""

@@ -13,7 +13,7 @@ from gimv.tasks.arrays import DeviceArray, DType, HostArray, Span
 from gimv.tasks.compiler.program import Traced
 from gimv.tasks.devices.matching import MatchKernels
 from gimv.tasks.devices.operator_kernels import OperatorKernels
-from gimv.tasks.devices.rows import Rows
+from gimv.tasks.devices.rows import Heads, Rows
 from gimv.tasks.graph.edges import Chunk, Duplicates, Generated
 from gimv.tasks.graph.layout import Packed
 from gimv.tasks.graph.subrows import Subrows
@@ -32,7 +32,7 @@ def pass_arcs(memory: int, weight_dtype: str | None) -> int:
 
 
 def reordering_bytes(vertices: int, value_bytes: int) -> int:
-    """The most that `Device.gather` or `SweepKernels.merge` allocates."""
+    """The most that `Device.gather`, `Device.scatter` or `SweepKernels.merge` allocates."""
     return min(vertices * (value_bytes + 4), PIECE_BYTES)
 
 
@@ -123,6 +123,12 @@ class ForestKernels(Protocol):
 
     def link(self, parents: DeviceArray, rows: Rows, most: int, skipped: int) -> None:
         """Join each row with its first ``most`` neighbours, unless its parent is ``skipped``."""
+
+    def hook_heads(self, parents: DeviceArray, heads: Heads) -> None:
+        """As `hook`. Only a GPU has heads."""
+
+    def link_heads(self, parents: DeviceArray, heads: Heads, most: int, skipped: int) -> None:
+        """As `link`. Longer rows that are still outside the tree of ``skipped`` are then left."""
 
     def merge(self, parents: DeviceArray, other: DeviceArray) -> None:
         """Join every vertex with its parent in another forest."""
@@ -277,6 +283,9 @@ class Device(Protocol):
 
     def gather(self, source: DeviceArray, order: DeviceArray, target: HostArray) -> None:
         """``target[:] = source[order]``, with ``order`` on the host or the device."""
+
+    def scatter(self, source: DeviceArray, places: DeviceArray, target: HostArray) -> None:
+        """``target[places] = source``. The places are on the device, and are a permutation."""
 
     def empty(self, shape: int | tuple[int, int], dtype: DType) -> DeviceArray: ...
 

@@ -6,6 +6,8 @@ from typing import NamedTuple
 from gimv.tasks.arrays import DeviceArray, Span
 
 Record = tuple[int, int, int, int, int, int, int, int]
+HEAD_WIDTH = 16  # at most: few rows that these arcs leave unsettled are settled by the next
+LONGER = 1 << 31  # in a head's last cell: its row goes on
 
 
 class Rows(NamedTuple):
@@ -42,3 +44,28 @@ class Rows(NamedTuple):
             end,
             int(self.packed),
         )
+
+
+class Heads(NamedTuple):
+    """The first few arcs of each of ``rows``, which stay on a GPU when the rows do not fit.
+
+    Column ``j`` has each row's ``j``-th neighbour, or `NO_VERTEX`, as far as the last row that has
+    one. Rows are in order of degree, so little is padding, and they need no offsets.
+    """
+
+    rows: Span
+    starts: DeviceArray  # of each column in ``cells``, and the end of the last
+    cells: DeviceArray
+    left: DeviceArray  # a bitmap of all vertices, for those whose heads were not enough
+
+    @property
+    def width(self) -> int:
+        return len(self.starts) - 1
+
+    @property
+    def items(self) -> int:
+        """They start at the bitmap word that holds the first row."""
+        return self.rows.stop - (self.rows.start & ~31)
+
+    def record(self, address: Callable[[DeviceArray | None], int]) -> tuple[int, ...]:
+        return *map(address, (self.starts, self.cells, self.left)), self.width, *self.rows

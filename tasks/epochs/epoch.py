@@ -93,7 +93,8 @@ class Epoch:
         self._spare = spare = self._evict(mine)
         if state.job is None and mine and mine.device_bytes > self._share.device_bytes + spare[0]:
             mine.clear()  # placed under a larger budget: there is no room for the vectors
-        if state.job is None and self._share.gpu_memory:
+        keeps_vectors = plan.spec.skims and self._share.homes.streamed
+        if state.job is None and self._share.gpu_memory and not keeps_vectors:
             self._device.trim()  # a vector cut from a larger free chunk would subrow the rest
         missing = set(self._share.homes.blocks) - (mine.held if mine else frozenset())
         job = state.job = state.job or plan.spec.open(worker_graph, blocks)

@@ -15,6 +15,7 @@ from gimv.tasks.devices.protocol import Batch
 from gimv.tasks.epochs.epoch import Epoch
 from gimv.tasks.epochs.pacing import Pacer
 from gimv.tasks.operators.sweep import SweepJob
+from gimv.tasks.operators.union_find import ForestJob
 from gimv.tasks.worker.job import Iterated
 from gimv.tasks.worker.plan import FINAL, Cursor, Lap, Outcome, Timing
 
@@ -63,6 +64,7 @@ class IteratedEpoch(Epoch):
             held=self._job.holding.held,
             device_bytes=self._device.held_bytes(),
             snapshot=snapshot,
+            streamed_bytes=job.holding.moved_bytes if isinstance(job, ForestJob) else None,
             residuals=tuple(residuals[:: -(len(residuals) // MOST_RESIDUALS + 1)][::-1]),
             compile_seconds=self._trace.compile_seconds,
         )

@@ -17,6 +17,7 @@ from gimv.tasks.worker.plan import Cursor, Lap, Timing
 
 MOST_FRONTIERS = 256  # that an epoch reports
 LEAST_SECONDS = 1e-6
+TYPICAL_SHARE = 8  # a search that covers less than this fraction of the edges is a small one
 
 
 class TraversalEpoch(Epoch):
@@ -65,13 +66,19 @@ class TraversalEpoch(Epoch):
             held=job.holding.held,
             snapshot=snapshot or (self._publish() if self._leads else None),
             device_bytes=device.held_bytes(),
-            is_typical=False,
+            is_typical=self._is_typical(answer),
             streamed_bytes=job.holding.moved_bytes,
             traversed_edges=answer.traversed_edges if self._leads else None,
             findings=answer.findings,
             frontiers=tuple(self._frontiers) if self._leads and is_watched else (),
             compile_seconds=self._trace.compile_seconds,
         )
+
+    def _is_typical(self, answer: Answer) -> bool:
+        """Unless it was a small search, or began at a checkpoint, a like call takes as long."""
+        edges, plan = answer.traversed_edges, self._plan
+        is_wide = edges is None or TYPICAL_SHARE * edges >= self._worker_graph.graph.manifest.edges
+        return is_wide and not (plan.snapshot and plan.number == 1)
 
     def _note(self, peers: Collectives, started: float, step: int, frontier: int) -> None:
         if self._notes % self._stride == 0:

@@ -7,28 +7,18 @@ from typing import Any, Self
 
 import numpy as np
 
-from gimv.tasks.arrays import DeviceArray, HostArray, Span, cut_rows, union
-from gimv.tasks.compiler.jit import int64, kernel
-from gimv.tasks.devices.allocation import Allocation, pinned
-from gimv.tasks.devices.cpu.bitmap import set_bits
-from gimv.tasks.devices.rows import Rows
+from gimv.tasks.arrays import DeviceArray, HostArray, Span
+from gimv.tasks.devices.rows import Heads, Rows
 from gimv.tasks.graph.layout import Block
 from gimv.tasks.graph.store import MAX_VERTICES, Csr, Side
+from gimv.tasks.memory.gathering import Gatherer, piece_bytes
+from gimv.tasks.memory.heads import make_heads
 from gimv.tasks.system.threads import Check
 from gimv.tasks.worker.job import Homes
 from gimv.tasks.worker.worker_graph import WorkerGraph
 
 EVERY_ARC = Span(0, MAX_VERTICES)
-ROW_CELLS = 3  # a packed row's vertex and offset take as much room as this many columns
-GATHERED_CELLS = 1 << 17  # for each call of a thread
-
-
-@kernel
-def _gather(source: HostArray, starts: HostArray, offsets: HostArray, target: HostArray) -> None:
-    for row in range(len(starts)):
-        shift = int64(starts[row] - offsets[row])
-        for arc in range(offsets[row], offsets[row + 1]):
-            target[arc] = source[arc + shift]
+FIRST_ROWS = 1 << 17  # for each call of a thread
 
 
 def _nbytes(rows: Rows) -> int:
@@ -52,7 +42,9 @@ class RowCache:
         self._resident: dict[Side, Rows] = {}
         self.arrays: dict[Hashable, DeviceArray] = {}  # by vertex: the rank, degrees and the like
         self._user, self._scratch = "", dict[str, DeviceArray]()
-        self._staging: Allocation | None = None
+        self._skims = False
+        self._heads: dict[Side, Heads] = {}
+        self._gatherers: dict[Side, Gatherer] = {}
 
     @classmethod
     def at(
@@ -72,12 +64,15 @@ class RowCache:
         held = sum(_nbytes(rows) for side, rows in sides if rows.columns is not self._built(side))
         built = self._worker_graph.built("rank")
         held += sum(array.nbytes for array in self.arrays.values() if array is not built)
+        held += sum(heads.cells.nbytes + heads.left.nbytes for heads in self._heads.values())
+        held += sum(array.nbytes for array in self._scratch.values())
         return held if self._device.kind == "gpu" else 0
 
     @property
     def host_bytes(self) -> int:
-        staged = self._staging[0].nbytes if self._staging else 0
-        return staged + sum(array.nbytes for array in self._scratch.values())
+        if self._device.kind == "gpu":
+            return sum(gatherer.host_bytes for gatherer in self._gatherers.values())
+        return sum(array.nbytes for array in self._scratch.values())
 
     @property
     def held(self) -> frozenset[int]:
@@ -89,10 +84,13 @@ class RowCache:
         return len(self._homes.resident) == len(self._blocks)
 
     @property
+    def streams(self) -> bool:
+        return bool(self._homes.streamed)
+
+    @property
     def rank(self) -> DeviceArray:
         if "rank" not in self.arrays:
-            built = self._worker_graph.built("rank")
-            self.arrays["rank"] = self._device.upload(self._graph.rank) if built is None else built
+            self.arrays["rank"] = self._worker_graph.rank()
         return self.arrays["rank"]
 
     def degrees(self, side: Side) -> DeviceArray:
@@ -111,11 +109,26 @@ class RowCache:
             self.arrays["weights"] = self._device.upload(totals)
         return self.arrays["weights"]
 
-    def firsts(self, side: Side) -> DeviceArray:
-        """Each vertex's neighbour of highest degree, or itself. Most pulls read nothing else."""
-        if (name := f"{self._side(side)}-firsts") not in self.arrays:
+    def firsts(self, side: Side) -> DeviceArray | None:
+        """Each row's neighbour of highest degree, or itself. Most pulls read nothing else.
+
+        A GPU that streams rows has none, and gives their room to `heads`.
+        """
+        if (name := f"{self._side(side)}-firsts") not in self.arrays and not self.streams:
             self.arrays[name] = self._find_firsts(side)
-        return self.arrays[name]
+        return self.arrays.get(name)
+
+    def heads(self, side: Side, *, for_firsts: bool = True) -> Heads | None:
+        """Of the streamed rows. The plan's room goes to the side that a search pulls on."""
+        if not (span := self._span(self._homes.streamed)):
+            return None
+        if (side := self._side(side)) not in self._heads:
+            manifest = self._graph.manifest
+            room = 4 * manifest.connected * for_firsts
+            room += self._homes.head_bytes * (side == self._side("in"))
+            csr = self.csr(side)
+            self._heads[side] = make_heads(self._device, csr, span, room, manifest.vertices)
+        return self._heads[side]
 
     def offsets(self, side: Side) -> HostArray:
         return self._graph.offsets(side)
@@ -130,27 +143,39 @@ class RowCache:
         csr = self._graph.incoming if side == "in" else self._graph.outgoing
         return csr if self.weighted else csr._replace(weights=None)
 
-    def begin(self, user: str) -> None:
+    def begin(self, user: str, *, skims: bool = False) -> None:
         """An algorithm starts. The plan leaves no room for what another had."""
-        if user != self._user:
-            self._user, self._scratch = user, {}
+        if (user, skims) != (self._user, self._skims):
+            self._user, self._skims, self._scratch, self._heads = user, skims, {}, {}
             self.arrays = {name: array for name, array in self.arrays.items() if name == "rank"}
+            if skims and self._device.kind == "gpu":
+                self._device.trim()
         self.moved_bytes = 0
 
     def scratch(self, name: str, nbytes: int) -> DeviceArray:
-        """A CPU keeps it for the next run, because fresh pages cost more than a search."""
-        if self._device.kind == "gpu":
+        """A CPU keeps it for the next run, because fresh pages cost more than a search.
+
+        So does a GPU that skims rows: its pool is too full to be used without emptying it.
+        """
+        if not self._keeps_scratch:
             return self._device.empty(nbytes, np.uint8)
         if name not in self._scratch or len(self._scratch[name]) < nbytes:
             self._scratch[name] = self._device.empty(nbytes, np.uint8)
-            self._device.pool.touch(self._scratch[name])
+            if self._device.kind == "cpu":
+                self._device.pool.touch(self._scratch[name])
         return self._scratch[name]
 
     def arrange(self, homes: Homes) -> None:
-        if homes.resident != self._homes.resident:
+        before, self._homes = self._homes, homes
+        if homes == before:
+            return
+        if self._device.kind == "gpu":
+            self._forget_streamed()
+            for side in self.sides if self.streams else ():
+                self.arrays.pop(f"{side}-firsts", None)
+        if homes.resident != before.resident:
             self._resident = {}
-            self._device.trim()
-        self._homes = homes
+        self._device.trim()
 
     def has(self, side: Side) -> bool:
         """Whether `resident` would return at once."""
@@ -203,39 +228,37 @@ class RowCache:
         yield from self.gathered(side, bits, check)
 
     def gathered(
-        self,
-        side: Side,
-        bits: DeviceArray,
-        check: Check,
-        *,
-        unset: bool = False,
-        arcs: Span = EVERY_ARC,
+        self, side: Side, bits: DeviceArray, check: Check, *, arcs: Span = EVERY_ARC
     ) -> Iterator[Rows]:
-        """Those ``arcs`` of each streamed row whose bit is set, or else ``unset``."""
+        """Those ``arcs`` of each streamed row whose bit is set, if it has any.
+
+        For an algorithm that skims, each piece takes the place of the one before.
+        """
         if not (span := self._span(self._homes.streamed)):
             return
-        first, csr = span.start // 32, self.csr(side)
-        words = np.empty(-(-span.stop // 32) - first, np.uint32)
-        self._device.read(bits[first : first + len(words)], words)
-        vertices = 32 * first + set_bits(~words if unset else words)
-        vertices = vertices[slice(*vertices.searchsorted(span))]
-        starts = csr.offsets[vertices] + arcs.start
-        lengths = np.minimum(csr.offsets[vertices + 1] - starts, arcs.size)
-        if arcs.start:
-            vertices, starts, lengths = (each[lengths > 0] for each in (vertices, starts, lengths))
-        cells = np.concatenate([[0], (lengths + ROW_CELLS).cumsum()])
-        most = max(block.nbytes for block in self._blocks) // 4 + ROW_CELLS
-        for part in cut_rows(cells, Span(0, len(vertices)), most):
-            check()
-            yield self._pack(
-                csr, span, vertices[part.slice], starts[part.slice], lengths[part.slice], most
-            )
+        if (side := self._side(side)) not in self._gatherers:
+            piece = piece_bytes(self._blocks)
+            self._gatherers[side] = Gatherer(self._device, self.csr(side), span, piece)
+        for rows in self._gatherers[side].pieces(bits, arcs, self._piece, check):
+            self.moved_bytes += _nbytes(rows)
+            yield rows
 
     def clear(self) -> None:
-        self._resident, self.arrays, self._scratch, self._homes = {}, {}, {}, Homes()
-        if self._staging:
-            self._staging[1]()
-        self._staging = None
+        self._resident, self.arrays, self._homes = {}, {}, Homes()
+        self._forget_streamed()
+
+    def _forget_streamed(self) -> None:
+        self._heads, self._scratch = {}, {}
+        while self._gatherers:
+            self._gatherers.popitem()[1].close()
+
+    def _piece(self, nbytes: int) -> DeviceArray:
+        most = piece_bytes(self._blocks) if self._keeps_scratch else 0
+        return self.scratch("piece", max(nbytes, most))
+
+    @property
+    def _keeps_scratch(self) -> bool:
+        return self._device.kind == "cpu" or (self._skims and self.streams)
 
     def _side(self, side: Side) -> Side:
         return side if side in self.sides else "out"
@@ -249,7 +272,7 @@ class RowCache:
         nearest: Any = self.csr(side) if on_host else built
         offsets, columns, *_ = nearest
         xp = np if on_host else self._device.xp
-        firsts = xp.arange(len(self._graph.rank), dtype=np.uint32)
+        firsts = xp.arange(len(offsets) - 1, dtype=np.uint32)
 
         def fill(rows: Span) -> None:
             starts, stops = offsets[rows.slice], offsets[1:][rows.slice]
@@ -258,14 +281,16 @@ class RowCache:
 
         rows = Span(0, len(offsets) - 1)
         if on_host:
-            self._device.pool.over(fill, rows, GATHERED_CELLS)
+            self._device.pool.over(fill, rows, FIRST_ROWS)
             return self._device.upload(firsts)
         fill(rows)
         return firsts
 
     def _span(self, blocks: range) -> Span | None:
         """A worker's blocks are consecutive, and so are their rows."""
-        return next(iter(union(self._blocks[index].rows for index in blocks)), None)
+        if not blocks:
+            return None
+        return Span(self._blocks[blocks[0]].rows.start, self._blocks[blocks[-1]].rows.stop)
 
     def _stream(self, side: Side, block: int) -> Rows:
         rows = self._upload(side, self._blocks[block].rows)
@@ -283,37 +308,3 @@ class RowCache:
         arcs = slice(offsets[0], offsets[-1])
         weights = None if csr.weights is None else upload(csr.weights[arcs])
         return Rows(rows, upload(offsets), upload(csr.columns[arcs]), weights, int(offsets[0]))
-
-    def _pack(
-        self,
-        csr: Csr,
-        span: Span,
-        vertices: HostArray,
-        starts: HostArray,
-        lengths: HostArray,
-        most: int,
-    ) -> Rows:
-        """Threads copy the arcs into pinned memory, from which they cross at full rate."""
-        device, offsets = self._device, np.concatenate([[0], lengths.cumsum()])
-        self._staging = staging = self._staging or pinned(8 * most, device)
-        parts = cut_rows(offsets, Span(0, len(starts)), GATHERED_CELLS)
-
-        def bring(source: HostArray) -> DeviceArray:
-            staged = staging[0].view(source.dtype)[: offsets[-1]]
-            device.pool.each(
-                lambda part: _gather(
-                    source, starts[part.slice], offsets[part.start : part.stop + 1], staged
-                ),
-                parts,
-            )
-            target = device.empty(len(staged), staged.dtype)
-            device.write(staged, target)
-            return target
-
-        weights = None if csr.weights is None else bring(csr.weights)
-        listed = device.upload(vertices.astype(np.uint32))
-        rows = Rows(
-            span, device.upload(offsets), bring(csr.columns), weights, 0, listed, packed=True
-        )
-        self.moved_bytes += _nbytes(rows)
-        return rows

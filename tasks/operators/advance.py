@@ -10,7 +10,7 @@ from gimv.tasks.compiler.functions import Call, EdgeFunction, Field, Signature, 
 from gimv.tasks.devices.cpu.bitmap import set_bits
 from gimv.tasks.devices.operator_kernels import Advance, Balance, FrontierSize
 from gimv.tasks.graph.store import MAX_VERTICES, Side
-from gimv.tasks.operators.context import Context, VertexSet
+from gimv.tasks.operators.context import Among, Context, VertexSet
 
 FIRST_ASKED = 8  # of a row that must cross the link: the rest goes only if these offer nothing
 
@@ -98,14 +98,34 @@ def advance_here(
 
 def find_here(reached: VertexSet, offer: Call, side: Side, into: int) -> None:
     """Over this worker's rows, without telling the others. ``into`` is an address."""
-    graph, firsts = reached.graph, reached.graph.rows.firsts(side)
+    find_in_heads(reached, offer, side, into)
+    find_past_heads(reached, offer, side, into)
+
+
+def find_in_heads(reached: VertexSet, offer: Call, side: Side, into: int) -> Among | None:
+    """The half of `find_here` that needs no link. Returns the streamed rows that it has left."""
+    graph = reached.graph
     graph.check()
     with graph.device.phase("find"):
         if resident := graph.rows.resident(side):
-            graph.kernels.find(offer, resident, reached.address, firsts, into)
-        for arcs in (Span(0, FIRST_ASKED), Span(FIRST_ASKED, MAX_VERTICES)):
-            for rows in graph.rows.gathered(
-                side, reached.array, graph.check, unset=True, arcs=arcs
-            ):
-                graph.kernels.find(offer, rows, reached.address, firsts, into)
+            graph.kernels.find(offer, resident, reached.address, graph.rows.firsts(side), into)
+        if heads := graph.rows.heads(side):
+            graph.kernels.find_in_heads(offer, heads, reached.address, into)
     reached.was_written()
+    return Among(graph, (graph.kernels.address(heads.left),) * 2) if heads else None
+
+
+def find_past_heads(reached: VertexSet, offer: Call, side: Side, into: int) -> None:
+    graph, xp = reached.graph, reached.graph.device.xp
+    if not (heads := graph.rows.heads(side)):
+        return
+    middle = heads.width + FIRST_ASKED
+    with graph.device.phase("find past the heads"):
+        for arcs in (Span(heads.width, middle), Span(middle, MAX_VERTICES)):
+            rows = None
+            for rows in graph.rows.gathered(side, heads.left, graph.check, arcs=arcs):
+                graph.kernels.find(offer, rows, reached.address, None, into)
+            if rows is None:
+                return
+            xp.bitwise_or(heads.left, reached.array, out=heads.left)
+            xp.bitwise_xor(heads.left, reached.array, out=heads.left)

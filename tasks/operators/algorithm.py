@@ -1,8 +1,8 @@
 """How an algorithm that is written with operators is described, and run on one worker."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass, field, fields
 from typing import Any
 
 import numpy as np
@@ -23,6 +23,7 @@ from gimv.tasks.worker.worker_graph import WorkerGraph
 
 PASSING_BYTES = 32  # for each item of a piece: a message, its places, or running totals of degrees
 EXCHANGES = 20  # a team's many messages take as long as this many of a sweep's exchanges
+SKIPPING_PASSES = 0.25  # of a method that never reads most arcs
 ROUNDING_BYTES = 32 << 10  # a GPU gives each of many small arrays 512 bytes
 
 
@@ -41,6 +42,7 @@ class Algorithm(Spec):
     weighted: bool = False  # otherwise every weight is 1
 
     iterates = False
+    core_slowness = 1.0  # see `Needs`
 
     @property
     @abstractmethod
@@ -68,11 +70,26 @@ class Algorithm(Spec):
     def cut(self) -> Callable[[StoredGraph, Pool], tuple[Block, ...]]:
         return weighted_row_blocks if self.weighted else row_blocks
 
+    def steps(self, manifest: Manifest) -> int:
+        """How many its answer will count, if they all take about as long. Otherwise 1."""
+        return 1
+
+    def passes(self, manifest: Manifest) -> float:
+        """About how often each of those `steps` reads an arc. The planner starts from this."""
+        return 2
+
+    def array_bytes(self, manifest: Manifest) -> tuple[int, int]:
+        """Its own, and those that the row cache keeps for it: ranks, degrees and first arcs."""
+        sides, vertices = 1 + manifest.directed, manifest.vertices
+        kept = 4 * vertices + sides * (4 * (vertices + manifest.connected) + vertices // 8)
+        return self.vertex_bytes * vertices, kept
+
     def needs(self, manifest: Manifest) -> Needs:
         vertices, width = manifest.vertices, self.columns.itemsize // 4
-        kept = 4 * vertices * (3 + 2 * manifest.directed)  # by the row cache
+        passes, options = self.passes(manifest), (getattr(self, each.name) for each in fields(self))
+        own, kept = self.array_bytes(manifest)
         passing = PASSING_BYTES * min(vertices, PIECE_ITEMS) + reordering_bytes(vertices, 4 * width)
-        total = self.vertex_bytes * vertices + kept + passing + manifest.arcs // 64 + ROUNDING_BYTES
+        total = own + kept + passing + manifest.arcs // 64 + ROUNDING_BYTES
         return Needs(
             "uint32",
             width,
@@ -81,8 +98,13 @@ class Algorithm(Spec):
             np.dtype(manifest.weight_dtype).itemsize if self.weighted else 0,
             packed=False,
             by_range=False,
-            exchanges=EXCHANGES,
+            exchanges=int(EXCHANGES * max(passes, 1)),
             pauses=True,
+            skims=self.skims,
+            steps=self.steps(manifest),
+            passes=passes,
+            core_slowness=self.core_slowness,
+            likeness=(type(self).__name__, *map(_size, options)),
         )
 
     def open(self, worker_graph: WorkerGraph, blocks: tuple[Block, ...]) -> "AlgorithmJob":
@@ -90,12 +112,19 @@ class Algorithm(Spec):
         return AlgorithmJob(self, rows)
 
 
+def _size(option: Any) -> Hashable:
+    """Sources count by their number, to within a factor of two."""
+    if isinstance(option, np.ndarray):
+        return len(option).bit_length()
+    return option if isinstance(option, int | float | str) else type(option).__name__
+
+
 class AlgorithmJob:
     values: DeviceArray  # once it has run: a row of words for each vertex
 
     def __init__(self, algorithm: Algorithm, rows: RowCache) -> None:
         self.algorithm, self.holding = algorithm, rows
-        rows.begin(type(algorithm).__name__)
+        rows.begin(type(algorithm).__name__, skims=algorithm.skims)
 
     def arrange(self, homes: Homes, spare_device: int, spare_host: int, check: Check) -> None:
         self.holding.arrange(homes)

@@ -5,11 +5,14 @@ and stop at the first. Rows list hubs first, so that is usually the first arc. S
 pass over a bitmap, which thin levels cannot afford. They run in a loop of their own: on the GPU if
 it has the whole graph, or on one core of the host, which always has. Every worker walks those
 itself, so they need no exchange.
+
+On a GPU that streams rows, the link decides. A level first pulls over the rows' heads, which are
+resident. It then brings the frontier's rows or the rest of the unsettled ones, whichever is less.
 """
 
 import time
 from bisect import bisect_right
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain
 
@@ -27,13 +30,16 @@ from gimv.tasks.devices.operator_kernels import (
     FrontierSize,
     Walked,
 )
-from gimv.tasks.graph.store import MAX_VERTICES, Side
-from gimv.tasks.operators.advance import advance_here, find_here
+from gimv.tasks.graph.store import MAX_VERTICES, Manifest, Side
+from gimv.tasks.memory.gathering import ROW_LOAD
+from gimv.tasks.operators.advance import advance_here, find_here, find_in_heads, find_past_heads
 from gimv.tasks.operators.context import Context, VertexSet
 from gimv.tasks.operators.levels import HOST_LOAD, ONE_CORE_LOAD
+from gimv.tasks.operators.vertices import totals
 
 PULL_ADVANTAGE = 15  # pull once the frontier has more than this fraction of the unexplored arcs
 POOR_ADVANTAGE = 3  # and after a pull that found little: in such a graph, pulling reads every arc
+RESIDENT_ADVANTAGE = 256  # a GPU reads so many arcs of its own while one is gathered for it
 DEVICE_LOAD = 1 << 18
 DEVICE_LEVELS = 1 << 16  # between looks at whether the run has been stopped
 THIN_SHARE = 8  # no level of a small graph is thin if it has over this fraction of the arcs
@@ -56,6 +62,12 @@ class ThinCosts:
     def even_load(self) -> int:
         """The load at which both take as long."""
         return int(self.device_level / self.host_item)
+
+
+def search_bytes(manifest: Manifest) -> tuple[int, int]:
+    """Of a `search`'s queue and bitmaps, and of what the row cache keeps for it."""
+    rows, bitmap = 4 * (manifest.connected + 1), manifest.vertices // 8 + 4
+    return rows + 3 * bitmap, 4 * manifest.vertices * (1 + manifest.directed) + rows + bitmap
 
 
 def search(
@@ -119,7 +131,7 @@ class _Search:
         self.visited, self._known, self._frontier = (  # known: visited before this level
             VertexSet(graph, f"{side} {name}") for name in ("visited", "known", "frontier")
         )
-        queue = graph.array(f"{side} queue", np.uint32, graph.manifest.vertices)
+        queue = graph.array(f"{side} queue", np.uint32, graph.manifest.connected + 1)
         entries, self._tree = (None, 0) if tree is None else (tree.array, tree.address)
         self._front = Front(self.visited.array, queue, graph.rows.degrees(side), entries)
         graph.rows.firsts(self._back)  # before two threads could want them
@@ -137,6 +149,12 @@ class _Search:
         """
         graph, front = self._graph, self._front
         offsets = graph.rows.offsets(self._side)
+        if len(sources) > 1:  # the queue has room for only one that is isolated
+            sources = np.sort(sources)
+            kept = int(sources.searchsorted(graph.manifest.connected)) + 1
+            sources, isolated = sources[:kept], sources[kept:]
+            for part in chunks(len(isolated), PIECE_ITEMS):
+                graph.kernels.visit(front, graph.device.upload(isolated[part.slice]), None)
         degrees = offsets.take(sources + 1, mode="clip") - offsets.take(sources, mode="clip")
         size = FrontierSize(len(sources), int(degrees.sum()), int(degrees.max()))
         graph.device.write(sources, listed := front.queue[: len(sources)])
@@ -156,7 +174,9 @@ class _Search:
                 self._resume(listed)
             depth, unexplored, narrow = depth + 1, unexplored - size.arcs, False
             pulling = advantage * size.arcs > unexplored + graph.manifest.connected // 4
-            if pulling := pulling and (graph.rows.has(self._back) or not graph.peers.alone):
+            if graph.rows.streams and graph.peers.alone:
+                self._past_memory(depth, size)
+            elif pulling := pulling and (graph.rows.has(self._back) or not graph.peers.alone):
                 find_here(
                     self.visited, _from_frontier(self._frontier, depth), self._back, self._tree
                 )
@@ -180,6 +200,20 @@ class _Search:
         self.targets = targets[words >> (targets & 31) & 1 == 0]
         levels = max(depth // 8, min(depth // 2, UNWATCHED_LEVELS), 1)
         return min(depth + levels, limit) if len(self.targets) else depth
+
+    def _past_memory(self, depth: int, size: FrontierSize) -> None:
+        graph, offer = self._graph, _from_frontier(self._frontier, depth)
+        pushed, step = size.arcs + ROW_LOAD * size.vertices, (self.visited, offer, self._back)
+        if RESIDENT_ADVANTAGE * pushed > graph.manifest.arcs and not self._balance:
+            left, heads = find_in_heads(*step, self._tree), graph.rows.heads(self._back)
+            assert left
+            assert heads
+            degree, extra = graph.degree(self._back), ROW_LOAD - heads.width
+            if (pulled := totals(left, lambda v: degree[v] + extra)[0]) < pushed:
+                if pulled:
+                    find_past_heads(*step, self._tree)
+                return
+        self._push(depth, size)
 
     def _push(self, depth: int, size: FrontierSize) -> None:
         offer = bind(lambda u, v, _: depth << 32 | u, _OFFER)
@@ -228,37 +262,36 @@ class _Search:
     def _on_host(self, size: FrontierSize, depths: range, most: int) -> Walked:
         graph, front = self._graph, self._front
         queue, tree, visited = front.queue, front.tree, graph.on_host(front.visited)
-        if visited is not front.visited:
-            count = graph.manifest.vertices
+        if is_copy := visited is not front.visited:
             self._host_arrays = self._host_arrays or (
-                np.empty(count, np.uint32),
-                None if tree is None else np.empty(count, np.uint64),
+                np.empty(len(queue), np.uint32),
+                None if tree is None else np.empty(len(queue), np.uint64),
             )
             queue, tree = self._host_arrays
             graph.device.read(front.queue[: size.vertices], queue[: size.vertices])
-        started = time.perf_counter()
+        started, csr = time.perf_counter(), graph.rows.csr(self._side)
         with graph.device.phase("thin levels on the host"):
             depth, last, arcs = walk(
-                graph.rows.csr(self._side), visited, queue, size.vertices, tree, depths, most
+                csr, visited, queue, size.vertices, tree, depths, most, is_listed=is_copy
             )
         if depth - depths.start >= TELLING_LEVELS:
             self._costs.host_item = (time.perf_counter() - started) / (arcs + last.stop)
+        found = Span(size.vertices, last.stop)
         if graph.is_watched and tree is not None:
-            self._note_walk(queue[size.vertices : last.stop], tree, range(depths.start + 1, depth))
-        if visited is not front.visited:
-            found = queue[size.vertices : last.stop]
-            for part in chunks(len(found), PIECE_ITEMS):
-                entries = None if tree is None else graph.device.upload(tree[found[part.slice]])
-                graph.kernels.visit(front, graph.device.upload(found[part.slice]), entries)
+            places = range(*found) if is_copy else queue[found.slice].data
+            self._note_walk(places, tree, range(depths.start + 1, depth))
+        for part in chunks(found.size, PIECE_ITEMS) if is_copy else ():
+            entries = None if tree is None else graph.device.upload(tree[found.slice][part.slice])
+            graph.kernels.visit(front, graph.device.upload(queue[found.slice][part.slice]), entries)
         graph.device.write(queue[last.slice].copy(), front.queue[: last.size])
         return Walked(depth, front.queue[: last.size], arcs)
 
-    def _note_walk(self, found: HostArray, tree: HostArray, depths: range) -> None:
-        """The queue is in order of depth. In a long walk, note the mean of every few levels."""
+    def _note_walk(self, places: Sequence[int], tree: HostArray, depths: range) -> None:
+        """The places are in order of depth. In a long walk, note the mean of every few levels."""
         stride, start = len(depths) // NOTED_LEVELS + 1, 0
         for index in range(0, len(depths), stride):
             levels = depths[index : index + stride]
-            stop = bisect_right(found.data, levels[-1], start, key=lambda v: tree.item(v) >> 32)
+            stop = bisect_right(places, levels[-1], start, key=lambda at: tree.item(at) >> 32)
             self._graph.note(levels[len(levels) // 2], (stop - start) // len(levels))
             start = stop
 

@@ -1,6 +1,6 @@
 """The protocol between an epoch and an algorithm."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -19,6 +19,7 @@ class Homes:
     first_streamed: int = 0
     first_resident: int = 0
     stop: int = 0
+    head_bytes: int = 0  # on a GPU, for the first arcs of each streamed row
 
     @property
     def blocks(self) -> range:
@@ -50,6 +51,11 @@ class Needs:
     by_range: bool = True  # False: any block may change any vertex, so there is one owner
     exchanges: int = 1  # what a team sends, in whole vectors, if it is not divided by range
     pauses: bool = False  # whether, if so, it can end an epoch midway
+    skims: bool = False  # whether it reads of streamed rows only their heads, and a chosen few
+    steps: int = 1  # of a traversal, if they are all alike: its sources
+    passes: float = 1.0  # about how often one of those reads each arc
+    core_slowness: float = 1.0  # how many times as long as usual a CPU takes over such a read
+    likeness: Hashable = None  # calls that agree in this take about as long as each other
 
 
 class Holding(Protocol):

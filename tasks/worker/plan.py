@@ -151,7 +151,7 @@ class Timing:
     held: frozenset[int]  # the blocks that it could now take at no cost
     device_bytes: int  # all that gimv holds on its GPU
     snapshot: str | None
-    is_typical: bool = True  # False: its time says more about its source than about the worker
+    is_typical: bool = True  # False: its time says more about its source than about its team
     streamed_bytes: int | None = None  # in all, by a traversal: it moves only what it needs
     traversed_edges: int | None = None
     residuals: tuple[tuple[int, float], ...] = ()  # by iteration: all, or an even sample

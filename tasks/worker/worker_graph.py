@@ -1,5 +1,6 @@
 """All that one worker keeps of one graph."""
 
+import weakref
 from collections.abc import Callable
 from contextlib import ExitStack
 from typing import TypeVar, cast
@@ -15,6 +16,9 @@ from gimv.tasks.worker.job import Holding
 from gimv.tasks.worker.signals import SignalSocket
 
 H = TypeVar("H", bound=Holding)
+SCATTERED_BYTES = (
+    1 << 30
+)  # past this, a pass over the ranks for each piece costs more than the link
 
 
 class _Positions:
@@ -41,6 +45,7 @@ class WorkerGraph:
         self.signals = SignalSocket(graph.folder)
         self.blocks: dict[str, tuple[Block, ...]] = {}  # by layout, like the next
         self.holdings: dict[str, Holding] = {}
+        self._rank: Callable[[], DeviceArray | None] = lambda: None
 
     def holding(self, layout: str, make: Callable[[], H]) -> H:
         if layout not in self.holdings:
@@ -60,9 +65,19 @@ class WorkerGraph:
         xp.subtract(offsets[1:], offsets[:-1], out=degrees[: len(offsets) - 1], casting="unsafe")
         return self.device.upload(degrees) if built is None else degrees
 
+    def rank(self) -> DeviceArray:
+        """On the device, for as long as a caller keeps it."""
+        if (rank := self.built("rank")) is None and (rank := self._rank()) is None:
+            self._rank = weakref.ref(rank := self.device.upload(self.graph.rank))
+        return rank
+
     def in_id_order(self, values: DeviceArray, target: HostArray, spare_bytes: int) -> None:
-        """The table of positions stays on a GPU that has ``spare_bytes`` for it."""
+        """The table of positions stays on a GPU that has ``spare_bytes`` for it.
+
+        One that has not can use the ranks, if it has those, and so spare the link the table.
+        """
         order = self.graph.position
+        may_scatter = self.device.kind == "gpu" and target.nbytes <= SCATTERED_BYTES
         if (built := self.built("position")) is not None:
             order = built
         elif self.device.kind == "gpu" and spare_bytes >= order.nbytes:
@@ -70,6 +85,9 @@ class WorkerGraph:
             if positions.array is None:
                 positions.array = self.device.upload(order)
             order = positions.array
+        elif may_scatter and (rank := self._rank()) is not None:
+            self.device.scatter(values, rank, target)
+            return
         self.device.gather(values, order, target)
 
     def close(self, *, keep_snapshots: bool = False) -> None:

@@ -105,6 +105,9 @@ class CpuDevice:
     def gather(self, source: HostArray, order: HostArray, target: HostArray) -> None:
         self.pool.gather(source, order, target)
 
+    def scatter(self, source: HostArray, places: HostArray, target: HostArray) -> None:
+        target[places] = source
+
     def empty(self, shape: int | tuple[int, int], dtype: DType) -> HostArray:
         """From the start of a cache line, so that no wide value straddles two."""
         nbytes = int(np.prod(shape)) * np.dtype(dtype).itemsize

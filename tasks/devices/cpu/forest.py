@@ -1,7 +1,7 @@
 """Lock-free union-find on the CPU. A root is always joined under a smaller one."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -115,6 +115,11 @@ class CpuForest:
     def link(self, parents: HostArray, rows: Rows, most: int, skipped: int) -> None:
         first = rows.rows.start
         self._run(_link, parents, rows.rows, rows.offsets, rows.columns, first, most, skipped)
+
+    def hook_heads(self, *_: object) -> NoReturn:
+        raise TypeError("a CPU has all its rows")
+
+    link_heads = hook_heads
 
     def merge(self, parents: HostArray, other: HostArray) -> None:
         self._run(_merge, parents, None, other.ctypes.data)

@@ -100,10 +100,16 @@ class CpuOperators:
         arguments = rows.record(address), step.offer.words(), step.into, step.changed
         self._run(kernel, size.load, ticket, *arguments)
 
-    def find(self, offer: Call, rows: Rows, reached: int, firsts: HostArray, into: int) -> None:
+    def find(
+        self, offer: Call, rows: Rows, reached: int, firsts: HostArray | None, into: int
+    ) -> None:
         assert rows.vertices is None, "a CPU has all its rows"
+        assert firsts is not None
         arguments = rows.record(address), offer.words(), reached, address(firsts), into
         self._run(instantiate(offer.traced, "first").find, rows.rows.size, *arguments)
+
+    def find_in_heads(self, *_: object) -> NoReturn:
+        raise TypeError("a CPU has all its rows")
 
     def visit(self, front: Front, vertices: HostArray, entries: HostArray | None) -> None:
         self.mark(front.visited, vertices)

@@ -44,6 +44,7 @@ def walk_levels(
     queue: int,
     end: int,
     tree: int,
+    is_listed: bool,
     depth: int,
     limit: int,
     most: int,
@@ -70,7 +71,7 @@ def walk_levels(
                     end += 1
                     prefetch(starts, other)
                     if tree:
-                        entries[other] = depth << 32 | vertex
+                        entries[end - 1 if is_listed else other] = depth << 32 | vertex
         first = last
     return depth, first, end, explored
 
@@ -83,14 +84,17 @@ def walk(
     tree: HostArray | None,
     depths: range,
     most: int,
+    *,
+    is_listed: bool = False,
 ) -> tuple[int, Span, int]:
     """On this thread, push the queue's first ``count``, and then levels of up to ``most`` load.
 
     What it finds is added to the queue. Returns the depth, the last level there, and the arcs read.
+    A tree that ``is_listed`` is in the order of the queue, so a short walk touches few pages.
     """
     graph = address(csr.offsets), address(csr.columns), len(csr.offsets) - 1
     state = address(visited), address(queue), count, address(tree)
     depth, first, end, arcs = walk_levels(
-        *graph, *state, depths.start, depths.stop, max(most, count)
+        *graph, *state, is_listed, depths.start, depths.stop, max(most, count)
     )
     return depth, Span(first, end), arcs

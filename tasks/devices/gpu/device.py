@@ -163,6 +163,16 @@ class GpuDevice:
             self.read(piece, rows)
             del indices, piece
 
+    def scatter(self, source: DeviceArray, places: DeviceArray, target: HostArray) -> None:
+        """It passes over all the places for each piece of the target."""
+        row_bytes = target[:1].nbytes
+        piece = self.xp.empty(min(target.nbytes, PIECE_BYTES) // 4, np.uint32)
+        for part in chunks(len(places), piece.nbytes // row_bytes):
+            words = target[part.slice].reshape(-1).view(np.uint32)
+            given = source, places, len(places), row_bytes // 4, part.start, part.size
+            self._module.launch("scatter", len(places), *given, piece)
+            self.read(piece[: len(words)], words)
+
     def empty(self, shape: int | tuple[int, int], dtype: DType) -> DeviceArray:
         return self.xp.empty(shape, dtype)
 

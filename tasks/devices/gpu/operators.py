@@ -25,7 +25,7 @@ from gimv.tasks.devices.operator_kernels import (
     Masks,
     Walked,
 )
-from gimv.tasks.devices.rows import Rows
+from gimv.tasks.devices.rows import Heads, Rows
 from gimv.tasks.graph.layout import LANES
 
 BLOCKS_EACH = 8  # that fill a multiprocessor
@@ -102,9 +102,16 @@ class GpuOperators:
             launch("expand_blocks", threads, *arguments)
             launch("expand_tiles", min(most * THREADS, self._filling_threads), *arguments)
 
-    def find(self, offer: Call, rows: Rows, reached: int, firsts: DeviceArray, into: int) -> None:
+    def find(
+        self, offer: Call, rows: Rows, reached: int, firsts: DeviceArray | None, into: int
+    ) -> None:
         arguments = _argument(rows), struct(*offer.words()), reached, firsts, into
         self._instantiate("find.cu", offer.traced, "first").launch("find", rows.items, *arguments)
+
+    def find_in_heads(self, offer: Call, heads: Heads, reached: int, into: int) -> None:
+        arguments = struct(*heads.record(address)), struct(*offer.words()), reached, into
+        module = self._instantiate("find.cu", offer.traced, "first")
+        module.launch("find_in_heads", heads.items, *arguments)
 
     def visit(self, front: Front, vertices: DeviceArray, entries: DeviceArray | None) -> None:
         arguments = vertices, entries, len(vertices), front.visited, front.tree

@@ -9,6 +9,7 @@ from gimv.tasks.compiler.functions import TracedFunction
 from gimv.tasks.compiler.program import Traced
 from gimv.tasks.devices.gpu.backend import Limits
 from gimv.tasks.devices.operator_kernels import HEAVY_ROW, LIGHT_ROW, WALKED_LEVELS, WALKED_VERTICES
+from gimv.tasks.devices.rows import LONGER
 from gimv.tasks.graph import edges, layout
 
 CUPY_OPTIONS = ("--std=c++17",)
@@ -40,7 +41,7 @@ def _assemble(limits: Limits, *parts: str, **constants: int) -> str:
     }
     constants |= {name: getattr(edges, name) for name in ("RMAT_A", "RMAT_AB", "RMAT_ABC")}
     constants |= {name.upper(): index for index, name in enumerate(edges.GENERATORS)}
-    constants |= {"THREADS": limits.block(THREADS), "HEAVY_ROW": HEAVY_ROW}
+    constants |= {"THREADS": limits.block(THREADS), "HEAVY_ROW": HEAVY_ROW, "LONGER": LONGER}
     lines = [f"#define {name} {int(value)}" for name, value in constants.items()]
     return "\n".join([*lines, f"#define NO_VERTEX {edges.NO_VERTEX}u", _read("common.cu"), *parts])
 
@@ -124,7 +125,11 @@ def operator_source(
     limits: Limits, file: str, function: TracedFunction, merge: str, pulls: bool = False
 ) -> str:
     """map.cu, expand.cu or find.cu, with this function in it."""
-    parts = _files("rows.cu", "put_bit.cu", "arithmetic.cu"), gpu_function(function), _read(file)
+    parts = (
+        _files("rows.cu", "heads.cu", "put_bit.cu", "arithmetic.cu"),
+        gpu_function(function),
+        _read(file),
+    )
     return _assemble(limits, *parts, BY_MIN=merge == "min", BY_FIRST=merge == "first", PULLS=pulls)
 
 
@@ -142,7 +147,7 @@ def match_source(limits: Limits, score: TracedFunction, in_shared_memory: bool) 
 
 
 def graph_source(limits: Limits) -> str:
-    return _assemble(limits, _files("pack.cu", "gather.cu", "forest.cu"))
+    return _assemble(limits, _files("pack.cu", "gather.cu", "heads.cu", "forest.cu"))
 
 
 def sort_source(limits: Limits) -> str:

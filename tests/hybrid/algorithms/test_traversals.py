@@ -92,13 +92,13 @@ class TestEveryTeam:
 @pytest.mark.parametrize(("cpus", "share"), [(0, None), (1, None), (1, 0.3)])
 def test_past_gpu_memory(cpus, share):
     graph = gimv.read(MATRIX)
-    budget = Bfs(None).needs(graph._manifest).vector_bytes + 4_600_000  # enough for SSSP's vectors
+    budget = Bfs(None, legacy=True).needs(graph._manifest).vector_bytes + 4_600_000  # for SSSP too
     with start_team(cpus, 1, share, gpu_memory=budget):
         reports = check_all(graph)
     assert max(worker.gpu_bytes for report in reports for worker in report.workers) <= budget
     if not cpus:
-        frontier, legacy = (report.epochs[0].streamed_bytes for report in reports[:2])
-        assert 0 < frontier < legacy
+        frontier, legacy, pushing = (report.epochs[0].streamed_bytes for report in reports[:3])
+        assert frontier < pushing < legacy, "a balance that is asked for makes every level push"
 
 
 @pytest.mark.extended

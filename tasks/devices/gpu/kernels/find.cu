@@ -1,5 +1,5 @@
 // A thread for each row that is not reached, which takes the first offer of a neighbour. Without a
-// list, a warp's rows are one word of `reached`. `into` may be null.
+// list, a warp's rows are one word of `reached`. `firsts` and `into` may be null.
 
 enum { OWN_ARCS = 8 };  // of its row that a lane reads alone: most searches end within them
 
@@ -37,7 +37,7 @@ KERNEL find(Rows rows, Given given, GLOBAL u32* reached, GLOBAL const u32* first
   u32 vertex = vertex_of(rows, thread_number());
   if (vertex != NO_VERTEX && has(reached, vertex)) vertex = NO_VERTEX;
   if (all_lanes(vertex == NO_VERTEX)) return;
-  const u32 first = vertex == NO_VERTEX ? vertex : firsts[vertex];
+  const u32 first = vertex == NO_VERTEX || !firsts ? vertex : firsts[vertex];
   u32 sender = first == vertex ? NO_VERTEX : ask(given, vertex, first);
   const Row row = row_of(rows, thread_number(), sender == NO_VERTEX ? vertex : NO_VERTEX);
   const u32 later = ask_row(warp, rows, given, row);
@@ -50,4 +50,18 @@ KERNEL find(Rows rows, Given given, GLOBAL u32* reached, GLOBAL const u32* first
   } else if (lane_number() == __ffs(found) - 1) {
     reached[vertex / 32] |= found;
   }
+}
+
+KERNEL find_in_heads(Heads heads, Given given, GLOBAL u32* reached, GLOBAL scalar* into) {
+  u32 vertex = head_vertex(heads), sender = NO_VERTEX;
+  if (vertex != NO_VERTEX && has(reached, vertex)) vertex = NO_VERTEX;
+  for (i64 place = 0; vertex != NO_VERTEX && sender == NO_VERTEX; ++place) {
+    const u32 other = neighbour_at(heads, vertex, place);
+    if (other == NO_VERTEX) break;
+    sender = ask(given, vertex, other);
+  }
+  if (sender != NO_VERTEX && into) into[vertex] = function(given, sender, vertex, 1).at[0];
+  const u32 found = ballot(sender != NO_VERTEX);
+  if (found && lane_number() == 0) reached[head_word(heads)] |= found;
+  leave(warp, heads, sender == NO_VERTEX ? vertex : NO_VERTEX);
 }

@@ -1,6 +1,6 @@
 // Lock-free union-find with a thread for each vertex. A root is always joined under a smaller one.
-// `offsets` has an entry for each of `count` rows from `first` on, and `columns` starts at arc
-// number `offsets[0]`.
+// `offsets` has an entry for each of `count` rows, which are those of `vertices` or else those from
+// `first` on. `columns` starts at arc number `offsets[0]`.
 
 // Halves the path on the way. Any ancestor is a valid parent, so the writes may race, and a stale
 // read from the L1 cache only makes `join` go round again with the value that its atomic returned.
@@ -39,9 +39,9 @@ KERNEL hook(GLOBAL u32* parents, GLOBAL const i64* offsets, GLOBAL const u32* co
 
 // A lane links its own row if that is short. The whole warp then shares each long one.
 KERNEL link_rows(GLOBAL u32* parents, GLOBAL const i64* offsets, GLOBAL const u32* columns,
-                 u32 first, i64 count, u32 most, u32 skipped) {
+                 u32 first, i64 count, GLOBAL const u32* vertices, u32 most, u32 skipped) {
   const i64 row = thread_number();
-  const u32 vertex = first + row;
+  const u32 vertex = vertices && row < count ? vertices[row] : first + row;
   const int lane = lane_number();
   i64 start = 0, stop = 0;
   if (row < count && parents[vertex] != skipped) {
@@ -54,10 +54,33 @@ KERNEL link_rows(GLOBAL u32* parents, GLOBAL const i64* offsets, GLOBAL const u3
   for (u32 waiting = ballot(is_long); waiting; waiting &= waiting - 1) {
     const int leader = __ffs(waiting) - 1;
     const i64 end = from_lane(stop, leader);
+    const u32 owner = from_lane(vertex, leader);
     for (i64 arc = from_lane(start, leader) + lane; arc < end; arc += LANES) {
-      join(parents, vertex - lane + leader, columns[arc]);
+      join(parents, owner, columns[arc]);
     }
   }
+}
+
+KERNEL hook_heads(GLOBAL u32* parents, Heads heads) {
+  const u32 vertex = head_vertex(heads);
+  if (vertex != NO_VERTEX) parents[vertex] = min(parents[vertex], neighbour_at(heads, vertex, 0));
+}
+
+KERNEL link_heads(GLOBAL u32* parents, Heads heads, i64 most, u32 skipped) {
+  const u32 vertex = head_vertex(heads);
+  if (vertex == NO_VERTEX || parents[vertex] == skipped) return;
+  for (i64 place = 0; place < most; ++place) {
+    const u32 other = neighbour_at(heads, vertex, place);
+    if (other == NO_VERTEX) return;
+    join(parents, vertex, other);
+  }
+}
+
+KERNEL leave_outside(GLOBAL u32* parents, Heads heads, u32 skipped) {
+  const u32 vertex = head_vertex(heads);
+  const bool is_inside =
+      vertex != NO_VERTEX && skipped != NO_VERTEX && root(parents, vertex) == root(parents, skipped);
+  leave(warp, heads, is_inside ? NO_VERTEX : vertex);
 }
 
 KERNEL merge_forest(GLOBAL u32* parents, GLOBAL const u32* others, i64 count) {
