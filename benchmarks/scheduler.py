@@ -104,67 +104,6 @@ def pinned_rate():
     return GIGABYTE / median(seconds)
 
 
-@main.command()
-@click.argument("name")
-@click.argument("budget")
-@click.pass_obj
-def hybrid(bench, name, budget):
-    """Hybrid against GPU-only, past GPU memory."""
-    runs, link = defaultdict(list), pinned_rate()
-    with bench.using(name, gpu_memory=budget, cpu_share=0.2) as run:
-        run(1)  # compiles the kernels
-        load = balancer_of(bench.graph(name)).workload
-    for _ in range(bench.repeats):
-        with bench.using(name, gpu_memory=budget, devices="gpu") as run:
-            runs["gpu", 100].append(run(100))
-        with bench.using(name, gpu_memory=budget, devices="hybrid", forget=True) as run:
-            runs["hybrid", 100].append(run(100))
-        for devices in ("gpu", "hybrid"):
-            with bench.using(name, gpu_memory=budget, devices=devices) as run:
-                runs[devices, 20].append(run(20))
-    print(f"{name}, --gpu-memory {budget}; the pinned link copies {link / GIGABYTE:.1f} GB/s")
-    for (devices, iterations), reports in runs.items():
-        gain = median(map(each_iteration, runs["gpu", iterations])) / median(
-            map(each_iteration, reports)
-        )
-        print(
-            f"  {devices:6} x{iterations:<3} {spread([each_iteration(r) for r in reports])} ms, "
-            f"{gain:.2f}x; "
-            f"last epoch {spread([r.epochs[-1].iteration_seconds for r in reports])}; "
-            f"CPU {median(r.epochs[-1].shares.get('cpu', 0) for r in reports):.0%}; "
-            f"prepare {median(r.seconds.prepare for r in reports):.2f} s"
-        )
-    streamed = runs["gpu", 100][0].epochs[-1].streamed_bytes
-    used = streamed / median(map(each_iteration, runs["gpu", 100])) / link
-    arcs = load.arc_totals[load.byte_totals.index(streamed)]  # the first blocks are streamed
-    held = max(w.gpu_bytes for reports in runs.values() for r in reports for w in r.workers)
-    recoveries = sum(r.recoveries for reports in runs.values() for r in reports)
-    print(
-        f"  GPU-only streams {streamed:,} B for {arcs:,} arcs, link {used:.0%} busy; "
-        f"held {held:,} B; {recoveries} recoveries"
-    )
-
-
-@main.command()
-@click.argument("name")
-@click.pass_obj
-def fits(bench, name):
-    """Hybrid against GPU-only, when the graph fits."""
-    seconds = defaultdict(list)
-    with bench.using(name, devices="hybrid") as run:
-        held = sum(worker.block_bytes for worker in run(100).workers)
-    with bench.using(name, devices="gpu") as alone, bench.using(name, devices="hybrid") as both:
-        for _ in range(bench.repeats + 1):
-            for devices, run in (("gpu", alone), ("hybrid", both)):
-                seconds[devices].append(each_iteration(run(100)))
-    arcs = bench.graph(name)._manifest.arcs
-    gpu, mixed = seconds["gpu"][1:], seconds["hybrid"][1:]
-    print(
-        f"{name} resident: GPU {spread(gpu)} ms, hybrid {spread(mixed)} ms, "
-        f"{median(gpu) / median(mixed):.3f}x; {arcs:,} arcs in {held:,} B"
-    )
-
-
 def fixed_splits(bench, client, name, budget, shares, iterations, repeats):
     """Steady seconds an iteration for each fixed CPU share, and under None for the scheduler's."""
     graph, seconds = bench.graph(name), defaultdict(list)
