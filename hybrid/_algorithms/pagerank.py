@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any
 
 from gimv import _checks
+from gimv._algorithms import momentum
 from gimv._cluster import Cluster
 from gimv._display import pictures, plots
 from gimv._graphs.graph import Graph
@@ -65,9 +66,10 @@ def pagerank(
     alpha
         The chance of following an edge instead of restarting.
     tol, max_iter
-        Stop when the scores change by less than ``tol`` in total, however many vertices there are.
+        Stop when a power iteration changes the scores by less than ``tol`` in total, however many
+        vertices there are. On a large graph, momentum gets there in fewer iterations.
     iterations
-        Run exactly this many instead. Not converging is then no error.
+        Run exactly this many plain power iterations instead. Not converging is then no error.
     personalization
         Where walks restart, and where those at a vertex with no way out go: a mapping or a pandas
         Series from id to weight, or a file of such pairs. By default, anywhere.
@@ -136,9 +138,15 @@ def pagerank(
         report = replace(report, dtype=scores.dtype.name, converged=bound < tol, residual=bound)
     else:
         dtype = chosen or ("float64" if precise else "float32")
+        program = _program(graph.vertices, alpha, restart, dtype, weighted, start)
+        manifest, reachable = graph._manifest, dtype == "float64" or tol >= FLOAT32_TOL
+        if iterations is None and reachable and momentum.is_worthwhile(manifest.arcs, alpha):
+            program = momentum.with_momentum(
+                program, graph.vertices, manifest.connected, directed=graph.directed
+            )
         scores, report = engine.iterate(
             graph,
-            _program(graph.vertices, alpha, restart, dtype, weighted, start),
+            program,
             options,
             tol=tol,
             max_iter=max_iter,

@@ -12,6 +12,9 @@ SCHEDULE_BYTES = 4 << 10  # stay on a GPU for each block, even one that is strea
 # The allocator's rounding takes a little on top of what is counted.
 SLACK_BYTES = 64 << 10
 SLACK = 0.01
+# Small tiles are streamed in batches whose copy outlasts the host's work of launching them. Their
+# slots take room from resident blocks, so a small graph gets small ones.
+BATCH_BYTES, LEAST_BATCHES = 6 << 20, 32
 
 
 def gpu_overhead(workload: Workload, *, direct: bool) -> int:
@@ -27,8 +30,15 @@ def host_overhead(worker: Worker, workload: Workload) -> int:
     return buffers + (workload.needs.vector_bytes if worker.kind == "cpu" else 0)
 
 
-def link_bytes(workload: Workload) -> int:
-    return workload.piece_bytes if workload.needs.skims else LINK_DEPTH * workload.largest
+def link_bytes(workload: Workload, slot_bytes: int = 0) -> int:
+    if workload.needs.skims:
+        return workload.piece_bytes
+    return LINK_DEPTH * max(workload.largest, slot_bytes)
+
+
+def _slot_bytes(workload: Workload, room: int) -> int:
+    wanted = min(BATCH_BYTES, workload.byte_totals[-1] // LEAST_BATCHES, room // LINK_DEPTH)
+    return wanted if workload.needs.packed and wanted > workload.largest else 0
 
 
 def disk_buffer_bytes(workload: Workload) -> int:
@@ -82,10 +92,11 @@ def homes(
     The last blocks get the fastest memory. They are the sparse and small ones, which cost the most
     to stream or to give to a CPU, and they stay put when the boundary with a CPU worker moves.
     """
-    resident, head_bytes = range(blocks.stop, blocks.stop), 0
+    resident, head_bytes, slot = range(blocks.stop, blocks.stop), 0, 0
     if worker.kind == "gpu":
         room = gpu_room(worker, workload, direct=direct)
-        if (found := _tail(workload, blocks, room, link_bytes(workload))) is None:
+        slot = _slot_bytes(workload, room) if workload.nbytes(blocks) > room else 0
+        if (found := _tail(workload, blocks, room, link_bytes(workload, slot))) is None:
             return None
         resident = found
         if workload.needs.skims and resident != blocks:
@@ -101,7 +112,7 @@ def homes(
         return None
     if worker.kind == "cpu":
         return Homes(blocks.start, in_memory.start, in_memory.start, blocks.stop)
-    return Homes(blocks.start, in_memory.start, resident.start, blocks.stop, head_bytes)
+    return Homes(blocks.start, in_memory.start, resident.start, blocks.stop, head_bytes, slot)
 
 
 def host_use(worker: Worker, workload: Workload, placed: Homes) -> int:
@@ -114,7 +125,7 @@ def gpu_block_use(workload: Workload, placed: Homes) -> int:
     streams = placed.resident != placed.blocks
     return (
         workload.nbytes(placed.resident)
-        + (link_bytes(workload) if streams else 0)
+        + (link_bytes(workload, placed.slot_bytes) if streams else 0)
         + placed.head_bytes
     )
 

@@ -2,7 +2,7 @@
 
 from gimv.tasks.compiler.emit_expressions import C_TYPES, GpuStatements, NumbaStatements, indented
 from gimv.tasks.compiler.expression import Node
-from gimv.tasks.compiler.program import Traced
+from gimv.tasks.compiler.program import Traced, TracedAhead
 
 _C_PARAMETERS = {
     "weight": "scalar",
@@ -41,6 +41,11 @@ def _merge(program: Traced) -> tuple[Node, ...]:
 def _functions(program: Traced) -> list[tuple[str, tuple[str, ...], tuple[Node, ...]]]:
     """Each one's name, parameters and results."""
     vertex = ("v", "arrays", "scalars")
+    step = ("old", "fresh", "sent", *vertex)
+    fresh = tuple(Node("input", program.dtype, value=("fresh", i)) for i in range(program.width))
+    value, sent, terms = fresh, program.send, program.terms
+    if isinstance(program, TracedAhead):
+        value, sent, terms = program.ahead_value, program.ahead_sent, program.ahead_terms
     return [
         (
             "identity",
@@ -53,6 +58,10 @@ def _functions(program: Traced) -> list[tuple[str, tuple[str, ...], tuple[Node, 
         ("send", ("fresh", *vertex), program.send),
         ("assign", ("old", "combined", *vertex), program.assign),
         ("terms", ("old", "fresh", *vertex), program.terms),
+        # A connected vertex's iteration, after `assign`. Compilers drop an unused load of `sent`.
+        ("next_value", step, value),
+        ("next_sent", step, sent),
+        ("next_terms", step, terms),
     ]
 
 
@@ -63,7 +72,7 @@ def _in_c(name: str, parameters: tuple[str, ...], results: tuple[Node, ...]) -> 
             return f"__ldg(arrays.at[{index}] + v)"
         return kind if kind in _BARE else f"{kind}{'s' * (kind == 'scalar')}.at[{index}]"
 
-    body, result = GpuStatements(read), "Sums" if name == "terms" else "Value"
+    body, result = GpuStatements(read), "Sums" if name.endswith("terms") else "Value"
     last = f"const {result} result = {{{{{', '.join(map(body.name, results))}}}}}; return result;"
     declared = ", ".join(f"{_C_PARAMETERS.get(each, 'Value')} {each}" for each in parameters)
     first = f"FUNCTION {result} {name}({declared}) {{"

@@ -1,21 +1,22 @@
 """A sweep program: one GIM-V algorithm, written once in Python for every kind of worker."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field
 from enum import Enum
 from types import SimpleNamespace
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from gimv.tasks.arrays import HostArray
-from gimv.tasks.compiler.expression import Lanes, Node, Symbol, select, trace
+from gimv.tasks.compiler.expression import Lanes, Node, Symbol, cast, select, trace
 
 Reduction = Literal["sum", "min", "max", "or", "and"]
 Function = Callable[..., Any]
 Tracer = Callable[[str, Callable[[], Any], str, int], tuple[Node, ...]]  # as `trace`
 # Attributes of ``v`` that are int64 whatever the program's type. The second is a parameter.
 ITERATION, SEED = "the iteration", "the seed"
+POSITION: Any = Symbol(Node("input", "int64", value=("v", 0)))  # of the vertex that is updated
 
 
 class GraphArray(Enum):
@@ -56,6 +57,21 @@ class Traced:
     def value_bytes(self) -> int:
         return self.width * np.dtype(self.dtype).itemsize
 
+    @property
+    def sweeping(self) -> Hashable:
+        """All that decides what a sweep computes."""
+        return self.dtype, self.width, self.weighted, self.combine2, self.combine_all
+
+    @property
+    def is_product(self) -> bool:
+        """Whether a sweep is the ordinary product of the matrix and a vector of floats."""
+        if self.width > 1 or self.combine_all != "sum" or not self.dtype.startswith("float"):
+            return False
+        sent, weight = (Node("input", self.dtype, value=(kind, 0)) for kind in ("sent", "weight"))
+        weight = weight if self.weighted else cast(1, self.dtype)
+        products = [Node("*", self.dtype, pair) for pair in ((weight, sent), (sent, weight))]
+        return self.combine2[0] in [*products, *[sent] * (not self.weighted)]
+
     def inputs(self, terms: tuple[Node, ...] | None = None) -> set[tuple[str, int]]:
         """The kind and the index of each one that the functions read, with all or some terms."""
         terms = self.terms if terms is None else terms
@@ -66,6 +82,23 @@ class Traced:
                 seen.add(node)
                 waiting += node.operands
         return {node.value for node in seen if node.op == "input"}
+
+
+@dataclass(frozen=True)
+class TracedAhead(Traced):
+    """A class apart, because checkpoints digest the fields of `Traced`."""
+
+    ahead_value: tuple[Node, ...]
+    ahead_sent: tuple[Node, ...]
+    ahead_terms: tuple[Node, ...]
+
+
+class Ahead(NamedTuple):
+    """What a vertex keeps, what it sends, and what it adds to each sum."""
+
+    value: Any
+    sent: Any
+    terms: Mapping[str, Any]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -88,6 +121,11 @@ class SweepProgram:
     If the program ``counts``, ``v`` has `ITERATION`: the number of the iteration that computes
     the new value, or 0 for the initial one. It is kept as a last sum, so that it reaches every
     worker as the others do, and advances on a GPU that runs on without asking.
+
+    With ``ahead``, what a vertex sends need not follow from its value, so that a method can keep
+    two iterates. It takes ``(old, new, sent, v)``, where ``sent`` is what the vertex last sent, and
+    decides for ``send`` and ``sums`` except at the start and at isolated vertices. While the sum
+    that ``rising`` names is not 0, a residual that does not fall is no sign of a stall.
     """
 
     name: str
@@ -105,6 +143,8 @@ class SweepProgram:
     arrays: Mapping[str, GraphArray | SparseArray] = field(default_factory=dict)
     parameters: Mapping[str, float] = field(default_factory=dict)
     counts: bool = False
+    ahead: Callable[..., Ahead] | None = None
+    rising: str | None = None
 
     @property
     def all_sums(self) -> Mapping[str, Function]:
@@ -148,7 +188,7 @@ class SweepProgram:
         )
         old, new = value("old"), value("fresh")
         weight = symbol("weight", 0, dtype, dtype) if self.weighted else 1
-        return Traced(
+        plain = Traced(
             dtype=dtype,
             width=width,
             weighted=self.weighted,
@@ -162,9 +202,17 @@ class SweepProgram:
             assign=traced("assign", self.assign, old, value("combined"), v),
             terms=tuple(traced(name, term, old, new, v)[0] for name, term in sums.items()),
         )
+        if (ahead := self.ahead) is None:
+            return plain
+        step = ahead(old, new, value("sent"), v)
+        return TracedAhead(
+            **vars(plain),
+            ahead_value=traced("ahead", lambda: step.value),
+            ahead_sent=traced("ahead", lambda: step.sent),
+            ahead_terms=tuple(cast(step.terms[name], "float64") for name in sums),
+        )
 
 
 def _next_iteration(old: Any, new: Any, v: Any) -> Any:
     """The vertex at the first position contributes all of it."""
-    position = Symbol(Node("input", "int64", value=("v", 0)))
-    return select(position == 0, getattr(v, ITERATION) + 1, 0)
+    return select(POSITION == 0, getattr(v, ITERATION) + 1, 0)

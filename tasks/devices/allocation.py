@@ -1,9 +1,10 @@
 """Memory for blocks: slabs on the device or pinned on the host, kept within a capacity."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Container, Mapping
 from dataclasses import dataclass
+from itertools import accumulate, pairwise
 
-from gimv.tasks.arrays import DeviceArray
+from gimv.tasks.arrays import DeviceArray, Span
 from gimv.tasks.devices.protocol import Device
 
 # Blocks share allocations because a GPU rounds each up to 2 MB, and pins each separately. Slabs
@@ -21,9 +22,13 @@ def pinned(nbytes: int, device: Device) -> Allocation:
 
 @dataclass(frozen=True, eq=False)
 class _Slab:
-    nbytes: int
-    blocks: frozenset[int]
+    array: DeviceArray
+    blocks: Mapping[int, Span]  # their bytes, in order
     release: Callable[[], None]
+
+    @property
+    def nbytes(self) -> int:
+        return len(self.array)
 
     def waste(self, wanted: Mapping[int, int]) -> int:
         return self.nbytes - sum(wanted.get(index, 0) for index in self.blocks)
@@ -62,13 +67,27 @@ class Tier:
             batch[index] = wanted[index]
             if sum(batch.values()) >= SLAB_BYTES or index == missing[-1]:
                 array, release = self._allocate(sum(batch.values()))
-                self._slabs.append(_Slab(len(array), frozenset(batch), release))
-                start = 0
-                for member, size in batch.items():
-                    self.data[member] = array[start : start + size]
-                    start += size
+                ends = pairwise([0, *accumulate(batch.values())])
+                spans = {member: Span(*each) for member, each in zip(batch, ends, strict=True)}
+                self._slabs.append(_Slab(array, spans, release))
+                self.data |= {member: array[span.slice] for member, span in spans.items()}
                 batch = {}
         return missing
+
+    def joined(self, wanted: Container[int], most: int) -> dict[tuple[int, ...], DeviceArray]:
+        """The ``wanted`` blocks in batches that lie side by side, in up to ``most`` bytes."""
+        found: dict[tuple[int, ...], DeviceArray] = {}
+        for slab in self._slabs:
+            batches: list[tuple[tuple[int, ...], Span]] = []
+            for index in filter(wanted.__contains__, slab.blocks):
+                members: tuple[int, ...] = (index,)
+                span = slab.blocks[index]
+                last = batches[-1][1] if batches else None
+                if last and last.stop == span.start and last.size + span.size <= most:
+                    members, span = (*batches.pop()[0], index), Span(last.start, span.stop)
+                batches.append((members, span))
+            found |= {members: slab.array[span.slice] for members, span in batches}
+        return dict(sorted(found.items(), key=lambda batch: batch[0]))
 
     def clear(self) -> None:
         for slab in list(self._slabs):

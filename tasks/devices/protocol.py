@@ -3,7 +3,7 @@
 Work on a device is ordered but may be asynchronous. Calls that take or return host data wait.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from enum import IntEnum
@@ -15,7 +15,7 @@ from gimv.tasks.devices.matching import MatchKernels
 from gimv.tasks.devices.operator_kernels import OperatorKernels
 from gimv.tasks.devices.rows import Heads, Rows
 from gimv.tasks.graph.edges import Chunk, Duplicates, Generated
-from gimv.tasks.graph.layout import Packed
+from gimv.tasks.graph.layout import Loose, Packed
 from gimv.tasks.graph.subrows import Subrows
 from gimv.tasks.system.threads import Pool
 
@@ -76,14 +76,16 @@ LooseSweep = Callable[[DeviceArray, DeviceArray, DeviceArray], None]  # (data, s
 class SweepKernels(Protocol):
     """One program, compiled for one device."""
 
+    sweeping: Hashable  # as `Traced.sweeping`: programs that have the same can share bound sweeps
+
     def bind_rows(self, rows: Rows, hub_share: float) -> Sweep:
         """A function that sweeps CSR rows. ``hub_share`` is that of `StoredGraph`."""
 
     def bind(self, blocks: Sequence[Packed]) -> Sweep:
         """A function that sweeps these resident blocks."""
 
-    def bind_loose(self, rows: Span, slices: HostArray, table_at: int) -> LooseSweep:
-        """A function that sweeps one streamed block, wherever its bytes have arrived."""
+    def bind_loose(self, blocks: Sequence[Loose]) -> LooseSweep:
+        """A function that sweeps one batch of streamed blocks, wherever its bytes have arrived."""
 
     def merge(self, combined: DeviceArray, partial: DeviceArray) -> None:
         """Fold another worker's partial results, on the host or the device, into ``combined``."""

@@ -160,6 +160,8 @@ class IteratedEpoch(Epoch):
 
     def _advance(self, cursor: Cursor, sums: Sums) -> Cursor:
         cursor = cursor.advance(sums, self._job.residual(sums))
+        if isinstance(self._job, SweepJob) and self._job.may_rise(sums):
+            cursor = cursor.forget_least()
         self._residuals.append((cursor.iteration, cursor.residual))
         return cursor
 

@@ -73,6 +73,16 @@ class Packed:
     data: DeviceArray
 
 
+@dataclass(frozen=True)
+class Loose:
+    """A streamed block, which arrives ``at`` some byte of a batch, with its table further on."""
+
+    rows: Span
+    slices: HostArray
+    at: int
+    table_at: int
+
+
 def slice_lengths(slices: HostArray) -> HostArray:
     lengths: HostArray = np.minimum(slices["width"], MAX_SUBROW).astype(np.int64)
     return lengths

@@ -11,6 +11,7 @@ from gimv.tasks.devices.protocol import Device
 from gimv.tasks.memory.disk import READ_AHEAD, ReadAhead, SpillFile
 
 T = TypeVar("T")
+Members = tuple[int, ...]  # the blocks of a batch, which cross the link in one copy
 
 
 def interleave(first: Sequence[T], second: Sequence[T]) -> list[T]:
@@ -25,8 +26,8 @@ class Stream:
     def __init__(
         self,
         device: Device,
-        in_memory: Mapping[int, HostArray],
-        on_disk: Mapping[int, Span],
+        in_memory: Mapping[Members, HostArray],
+        on_disk: Mapping[Members, Span],
         file: SpillFile | None,
     ) -> None:
         self.order = interleave(list(in_memory), list(on_disk))
@@ -49,14 +50,14 @@ class Stream:
 
     @contextmanager
     def next(self) -> Iterator[DeviceArray]:
-        """The bytes of the next block in `order`, for the work given inside the ``with``."""
+        """The bytes of the next batch in `order`, for the work given inside the ``with``."""
         yield self._link.receive()
         self._link.release()
         self._send()
 
     def _send(self) -> None:
-        index = next(self._upcoming)
-        if index in self._in_memory:
-            self._link.send(self._in_memory[index], None)
+        batch = next(self._upcoming)
+        if batch in self._in_memory:
+            self._link.send(self._in_memory[batch], None)
         else:
             self._link.send(self._disk.take(), self._disk.give_back)

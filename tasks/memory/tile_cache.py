@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -10,11 +11,11 @@ from gimv.tasks.arrays import DeviceArray, HostArray, Span
 from gimv.tasks.devices.allocation import Tier, pinned
 from gimv.tasks.devices.cpu.pack import pack as pack_on_host
 from gimv.tasks.devices.protocol import Device, LooseSweep, Sweep, SweepKernels
-from gimv.tasks.graph.layout import Block, Packed
+from gimv.tasks.graph.layout import Block, Loose, Packed
 from gimv.tasks.graph.store import Csr
 from gimv.tasks.graph.subrows import Subrows, plan_subrows
 from gimv.tasks.memory.disk import SpillFile
-from gimv.tasks.memory.stream import Stream, interleave
+from gimv.tasks.memory.stream import Members, Stream, interleave
 from gimv.tasks.system.scratch import page_aligned
 from gimv.tasks.system.threads import Check
 from gimv.tasks.worker.job import Homes
@@ -50,11 +51,11 @@ class TileCache:
         self._file: SpillFile | None = None
         self._spilled: dict[int, Span] = {}
         self._tables: dict[int, tuple[HostArray, int]] = {}  # a block's slices, and where they end
-        self._loose: dict[int, LooseSweep] = {}
+        self._loose: dict[Members, LooseSweep] = {}
         self._groups: dict[tuple[int, ...], _Resident] = {}
         self._stream: Stream | None = None
-        self._steps: list[_Resident | int] = []
-        self._bound: tuple[Homes, SweepKernels, int] | None = None
+        self._steps: list[_Resident | Members] = []
+        self._bound: tuple[Homes, Hashable, int] | None = None
         self.arrays: dict[Hashable, DeviceArray] = {}  # per-vertex arrays that runs share
 
     @property
@@ -76,7 +77,7 @@ class TileCache:
         """Make ``homes`` so, keeping other blocks in the ``spare`` device and host bytes."""
         resident = {i: self._blocks[i].resident_size(self._weight_bytes) for i in homes.resident}
         streamed = self._sizes(homes.streamed)
-        binding = (homes, kernels, self._device.pool.threads)
+        binding = (homes, kernels.sweeping, self._device.pool.threads)
         fits = self._resident.waste(resident) <= max(spare[0], 0)
         if self._bound == binding and fits and self._streamed.waste(streamed) <= max(spare[1], 0):
             return
@@ -140,9 +141,10 @@ class TileCache:
             self._stream.close()
         self._stream, self._bound, self._steps = None, None, []
         keep = keep or Homes()
-        groups, loose = self._group(keep), range(keep.start, keep.first_resident)
+        groups = self._group(keep)
         self._groups = {group: bound for group, bound in self._groups.items() if group in groups}
-        self._loose = {index: bound for index, bound in self._loose.items() if index in loose}
+        if keep.resident == keep.blocks:
+            self._loose = {}
 
     def _sizes(self, indices: Iterable[int]) -> dict[int, int]:
         return {index: self._blocks[index].size(self._weight_bytes) for index in indices}
@@ -184,7 +186,6 @@ class TileCache:
             self._spilled[index] = self._file.append(self._pack_loose(index, page_aligned(size)))
 
     def _bind(self, homes: Homes, kernels: SweepKernels) -> None:
-        loose = [*homes.streamed, *homes.spilled]
         groups = self._group(homes)
         for group in groups:
             if group not in self._groups:
@@ -193,20 +194,25 @@ class TileCache:
                     for i in group
                 ]
                 self._groups[group] = _Resident(kernels.bind(packed), self._blocks[group[0]].sparse)
-        for index in loose:
-            if index not in self._loose:
-                self._loose[index] = kernels.bind_loose(
-                    self._blocks[index].rows, *self._tables[index]
-                )
-        if loose:
-            self._stream = Stream(
-                self._device,
-                {index: self._streamed.data[index] for index in homes.streamed},
-                {index: self._spilled[index] for index in homes.spilled},
-                self._file,
-            )
-        order: list[_Resident | int] = [*self._stream.order] if self._stream else []
+        slot = max([homes.slot_bytes, *self._sizes(range(len(self._blocks))).values()])
+        streamed = self._streamed.joined(homes.streamed, slot)
+        spilled: dict[Members, Span] = {(index,): self._spilled[index] for index in homes.spilled}
+        batches = [*streamed, *spilled]
+        self._loose = {batch: self._loose[batch] for batch in batches if batch in self._loose}
+        for batch in batches:
+            if batch not in self._loose:
+                self._loose[batch] = kernels.bind_loose(self._lay_out(batch))
+        if self._loose:
+            self._stream = Stream(self._device, streamed, spilled, self._file)
+        order: list[_Resident | Members] = [*self._stream.order] if self._stream else []
         self._steps = interleave(order, [self._groups[group] for group in groups])
+
+    def _lay_out(self, batch: Members) -> list[Loose]:
+        starts = accumulate(self._sizes(batch).values(), initial=0)
+        return [
+            Loose(self._blocks[index].rows, self._tables[index][0], at, at + self._tables[index][1])
+            for index, at in zip(batch, starts, strict=False)
+        ]
 
     def _is_whole_gpu(self, homes: Homes) -> bool:
         """Then one pass over the segments is faster than timing each kind of block apart."""

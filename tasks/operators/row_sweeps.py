@@ -1,6 +1,6 @@
 """One worker's share of a sweep over CSR rows, which needs no layout of its own."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 
 from gimv.tasks.arrays import DeviceArray
 from gimv.tasks.devices.protocol import Sweep, SweepKernels
@@ -12,13 +12,14 @@ from gimv.tasks.worker.job import Homes
 class SweptRows(RowCache):
     """It is to a `SweepJob` what a `TileCache` is."""
 
-    _bound: tuple[Homes, SweepKernels, int] | None = None
+    _bound: tuple[Homes, Hashable, int] | None = None
     _sweep: Sweep | None = None
 
     def place(
         self, homes: Homes, kernels: SweepKernels, spare: tuple[int, int], check: Check
     ) -> None:
-        if self._bound != (binding := (homes, kernels, self._device.pool.threads)):
+        self._kernels = kernels
+        if self._bound != (binding := (homes, kernels.sweeping, self._device.pool.threads)):
             self._bound = self._sweep = None
             self.arrange(homes)
             if rows := self.resident("in"):
@@ -29,12 +30,11 @@ class SweptRows(RowCache):
         self, sent: DeviceArray, combined: DeviceArray, check: Check
     ) -> Callable[[], tuple[float, float]]:
         assert self._bound is not None
-        homes, kernels, _ = self._bound
         if self._sweep:
             self._sweep(sent, combined)
-        for index in homes.streamed:
+        for index in self._bound[0].streamed:
             check()
-            kernels.bind_rows(self._stream("in", index), 0.0)(sent, combined)
+            self._kernels.bind_rows(self._stream("in", index), 0.0)(sent, combined)
         return lambda: (0.0, 0.0)
 
     def clear(self) -> None:

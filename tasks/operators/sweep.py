@@ -43,6 +43,7 @@ class SweepSpec(Spec):
     to_residual: Callable[[Any], float]
     gate: int = -1  # the number of `SweepProgram.residual_floor`
     tiled: bool = True  # else it reads the graph's own rows
+    rising: str | None = None
 
     @classmethod
     def of(cls, program: SweepProgram) -> "SweepSpec":
@@ -54,6 +55,7 @@ class SweepSpec(Spec):
             tuple(program.all_sums),
             program.residual,
             list(program.sums).index(program.residual_floor) if program.residual_floor else -1,
+            rising=program.rising,
         )
 
     def for_later_epochs(self) -> "SweepSpec":
@@ -165,6 +167,11 @@ class SweepJob:
     def residual(self, sums: tuple[float, ...]) -> float:
         named = dict(zip(self._spec.sum_names, sums, strict=True))
         return self._spec.to_residual(SimpleNamespace(**named))
+
+    def may_rise(self, sums: tuple[float, ...]) -> bool:
+        """Whether a residual that does not fall is still no sign of a stall."""
+        name = self._spec.rising
+        return name is not None and sums[self._spec.sum_names.index(name)] != 0
 
     def _update(self, sums: tuple[float, ...], step: Step) -> tuple[float, ...]:
         vectors = Vectors(self.values, self.sent, self.combined)

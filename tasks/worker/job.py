@@ -20,6 +20,7 @@ class Homes:
     first_resident: int = 0
     stop: int = 0
     head_bytes: int = 0  # on a GPU, for the first arcs of each streamed row
+    slot_bytes: int = 0  # for a batch of streamed blocks, if that is more than the largest block
 
     @property
     def blocks(self) -> range:

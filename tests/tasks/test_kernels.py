@@ -7,13 +7,15 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from scipy import sparse
-from support import as_matrix, random_matrix, scipy_labels, scipy_pagerank
+from support import as_matrix, gpu_device, random_matrix, scipy_labels, scipy_pagerank
 
 import gimv
 from gimv._algorithms.pagerank import _program
 from gimv.tasks.arrays import Span
+from gimv.tasks.devices.cpu import sweep as cpu_sweep
 from gimv.tasks.devices.cpu.device import CpuDevice
 from gimv.tasks.graph import subrows
+from gimv.tasks.graph.blocks import sweep_blocks
 from gimv.tasks.graph.layout import SPARSE, TIGHT
 from gimv.tasks.graph.store import StoredGraph
 from gimv.tasks.operators.sweep import SweepSpec
@@ -91,6 +93,71 @@ def test_tight_slices_and_several_bands(device, tmp_path, monkeypatch, dtype, we
     assert SPARSE + 1 in slices["segment"]
     expected = scipy_pagerank(matrix if weighted else matrix != 0, 2)
     assert np.abs(run(spec, graph, device, tmp_path, 2)[:, 0] - expected).sum() < 2e-6
+
+
+@pytest.mark.extended
+@pytest.mark.parametrize("gathers", [False, True])
+@pytest.mark.parametrize("tiled", [False, True])
+@pytest.mark.parametrize(("dtype", "weighted"), [("float32", False), ("float64", True)])
+def test_a_cpu_is_right_with_or_without_gathers(
+    tmp_path, monkeypatch, dtype, weighted, tiled, gathers
+):
+    """Rows of every length up to 300 give slices of every width, with padding in their rounds."""
+    monkeypatch.setattr(cpu_sweep, "gathers_fast", lambda: gathers)
+    rng, rows = np.random.default_rng(2), np.arange(300).repeat(np.arange(300))
+    matrix = random_matrix(200_000, 200_000, 1, True)
+    for columns in (rng.integers(0, 2000, len(rows)), rng.integers(0, 200_000, len(rows))):
+        matrix = matrix + sparse.csr_array((rng.random(len(rows)), (columns, rows)), matrix.shape)
+    spec = replace(SweepSpec.of(_program(200_000, 0.85, None, dtype, weighted)), tiled=tiled)
+    assert spec.traced.is_product
+    found = run(spec, gimv.read(matrix), CpuDevice(), tmp_path, 2)
+    expected = scipy_pagerank(matrix if weighted else matrix != 0, 2)
+    np.testing.assert_allclose(found[:, 0], expected, rtol=1e-5)
+
+
+def test_only_an_ordinary_product_may_gather():
+    for weighted in (False, True):
+        product = _program(9, 0.85, None, "float32", weighted)
+        assert replace(product, combine2=lambda weight, sent: sent * weight).trace().is_product
+        assert replace(product, combine2=lambda _, sent: sent).trace().is_product != weighted
+        for change in ({"combine_all": "max"}, {"combine2": lambda weight, sent: sent + weight}):
+            assert not replace(product, **change).trace().is_product
+
+
+@pytest.mark.extended
+def test_programs_that_sweep_alike_share_their_schedules(graph, device, tmp_path):
+    stored, plain = graph._stored, _program(graph.vertices, 0.85, None, "float32", False)
+    worker_graph = WorkerGraph(StoredGraph.find(stored.folder.name), device, str(tmp_path))
+    blocks, schedules = sweep_blocks(stored, device.pool), []
+    for program in (plain, replace(plain, initial=lambda v: 0), replace(plain, combine_all="max")):
+        job = SweepSpec.of(program).open(worker_graph, blocks)
+        job.arrange(Homes(0, 0, 0, len(blocks)), 0, 0, lambda: None)
+        schedules.append(job.holding._steps[0])
+    worker_graph.close()
+    assert schedules[0] is schedules[1] is not schedules[2]
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("slot_bytes", [1 << 19, 1 << 30])
+def test_streamed_blocks_cross_in_batches(graph, tmp_path, slot_bytes):
+    """A move leaves gaps between the blocks in host memory, and changes their batches."""
+    stored, device = graph._stored, gpu_device()
+    spec = SweepSpec.of(_program(graph.vertices, 0.85, None, "float32", False))
+    blocks = spec.cut(stored, device.pool)
+    worker_graph = WorkerGraph(StoredGraph.find(stored.folder.name), device, str(tmp_path))
+    job, (offsets, columns, _) = spec.open(worker_graph, blocks), stored.incoming
+    arcs = sparse.csr_array((np.ones(len(columns)), columns, offsets), (len(job.sent),) * 2)
+    sent, found = np.random.default_rng(0).random((2, *job.sent.shape), np.float32)
+    device.write(sent, job.sent)
+    for start, end in ((5, len(blocks) - 5), (0, len(blocks)), (2, 20)):
+        homes = Homes(0, start, end, len(blocks), slot_bytes=slot_bytes)
+        job.arrange(homes, 0, 1 << 30, lambda: None)
+        assert len(job.holding._stream.order) - start < (end - start) / 2
+        job.sweep(0, lambda: None)
+        device.read(job.combined, found)
+        job.clear(Span(0, len(found)))
+        np.testing.assert_allclose(found, arcs @ sent, rtol=1e-5)
+    worker_graph.close()
 
 
 def test_a_cpu_keeps_no_array_for_a_graph_that_has_gone(graph, tmp_path):

@@ -13,6 +13,7 @@ import pytest
 from compilers import ARCHITECTURES, CARDS, check_compiles
 
 import gimv
+from gimv._algorithms.momentum import with_momentum
 from gimv._algorithms.pagerank import _program
 from gimv.tasks.compiler import emit
 from gimv.tasks.compiler.functions import Signature, bind
@@ -60,6 +61,7 @@ SOURCES = [
     *([sources.grouping_source, for_hubs] for for_hubs in (False, True)),
     *([sources.operator_source, file, ONE, "sum"] for file in ("map.cu", "expand.cu", "find.cu")),
     *([sources.build_source, dtype] for dtype in ("int64", "float32", "float64")),
+    [sources.program_source, "update.cu", with_momentum(PROGRAMS[0], 9, 8, directed=False).trace()],
     *(
         [sources.program_source, file, program.trace()]
         for program in PROGRAMS

@@ -12,10 +12,11 @@ import numpy as np
 
 from gimv.tasks.arrays import HostArray, Span
 from gimv.tasks.compiler.emit import numba_source
+from gimv.tasks.compiler.jit.loader import host_cpu
 from gimv.tasks.compiler.program import Traced
 from gimv.tasks.devices.protocol import MOST_PROGRAMS, LooseSweep, Step, Sweep, Vectors
 from gimv.tasks.devices.rows import Rows
-from gimv.tasks.graph.layout import LANES, SLICE, STRIPE, Packed, slice_work
+from gimv.tasks.graph.layout import LANES, SLICE, STRIPE, Loose, Packed, slice_work
 from gimv.tasks.system.threads import Pool
 
 SHIFTS_PER_THREAD = 16  # enough that threads finish together
@@ -27,11 +28,21 @@ ROW_ARCS = 8  # starting a row takes as long as this many arcs
 _NO_TICKETS = np.zeros(1, np.int64)
 
 
+def gathers_fast() -> bool:
+    """Whether the CPU's gather instruction beats loads one by one.
+
+    It does on Intel's from Sapphire Rapids on, which brought this feature. Microcode against
+    Downfall slows it on earlier ones, and on AMD's Zen 5 it loses.
+    """
+    return "+avx512fp16" in host_cpu()[1].split(",")
+
+
 @functools.lru_cache(MOST_PROGRAMS)
-def _load(program: Traced) -> ModuleType:
+def _load(program: Traced, gathers: bool) -> ModuleType:
     """The template with the program in it."""
     template = (resources.files("gimv.tasks.devices.cpu") / "sweep_template.py").read_text()
-    source = re.sub(r"if TYPE_CHECKING:\n(    .*\n)+", lambda _: numba_source(program), template)
+    names = f"{numba_source(program)}\nGATHERS = {gathers}\n"
+    source = re.sub(r"if TYPE_CHECKING:\n(    .*\n)+", lambda _: names, template)
     module = ModuleType("gimv_program")
     exec(source, vars(module))
     return module
@@ -40,8 +51,9 @@ def _load(program: Traced) -> ModuleType:
 class CpuSweep:
     def __init__(self, program: Traced, pool: Pool) -> None:
         self._program = program
+        self.sweeping = program.sweeping
         self._pool = pool
-        self._kernels = _load(program)
+        self._kernels = _load(program, program.is_product and gathers_fast())
 
     def bind_rows(self, rows: Rows, hub_share: float) -> Sweep:
         """Threads take stretches of whole rows, so they need no locks."""
@@ -63,24 +75,32 @@ class CpuSweep:
         return sweep
 
     def bind(self, blocks: Sequence[Packed]) -> Sweep:
-        slices = np.concatenate([np.empty(0, SLICE), *(block.slices for block in blocks)])
-        counts = [len(block.slices) for block in blocks]
-        starts = np.array([block.data.ctypes.data for block in blocks], np.int64)
-        slices["address"] += starts.repeat(counts)
-        sweep = self._schedule(slices, counts, [block.rows for block in blocks])
+        sweep = self._schedule(blocks, [block.data.ctypes.data for block in blocks])
         return lambda sent, combined: sweep(0, sent, combined)
 
-    def bind_loose(self, rows: Span, slices: HostArray, table_at: int) -> LooseSweep:
-        sweep = self._schedule(slices, [len(slices)], [rows])
+    def bind_loose(self, blocks: Sequence[Loose]) -> LooseSweep:
+        sweep = self._schedule(blocks, [block.at for block in blocks])
         return lambda data, sent, combined: sweep(data.ctypes.data, sent, combined)
 
-    def _schedule(self, slices: HostArray, counts: list[int], spans: list[Span]) -> LooseSweep:
-        """Cut each block's slices into shifts, for the threads to take one at a time."""
+    def _schedule(self, blocks: Sequence[Packed | Loose], addresses: list[int]) -> LooseSweep:
+        """Cut each stripe's slices into shifts, for the threads to take one at a time.
+
+        They go by segment across the stripe's blocks, so that a segment is brought to a cache once.
+        """
+        slices = np.concatenate([np.empty(0, SLICE), *(block.slices for block in blocks)])
+        counts = [len(block.slices) for block in blocks]
+        slices["address"] += np.array(addresses, np.int64).repeat(counts)
+        tiles = slices["first_row"].astype(np.int64) + slices["segment"]  # a stripe leaves 16 bits
+        slices = slices.take(tiles.argsort(kind="stable"))
+        stripes: dict[int, list[Packed | Loose]] = {}
+        for block in sorted(blocks, key=lambda block: block.rows):
+            stripes.setdefault(block.rows.start // STRIPE, []).append(block)
         work = slice_work(slices)
         share = max(work.sum() // (SHIFTS_PER_THREAD * self._pool.threads), MIN_SHIFT_WORK)
         listed, start = [], 0
-        for length, rows in zip(counts, spans, strict=True):
-            stop = start + length
+        for members in stripes.values():
+            rows = Span(members[0].rows.start, max(block.rows.stop for block in members))
+            stop = start + sum(len(block.slices) for block in members)
             done = work[start:stop].cumsum()
             count = max(round(done[-1] / max(share, SHIFT_WORK_PER_ROW * rows.size)), 1)
             cuts = start + done.searchsorted(np.arange(1, count) * done[-1] / count)

@@ -18,6 +18,15 @@ from gimv.tasks.compiler.jit import (
     pointer,
     prefetch,
 )
+from gimv.tasks.compiler.jit.lanes import (
+    add_lanes,
+    add_pairs,
+    add_up,
+    gather,
+    load_lanes,
+    multiply_lanes,
+    store_lanes,
+)
 from gimv.tasks.graph.layout import LANES, MAX_SUBROW, ROW_BYTES, SEGMENT, SPARSE, STRIPE, TIGHT
 
 # The hardware prefetcher stops at each page, and is kept busy by the reads of the vector.
@@ -25,8 +34,12 @@ AHEAD_BYTES = 2048
 
 if TYPE_CHECKING:
     scalar: Any = None
-    WIDTH = WEIGHTED = NO_SUMS = load = store = add_sums = scalar
+    WIDTH = WEIGHTED = GATHERS = NO_SUMS = load = store = add_sums = scalar
     identity = merge = combine2 = initial = send = assign = terms = scalar
+    next_value = next_sent = next_terms = scalar
+
+VECTOR = 16  # arcs that are gathered at once
+ZEROS = (scalar(0),) * VECTOR
 
 
 @inlined
@@ -49,7 +62,7 @@ def _four_arcs(columns: Any, weights: Any, sent: Any, place: int) -> Any:
 
 
 @inlined
-def _fold(
+def _fold_singly(
     columns: Any, weights: Any, width: int, group: int, padding: int, sent: Any, lanes: Any
 ) -> None:
     """Reduce each subrow of a slice into ``lanes``.
@@ -118,6 +131,59 @@ def _fold_tight(firsts: Any, steps: Any, weights: Any, sent: Any, lanes: Any) ->
             d, column = _four_steps(steps, weights, sent, place + 12, column)
             total = merge(total, merge(merge(a, b), merge(c, d)))
         store(lanes, lane, total)
+
+
+@inlined
+def _vector(columns: Any, weights: Any, sent: Any, place: int) -> Any:
+    values = gather(sent, load_lanes(columns, place, ZEROS))
+    return multiply_lanes(values, load_lanes(weights, place, ZEROS)) if WEIGHTED else values
+
+
+@inlined
+def _fours(columns: Any, weights: Any, sent: Any, place: int) -> Any:
+    """The totals of `VECTOR` groups of four arcs."""
+    a = _vector(columns, weights, sent, place)
+    b = _vector(columns, weights, sent, place + VECTOR)
+    c = _vector(columns, weights, sent, place + 2 * VECTOR)
+    d = _vector(columns, weights, sent, place + 3 * VECTOR)
+    return add_pairs(add_pairs(a, b), add_pairs(c, d))
+
+
+@inlined
+def _add_to(lanes: Any, lane: int, values: Any) -> None:
+    store_lanes(lanes, lane, add_lanes(load_lanes(lanes, lane, ZEROS), values))
+
+
+@inlined
+def _fold_vectors(
+    columns: Any, weights: Any, width: int, group: int, padding: int, sent: Any, lanes: Any
+) -> None:
+    """As `_fold_singly`. Padding gathers 0, so no branch depends on a column."""
+    for lane in range(0, LANES, VECTOR):
+        store_lanes(lanes, lane, ZEROS)
+    grouped = width // group * group
+    for step in range(0, grouped, group):
+        for lane in range(0, LANES, VECTOR):
+            place = step * LANES + lane * group
+            for line in range(4):  # half a round is 256 bytes
+                prefetch(columns, place + (AHEAD_BYTES + 64 * line) // 16 * group)
+            totals = _fours(columns, weights, sent, place)
+            if group == 8:
+                totals = add_pairs(totals, _fours(columns, weights, sent, place + 4 * VECTOR))
+            _add_to(lanes, lane, totals)
+    for step in range(grouped, width):
+        for lane in range(0, LANES, VECTOR):
+            _add_to(lanes, lane, _vector(columns, weights, sent, step * LANES + lane))
+
+
+@inlined
+def _vector_of_arcs(columns: Any, weights: Any, sent: Any, place: int) -> Any:
+    return (add_up(_vector(columns, weights, sent, place)),)
+
+
+# Only a program that `is_product` may gather: no other could compile these functions.
+_fold = _fold_vectors if GATHERS else _fold_singly
+_some_arcs, SOME = (_vector_of_arcs, VECTOR) if GATHERS else (_four_arcs, 4)
 
 
 @inlined
@@ -211,7 +277,12 @@ def sweep_rows(
             whole = load(result, first_row + row)
             while arc < end:
                 stop, total = min(arc + MAX_SUBROW, end), identity()
-                while not WEIGHTED and arc + 4 <= stop:
+                while not WEIGHTED and arc + SOME <= stop:
+                    prefetch(listed, arc + AHEAD_BYTES // 4)
+                    total = merge(total, _some_arcs(listed, vector, vector, arc))
+                    arc += SOME
+                while not WEIGHTED and SOME > 4 and arc + 4 <= stop:
+                    prefetch(listed, arc + AHEAD_BYTES // 4)
                     total = merge(total, _four_arcs(listed, vector, vector, arc))
                     arc += 4
                 while arc < stop:
@@ -247,10 +318,11 @@ def update(
         for v in range(start, min(stop, connected)):
             old = load(values, v)
             fresh = assign(old, load(combined, v), v, arrays, scalars)
-            store(values, v, fresh)
-            store(sent, v, send(fresh, v, arrays, scalars))
+            last = load(sent, v)
+            store(values, v, next_value(old, fresh, last, v, arrays, scalars))
+            store(sent, v, next_sent(old, fresh, last, v, arrays, scalars))
             store(combined, v, identity())
-            sums = add_sums(sums, terms(old, fresh, v, arrays, scalars))
+            sums = add_sums(sums, next_terms(old, fresh, last, v, arrays, scalars))
         for v in range(max(start, connected), stop):
             old = load(values, v)
             fresh = assign(old, identity(), v, arrays, scalars)

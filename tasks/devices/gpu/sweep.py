@@ -22,7 +22,7 @@ from gimv.tasks.devices.gpu.sources import (
 )
 from gimv.tasks.devices.protocol import PIECE_BYTES, Batch, LooseSweep, Step, Sweep, Vectors
 from gimv.tasks.devices.rows import Rows
-from gimv.tasks.graph.layout import LANES, SLICE, SPARSE, Packed, slice_work
+from gimv.tasks.graph.layout import LANES, SLICE, SPARSE, Loose, Packed, slice_work
 
 # A shift takes 1 / (SHIFT_DIVISOR * processors) of the work left: large ones first, which load
 # few segments, and small ones last, so that the processors finish together.
@@ -33,20 +33,35 @@ UPDATE_BATCH = 4  # vertices for each thread, at least
 WEIGHT_TYPES = None, "int64", "float32", "float64"
 STRETCH_LENGTHS = 128, 2048  # rows and arcs that a warp takes at once, at the least and the most
 CACHED_HUB_SHARE = 0.1  # of the arcs: with fewer from the hubs, the L1 cache uses that room better
+Table = tuple[HostArray, int, int]  # slices, the first one's number, and where addresses count from
 
 
-def _shifts(slices: HostArray, processors: int) -> HostArray:
-    """Rows of (first slice, end slice, segment, 0), for slices that are sorted by segment."""
+def _shifts(slices: HostArray, later_work: int, processors: int) -> list[tuple[int, int, int]]:
+    """The first slice, end slice and segment of each, for slices that are sorted by segment."""
     done = np.concatenate([[0], slice_work(slices).cumsum()])
     changes = np.flatnonzero(np.diff(slices["segment"])) + 1
     shifts = []
     for first, stop in pairwise([0, *changes.tolist(), len(slices)]):
         while first < stop:
-            work = max(int((done[-1] - done[first]) / (SHIFT_DIVISOR * processors)), MIN_SHIFT_WORK)
+            left = later_work + done[-1] - done[first]
+            work = max(int(left / (SHIFT_DIVISOR * processors)), MIN_SHIFT_WORK)
             end = min(int(done.searchsorted(done[first] + work)), stop)
-            shifts.append((first, end, slices["segment"][first], 0))
+            shifts.append((first, end, slices["segment"][first]))
             first = end
-    return np.array(shifts, np.int32)
+    return shifts
+
+
+def _divide(tables: Sequence[Table], processors: int) -> tuple[HostArray, HostArray]:
+    """The `Shift` and `SparseRun` records of sweep.cu."""
+    shifts, runs = list[tuple[int, ...]](), list[tuple[int, ...]]()
+    dense = [slices[: slices["segment"].searchsorted(SPARSE)] for slices, _, _ in tables]
+    works = [int(slice_work(slices).sum()) for slices in dense]
+    for index, (slices, first, base) in enumerate(tables):
+        found = _shifts(dense[index], sum(works[index + 1 :]), processors)
+        shifts += [(first + start, first + end, segment, base) for start, end, segment in found]
+        if len(slices) > len(dense[index]):
+            runs.append((first + len(dense[index]), first + len(slices), base, 0))
+    return np.array(shifts, np.int32), np.array(runs, np.int32).reshape(-1, 4)
 
 
 @cache
@@ -62,6 +77,7 @@ def _by_value(values: Sequence[Any], dtype: str) -> HostArray:
 class GpuSweep:
     def __init__(self, gpu: Backend, program: Traced) -> None:
         self._gpu, self._processors = gpu, gpu.limits.processors
+        self.sweeping = program.sweeping
         self._threads = gpu.limits.block(SWEEP_THREADS)
         self._blocks = self._processors * SWEEP_THREADS // self._threads  # that stay resident
         self._updating, self._rows, self._tiles = (
@@ -105,21 +121,23 @@ class GpuSweep:
         starts = np.array([block.data.data.ptr for block in blocks], np.int64)
         slices["address"] += starts.repeat([len(block.slices) for block in blocks])
         slices = slices[slices["segment"].argsort(kind="stable")]
-        table, launch = transfer.upload(self._gpu, slices.view(np.uint8)), self._schedule(slices)
+        table = transfer.upload(self._gpu, slices.view(np.uint8))
+        launch = self._schedule([(slices, 0, 0)])
         return lambda sent, combined: launch(table, None, sent, combined)
 
-    def bind_loose(self, rows: Span, slices: HostArray, table_at: int) -> LooseSweep:
-        launch = self._schedule(slices)
-        return lambda data, sent, combined: launch(data.data.ptr + table_at, data, sent, combined)
-
-    def _schedule(self, slices: HostArray) -> Callable[..., None]:
-        gpu, dense = self._gpu, int(slices["segment"].searchsorted(SPARSE))
-        listed, sparse = (
-            _shifts(slices[:dense], self._blocks),
-            (np.int32(dense), np.int32(len(slices))),
+    def bind_loose(self, blocks: Sequence[Loose]) -> LooseSweep:
+        """The whole batch is read as one table, in which only the blocks' own tables are used."""
+        launch = self._schedule(
+            [(block.slices, block.table_at // SLICE.itemsize, block.at) for block in blocks]
         )
-        shifts, ticket = transfer.upload(gpu, listed), gpu.xp.zeros(1, np.uint32)
+        return lambda data, sent, combined: launch(data, data, sent, combined)
+
+    def _schedule(self, tables: Sequence[Table]) -> Callable[..., None]:
+        gpu, (listed, sparse) = self._gpu, _divide(tables, self._blocks)
+        shifts, runs = transfer.upload(gpu, listed), transfer.upload(gpu, sparse)
+        ticket, longest = gpu.xp.zeros(1, np.uint32), (sparse[:, 1] - sparse[:, 0]).max(initial=0)
         count, threads = np.int32(len(listed)), gpu.limits.block(SPARSE_THREADS)
+        run_blocks = -(-int(longest) * LANES // threads)
         sweep_dense = partial(
             self._tiles.launch_blocks,
             *("sweep", min(len(listed), self._blocks), self._threads),
@@ -127,13 +145,13 @@ class GpuSweep:
         )
         sweep_sparse = partial(
             self._tiles.launch_blocks,
-            *("sweep_sparse", -(-(len(slices) - dense) * LANES // threads), threads),
+            *("sweep_sparse", len(sparse) * run_blocks, threads),
         )
         self._tiles.compiled()  # so that no sweep's time includes it
 
         def launch(table: Any, data: Any, sent: DeviceArray, combined: DeviceArray) -> None:
             sweep_dense(table, shifts, count, ticket, data, sent, np.int32(len(sent)), combined)
-            sweep_sparse(table, *sparse, data, sent, combined)
+            sweep_sparse(table, runs, np.uint32(run_blocks), data, sent, combined)
 
         return launch
 

@@ -14,6 +14,10 @@
 //
 // A block may have fewer threads than it asks for, down to one warp.
 
+#ifndef LONG_FUNCTION  // one that a dialect need not force inline
+#define LONG_FUNCTION FUNCTION
+#endif
+
 typedef unsigned char u8;
 typedef unsigned short u16;
 typedef unsigned int u32;

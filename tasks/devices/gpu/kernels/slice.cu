@@ -8,9 +8,9 @@ FUNCTION Value add_arc(Value total, Column column, scalar weight,
   return merge(total, combine2(weight, either(near, cached + column, sent + column)));
 }
 
-FUNCTION void SWEEP_SLICE(Slice slice, GLOBAL const char* data,
-                          GLOBAL const Value* __restrict__ sent, LOCAL const Value* cached,
-                          GLOBAL Value* combined) {
+LONG_FUNCTION void SWEEP_SLICE(Slice slice, GLOBAL const char* data,
+                               GLOBAL const Value* __restrict__ sent, LOCAL const Value* cached,
+                               GLOBAL Value* combined) {
   enum { GROUP = 16 / sizeof(Column) };
   const int lane = lane_number();
   const int width = slice.width;

@@ -9,12 +9,20 @@ typedef struct ALIGNED(16) {
   int first;
   int end;
   int segment;
-  int unused;
+  int base;  // where its block starts in a batch of streamed ones
 } Shift;
 
-FUNCTION void sweep_tight(Slice slice, GLOBAL const char* data,
-                          GLOBAL const Value* __restrict__ sent, LOCAL const Value* cached,
-                          GLOBAL Value* combined) {
+// The sparse slices of one table.
+typedef struct ALIGNED(16) {
+  int first;
+  int end;
+  int base;
+  int unused;
+} SparseRun;
+
+LONG_FUNCTION void sweep_tight(Slice slice, GLOBAL const char* data,
+                               GLOBAL const Value* __restrict__ sent, LOCAL const Value* cached,
+                               GLOBAL Value* combined) {
   const int lane = lane_number();
   GLOBAL const u16* rows = (GLOBAL const u16*)(data + slice.address);
   GLOBAL const u8* steps = (GLOBAL const u8*)(rows + 2 * LANES);
@@ -40,14 +48,17 @@ FUNCTION void sweep_tight(Slice slice, GLOBAL const char* data,
 
 // A warp for each sparse slice. It uses no shared memory, which leaves the L1 cache to the gathers.
 // Thread blocks start in order, so all that are running read the same band of the vector.
+// Each run gets `run_blocks` of them, which is enough for the longest.
 KERNEL __launch_bounds__(SPARSE_THREADS)
-    sweep_sparse(GLOBAL const Slice* __restrict__ slices, int first, int end,
-                 GLOBAL const char* data, GLOBAL const Value* __restrict__ sent,
+    sweep_sparse(GLOBAL const Slice* __restrict__ slices, GLOBAL const SparseRun* __restrict__ runs,
+                 u32 run_blocks, GLOBAL const char* data, GLOBAL const Value* __restrict__ sent,
                  GLOBAL Value* combined) {
-  const i64 index = first + thread_number() / LANES;
-  if (index >= end) return;
+  const SparseRun run = runs[(u32)blockIdx.x / run_blocks];
+  const int before = (u32)blockIdx.x % run_blocks * (SPARSE_THREADS / LANES);
+  const int index = run.first + before + threadIdx.x / LANES;
+  if (index >= run.end) return;
   const Slice slice = slices[index];
-  sweep_sparse_slice(slice, data, sent, 0, combined);
+  sweep_sparse_slice(slice, data + run.base, sent, 0, combined);
 }
 
 // Slices' addresses count from `data`, which is null for resident blocks.
@@ -82,9 +93,9 @@ KERNEL __launch_bounds__(SWEEP_THREADS, 1)
       const Slice slice = next;
       next = slices[min(index + WARPS, shift.end - 1)];
       if (slice.width == TIGHT) {
-        sweep_tight(slice, data, sent + skipped, cached, combined);
+        sweep_tight(slice, data + shift.base, sent + skipped, cached, combined);
       } else {
-        sweep_dense_slice(slice, data, sent + skipped, cached, combined);
+        sweep_dense_slice(slice, data + shift.base, sent + skipped, cached, combined);
       }
     }
     __syncthreads();

@@ -32,11 +32,15 @@ KERNEL update(GLOBAL Value* __restrict__ values, GLOBAL Value* __restrict__ sent
 #pragma unroll
     for (int k = 0; k < BATCH; ++k) {
       const i64 v = min(first + k * stride, stop - 1);
-      const Value total = v < connected && step == ASSIGN ? combined[v] : identity();
+      const bool swept = v < connected && step == ASSIGN;
+      const Value total = swept ? combined[v] : identity(), last = swept ? sent[v] : identity();
       const Value old = step == INITIAL ? initial(v, arrays, scalars) : values[v];
-      fresh[k] = step == ASSIGN ? assign(old, total, v, arrays, scalars) : old;
-      outgoing[k] = send(fresh[k], v, arrays, scalars);
-      const Sums own = terms(old, fresh[k], v, arrays, scalars);
+      const Value next = step == ASSIGN ? assign(old, total, v, arrays, scalars) : old;
+      fresh[k] = swept ? next_value(old, next, last, v, arrays, scalars) : next;
+      outgoing[k] = swept ? next_sent(old, next, last, v, arrays, scalars)
+                          : send(next, v, arrays, scalars);
+      const Sums own = swept ? next_terms(old, next, last, v, arrays, scalars)
+                             : terms(old, next, v, arrays, scalars);
 #pragma unroll
       for (int i = 0; i < SUMS; ++i) sums.at[i] += first + k * stride < stop ? own.at[i] : 0.0;
     }

@@ -9,6 +9,8 @@ typedef ulong u64;
 typedef long i64;
 
 #define FUNCTION static inline __attribute__((overloadable, always_inline))
+// Intel's compiler for CPUs can crash if it is made to inline the sweep's.
+#define LONG_FUNCTION static inline
 #define GLOBAL __global
 #define LOCAL __local
 #define ALIGNED(bytes) __attribute__((aligned(bytes)))
