@@ -6,16 +6,16 @@ from typing import Any
 from dask.utils import format_time
 
 from gimv._display.text import cell, printable
+from gimv._results.report import Report
 from gimv._results.result import Result
+from gimv._running.on_host import ON_CORES
 
 SHOWN_ROWS = 10
 
 
 def summarize(name: str, graph: str, result: Result) -> str:
     report, top = result.report, result._top(SHOWN_ROWS)
-    seconds = report.seconds
-    shares = report.epochs[-1].shares if report.epochs else {}
-    working = ", ".join(f"{worker} {share:.0%}" for worker, share in shares.items() if share)
+    seconds, working = report.seconds, _working(report)
     cells = [[column, *map(cell, values)] for column, values in top.to_pydict().items()]
     rows = ["  ".join(row).rstrip() for row in zip(*map(_aligned, cells), strict=True)]
     return "\n".join(
@@ -34,6 +34,14 @@ def summarize(name: str, graph: str, result: Result) -> str:
             *rows,
         ]
     )
+
+
+def _working(report: Report) -> str:
+    """A method of one host has no epochs, and names a worker only if it used that one's GPU."""
+    if report.epochs:
+        shares = report.epochs[-1].shares.items()
+        return ", ".join(f"{worker} {share:.0%}" for worker, share in shares if share)
+    return "the GPU" if report.workers else "the cores" * (ON_CORES in report._notes)
 
 
 def _aligned(texts: list[str]) -> list[str]:
