@@ -71,6 +71,15 @@ def test_any_small_graph(cluster, edges, directed, resolution, scale):
     assert_connected(graph, labels)
 
 
+@pytest.mark.parametrize("cliques", [1, 2])
+def test_large_cliques_whose_vertices_all_choose_alike(cluster, monkeypatch, cliques):
+    monkeypatch.setattr("gimv.tasks.algorithms.leiden.MOST_ATTEMPTS", 1)
+    graph = gimv.read(sparse.block_diag([1 - np.eye(100)] * cliques), undirected=True)
+    for seed in range(3):
+        found = gimv.leiden(graph, seed=seed, cluster=cluster)
+        np.testing.assert_array_equal(column(found), np.arange(100 * cliques) // 100 * 100)
+
+
 LARGE = [pytest.mark.extended]
 
 

@@ -15,11 +15,17 @@ typedef struct {
   i64 seed, batch;
 } Groups;
 
-FUNCTION bool is_in_batch(Groups groups, u32 v) {
-  u32 mixed = (v + (u32)groups.seed) * 0x85EBCA6Bu;
-  mixed = (mixed ^ mixed >> 15) * 0xC2B2AE35u;
-  return __umulhi(mixed, BATCHES) == groups.batch;
+FUNCTION u32 drawn_for(Groups groups, u32 v) {
+  const u32 mixed = (v + (u32)groups.seed) * 0x85EBCA6Bu;
+  return (mixed ^ mixed >> 15) * 0xC2B2AE35u;
 }
+
+FUNCTION bool is_in_batch(Groups groups, u32 v) {
+  return __umulhi(drawn_for(groups, v), BATCHES) == groups.batch;
+}
+
+// From 0 to 1, whatever its batch.
+FUNCTION double lot_of(Groups groups, u32 v) { return drawn_for(groups, v) * BATCHES / 4294967296.0; }
 
 // NO_VERTEX for a loop, and for a neighbour whose group `v` may not join.
 FUNCTION u32 label_beside(Groups groups, u32 v, u32 other) {

@@ -2,6 +2,7 @@
 // gains when the others do so too.
 
 enum { MOST_PROBES = 32 };  // a shared table that needs more is too full
+enum { CROWD = 8 };         // times a vertex's own strength
 
 // When refining, only a vertex that is still alone may move.
 FUNCTION bool is_asked(Level level, Groups groups, u32 v) {
@@ -88,9 +89,11 @@ KERNEL __launch_bounds__(BLOCK) choose(Level level, Groups groups, i64 span, GLO
   }
 }
 
-// A vertex pays for the others that would join or leave with it, as if all did. When refining, it
-// joins only a group whose first member stays, so that every group is connected. Of two that chose
-// each other, the lesser stays. `gained` is in units of 2^-40 of the graph's weight.
+// A vertex pays for the others that would join or leave with it, as if all did. In a clique all
+// choose alike, and none could pay. So such a CROWD draws lots, for one place and as many more as
+// would cost half the gain. When refining, a vertex joins only a group whose first member stays, so
+// that every group is connected. Of two that chose each other, the lesser stays. `gained` is in
+// units of 2^-40 of the graph's weight.
 KERNEL move(Level level, Groups groups, GLOBAL u64* gained) {
   const i64 v = level.sides[0].first_row + thread_number();
   const bool is_mine = v < level.sides[0].end_row && is_in_batch(groups, v);
@@ -98,10 +101,13 @@ KERNEL move(Level level, Groups groups, GLOBAL u64* gained) {
   u64 gain = 0;
   if (choice) {
     const i64 group = ~(u32)choice, own = groups.labels[v];
-    const double others = (double)groups.traffic[2 * group] + groups.traffic[2 * own + 1] -
-                          2.0 * share_of(level, groups, v);
+    const double share = share_of(level, groups, v), alone = __int_as_float((int)(choice >> 32));
+    const double others = (double)groups.traffic[2 * group] + groups.traffic[2 * own + 1] - 2 * share;
     const double price = groups.scale * strength_of(level.strengths, v) / 2 * groups.weight / (1 << 30);
-    const double left = __int_as_float((int)(choice >> 32)) - price * others;
+    double left = alone - price * others;
+    if (left <= 0 && others > CROWD * share && lot_of(groups, v) * others < alone / price / 2 + share) {
+      left = alone / 2;
+    }
     const bool is_deserted = groups.within && groups.traffic[2 * group + 1] &&
                              !(~(u32)groups.choices[group] == v && group < v);
     if (left > 0 && !is_deserted) {
