@@ -29,7 +29,8 @@ def copies_that_fit(graph: Context, vertex_bytes: int) -> int:
     if graph.device.kind == "cpu" or graph.rows.weighted or not graph.rows.is_whole:
         return 1
     vertices, arcs = graph.manifest.connected + 1, graph.manifest.arcs + 1
-    fitting = graph.device.free_bytes() // 2 // ((vertex_bytes + ROW_BYTES) * vertices + 4 * arcs)
+    room = min(graph.device.free_bytes() // 2, graph.spare_host_bytes)  # thin levels go to the host
+    fitting = room // ((vertex_bytes + ROW_BYTES) * vertices + 4 * arcs)
     most = min(fitting, MOST_COPIES, MOST_ARCS // arcs, MAX_VERTICES // vertices)
     return 1 << max(most, 1).bit_length() - 1 if graph.peers.alone else 1
 

@@ -75,6 +75,18 @@ def test_a_gpu_searches_in_copies_of_the_graph(request, monkeypatch, undirected,
 
 
 @pytest.mark.gpu
+def test_copies_fit_in_host_memory_too(monkeypatch):
+    graph, counts = gimv.read("grid:30"), []
+    monkeypatch.setattr(
+        lanes, "Copies", lambda one, count: counts.append(count) or copies.Copies(one, count)
+    )
+    for budget in (None, 2_000_000):
+        with start_team(0, 1, host_memory=budget):
+            gimv.betweenness(graph, k=64)
+    assert counts[0] == 64 > counts[-1]
+
+
+@pytest.mark.gpu
 @pytest.mark.parametrize(("cpus", "share"), [(0, None), (1, 0.3)])
 def test_past_gpu_memory(cpus, share):
     graph = gimv.read("rmat:17:64")
