@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Generic, NamedTuple, TypeVar
 
-from gimv.tasks.errors import AmnesiaError
+from gimv.tasks.errors import AmnesiaError, GimvError
 from gimv.tasks.operators.host import Gpu, Host, Note
 from gimv.tasks.system.cores import CPU_COUNT
 from gimv.tasks.worker.attaching import worker_graph_of
@@ -33,5 +33,9 @@ def run_with_gpu(
             raise AmnesiaError(state.worker.address, "has lost its copy of the graph") from None
         state.device.pool.threads = CPU_COUNT
         gpu = Gpu(worker_graph, state.holdings(), check)
-        found = method(Host(worker_graph.graph, host_memory, note, gpu))
+        try:
+            found = method(Host(worker_graph.graph, host_memory, note, gpu))
+        except (GimvError, MemoryError) as error:
+            error.__traceback__ = None  # whose frames would keep the method's arrays on the GPU
+            raise
         return Done(found, state.device.held_bytes() if gpu.is_used else None, gpu.streamed_bytes)

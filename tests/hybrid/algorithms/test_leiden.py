@@ -1,6 +1,7 @@
 """Leiden, Louvain and modularity, against NetworkX and igraph."""
 
 import random
+import weakref
 
 import networkx as nx
 import numpy as np
@@ -13,6 +14,7 @@ from scipy.sparse import csgraph
 from support import REAL, as_matrix, as_networkx, column, random_matrix, table
 
 import gimv
+from gimv._cli.summary import summarize
 from gimv.tasks.algorithms.leiden import Leiden
 from gimv.tasks.operators import cpu_level, gpu_level
 from gimv.tasks.operators.host import Host
@@ -182,6 +184,21 @@ def test_the_cores_take_over_from_a_gpu_that_is_full(monkeypatch):
     np.testing.assert_array_equal(column(found), column(gimv.leiden(graph)))
 
 
+@pytest.mark.gpu
+def test_a_call_that_is_stopped_leaves_nothing_on_the_gpu(monkeypatch):
+    graph, used = gimv.read(planted(40, 200)), []
+
+    def stop(level, labels, resolution):
+        used.append(weakref.ref(level))
+        raise gimv.RunError("stopped")
+
+    monkeypatch.setattr(gpu_level._GpuLevel, "move", stop)
+    with gimv.Cluster(devices="gpu", dashboard=False), pytest.raises(gimv.RunError) as caught:
+        gimv.leiden(graph)
+    assert caught.value.__traceback__
+    assert used[0]() is None
+
+
 def test_every_way_of_giving_communities(tmp_path):
     graph = gimv.read(BOW, undirected=True)
     found = gimv.leiden(graph)
@@ -251,6 +268,16 @@ def test_what_else_is_refused():
 def test_label_propagation_says_when_it_swaps():
     with pytest.warns(UserWarning, match="still changing after 10 iterations.*leiden"):
         gimv.communities(table((1, 2)))
+
+
+@pytest.mark.parametrize("name", ["leiden", "similarity"])
+@pytest.mark.parametrize(
+    ("devices", "where"), [("cpu", "cores"), pytest.param("gpu", "GPU", marks=pytest.mark.gpu)]
+)
+def test_a_summary_names_the_device(name, devices, where):
+    with gimv.Cluster(devices=devices, dashboard=False):
+        found = getattr(gimv, name)("grid:100")
+    assert summarize(name, "", found).splitlines()[2].endswith(f" on the {where}")
 
 
 def test_the_commands(python):
