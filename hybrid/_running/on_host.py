@@ -1,6 +1,7 @@
 """Runs a method on one host that has the graph, with no plan and no epochs."""
 
 import time
+import uuid
 from collections.abc import Callable
 from contextlib import nullcontext
 from functools import partial
@@ -13,7 +14,7 @@ from gimv._cluster import Cluster, for_running
 from gimv._display.progress import Progress
 from gimv._results.report import Report
 from gimv.scheduler.cluster import gpus
-from gimv.scheduler.cluster.session import Session
+from gimv.scheduler.cluster.session import Session, listeners
 from gimv.scheduler.graphs.placed_graph import PlacedGraph
 from gimv.scheduler.running.report import Seconds, WorkerReport
 from gimv.tasks.epochs.method import Done, run_with_gpu
@@ -87,8 +88,9 @@ def _on_gpu(
     show: host.Note,
 ) -> Done[T]:
     session, options, address = placed.session, placed.session.options, worker.address
-    given = method, options.host_memory, options.gpu_memory, show if session.in_process else None
+    given = method, options.host_memory, options.gpu_memory, (run := uuid.uuid4().hex)
     with placed.in_use(), placed.lock:
+        listeners[run] = lambda event: show(event["text"], event["fraction"])
         try:
             placed.give_to(address)
             with session.lease():
@@ -104,6 +106,8 @@ def _on_gpu(
                 session.dismiss(error)
             placed.forget(address)
             raise
+        finally:
+            del listeners[run]
 
 
 def _on_cores(

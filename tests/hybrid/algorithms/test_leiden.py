@@ -11,10 +11,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import sparse
 from scipy.sparse import csgraph
-from support import REAL, as_matrix, as_networkx, column, random_matrix, table
+from support import REAL, as_matrix, as_networkx, column, random_matrix, start_team, table
 
 import gimv
 from gimv._cli.summary import summarize
+from gimv._display.progress import Progress
 from gimv.tasks.algorithms.leiden import Leiden
 from gimv.tasks.operators import cpu_level, gpu_level
 from gimv.tasks.operators.host import Host
@@ -197,6 +198,15 @@ def test_a_call_that_is_stopped_leaves_nothing_on_the_gpu(monkeypatch):
         gimv.leiden(graph)
     assert caught.value.__traceback__
     assert used[0]() is None
+
+
+@pytest.mark.gpu
+def test_a_gpu_worker_tells_its_progress(monkeypatch, distributed):
+    shown = []
+    monkeypatch.setattr(Progress, "show", lambda _, text, fraction=None: shown.append(text))
+    with start_team(0, 1, distributed=distributed):
+        gimv.louvain(gimv.read(BOW))
+    assert "louvain: iteration 1, level 1 of 6 vertices" in shown
 
 
 def test_every_way_of_giving_communities(tmp_path):
