@@ -62,6 +62,8 @@ def run_on_host(
         if done.streamed_bytes:
             crossed = format_bytes(done.streamed_bytes)
             notes.append(f"The arcs do not fit in GPU memory, so {crossed} crossed the link.")
+    elif done:
+        notes.append("The GPU had too little to do, or too little memory for the vertices.")
     load, compute = graph._load_seconds, time.perf_counter() - started
     seconds = Seconds(load, 0, compute, compute, load + compute)
     recoveries = int(not done and len(notes) > 1)

@@ -164,6 +164,7 @@ def test_on_a_gpu_and_past_its_memory(monkeypatch, undirected):
             found, again = gimv.leiden(graph), gimv.leiden(graph)
             assert gimv.modularity(graph, on_cores) == pytest.approx(on_cores.modularity)
         assert note in found.report.explain()
+        assert ("too little memory" in found.report.explain()) == (note == "cores")
         assert not found.report.recoveries
         assert all(each.gpu_bytes <= (budget or np.inf) for each in found.report.workers)
         np.testing.assert_array_equal(column(found), column(again))
