@@ -1,6 +1,7 @@
 """Leiden, Louvain and modularity, against NetworkX and igraph."""
 
 import random
+import weakref
 
 import networkx as nx
 import numpy as np
@@ -10,9 +11,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import sparse
 from scipy.sparse import csgraph
-from support import REAL, as_matrix, as_networkx, column, random_matrix, table
+from support import REAL, as_matrix, as_networkx, column, random_matrix, start_team, table
 
 import gimv
+from gimv._cli.summary import summarize
+from gimv._display.progress import Progress
 from gimv.tasks.algorithms.leiden import Leiden
 from gimv.tasks.operators import cpu_level, gpu_level
 from gimv.tasks.operators.host import Host
@@ -69,6 +72,15 @@ def test_any_small_graph(cluster, edges, directed, resolution, scale):
             graph, found, resolution=resolution, cluster=cluster
         ) == pytest.approx(expected, abs=1e-9)
     assert_connected(graph, labels)
+
+
+@pytest.mark.parametrize("cliques", [1, 2])
+def test_large_cliques_whose_vertices_all_choose_alike(cluster, monkeypatch, cliques):
+    monkeypatch.setattr("gimv.tasks.algorithms.leiden.MOST_ATTEMPTS", 1)
+    graph = gimv.read(sparse.block_diag([1 - np.eye(100)] * cliques), undirected=True)
+    for seed in range(3):
+        found = gimv.leiden(graph, seed=seed, cluster=cluster)
+        np.testing.assert_array_equal(column(found), np.arange(100 * cliques) // 100 * 100)
 
 
 LARGE = [pytest.mark.extended]
@@ -152,6 +164,7 @@ def test_on_a_gpu_and_past_its_memory(monkeypatch, undirected):
             found, again = gimv.leiden(graph), gimv.leiden(graph)
             assert gimv.modularity(graph, on_cores) == pytest.approx(on_cores.modularity)
         assert note in found.report.explain()
+        assert ("too little memory" in found.report.explain()) == (note == "cores")
         assert not found.report.recoveries
         assert all(each.gpu_bytes <= (budget or np.inf) for each in found.report.workers)
         np.testing.assert_array_equal(column(found), column(again))
@@ -171,6 +184,30 @@ def test_the_cores_take_over_from_a_gpu_that_is_full(monkeypatch):
         found = gimv.leiden(graph)
     assert found.report.recoveries == 1
     np.testing.assert_array_equal(column(found), column(gimv.leiden(graph)))
+
+
+@pytest.mark.gpu
+def test_a_call_that_is_stopped_leaves_nothing_on_the_gpu(monkeypatch):
+    graph, used = gimv.read(planted(40, 200)), []
+
+    def stop(level, labels, resolution):
+        used.append(weakref.ref(level))
+        raise gimv.RunError("stopped")
+
+    monkeypatch.setattr(gpu_level._GpuLevel, "move", stop)
+    with gimv.Cluster(devices="gpu", dashboard=False), pytest.raises(gimv.RunError) as caught:
+        gimv.leiden(graph)
+    assert caught.value.__traceback__
+    assert used[0]() is None
+
+
+@pytest.mark.gpu
+def test_a_gpu_worker_tells_its_progress(monkeypatch, distributed):
+    shown = []
+    monkeypatch.setattr(Progress, "show", lambda _, text, fraction=None: shown.append(text))
+    with start_team(0, 1, distributed=distributed):
+        gimv.louvain(gimv.read(BOW))
+    assert "louvain: iteration 1, level 1 of 6 vertices" in shown
 
 
 def test_every_way_of_giving_communities(tmp_path):
@@ -242,6 +279,16 @@ def test_what_else_is_refused():
 def test_label_propagation_says_when_it_swaps():
     with pytest.warns(UserWarning, match="still changing after 10 iterations.*leiden"):
         gimv.communities(table((1, 2)))
+
+
+@pytest.mark.parametrize("name", ["leiden", "similarity"])
+@pytest.mark.parametrize(
+    ("devices", "where"), [("cpu", "cores"), pytest.param("gpu", "GPU", marks=pytest.mark.gpu)]
+)
+def test_a_summary_names_the_device(name, devices, where):
+    with gimv.Cluster(devices=devices, dashboard=False):
+        found = getattr(gimv, name)("grid:100")
+    assert summarize(name, "", found).splitlines()[2].endswith(f" on the {where}")
 
 
 def test_the_commands(python):
