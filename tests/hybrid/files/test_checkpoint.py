@@ -137,9 +137,10 @@ def test_checkpoints_of_version_1_resume(either_cpu, tmp_path, job):
     "job",
     ["push", "communities", "radius", "exact", "triangles", "cores", "betweenness", "closeness"],
 )
-def test_pausing_changes_no_answer(team, request, job):
+def test_pausing_changes_no_answer(team, request, monkeypatch, job):
     expected = JOBS[job](graph := gimv.read(edges()))
     request.getfixturevalue("eager")
+    monkeypatch.setattr("gimv.tasks.operators.copies.MOST_COPIES", 2)  # or all go in one step
     run_on_workers(
         team, exec, "from gimv.tasks.operators import neighbourhoods as t; t.LEAST_PART_ARCS = 1"
     )
