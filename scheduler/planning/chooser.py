@@ -55,8 +55,8 @@ class Chooser(Balancer):
         self._is_new = True
 
     def decide(self, workers: Sequence[Worker], remaining: float) -> Decision | None:
-        if is_changed := self._teams[0] != (informed := self.informed(workers)):
-            self._teams = informed, self._candidates(informed)
+        if is_changed := self._teams[0] != list(workers):
+            self._teams = list(workers), self._candidates(self.informed(workers))
         if not (teams := self._teams[1]):
             return None
         before = self._current.homes if self._current else None
@@ -96,6 +96,8 @@ class Chooser(Balancer):
         return [team for team in teams if self._records[_kind_of(team)].seconds]
 
     def _choose(self, teams: Sequence[Placement]) -> tuple[Placement, Reason]:
+        if len(teams) == 1:
+            return teams[0], "rebalance"
         best = min((timed := self._timed(teams)) or teams, key=self._estimate)
         if trials := [team for team in teams if timed and self._is_worth_trying(team, best)]:
             trial = min(trials, key=self._estimate)
