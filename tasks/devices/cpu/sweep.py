@@ -41,7 +41,7 @@ def gathers_fast() -> bool:
 def _load(program: Traced, gathers: bool) -> ModuleType:
     """The template with the program in it."""
     template = (resources.files("gimv.tasks.devices.cpu") / "sweep_template.py").read_text()
-    names = f"{numba_source(program)}\nGATHERS = {gathers}\n"
+    names = f"{numba_source(program)}\nGATHERS, ZEROS = {gathers}, (scalar(0),) * VECTOR\n"
     source = re.sub(r"if TYPE_CHECKING:\n(    .*\n)+", lambda _: names, template)
     module = ModuleType("gimv_program")
     exec(source, vars(module))

@@ -31,15 +31,15 @@ from gimv.tasks.graph.layout import LANES, MAX_SUBROW, ROW_BYTES, SEGMENT, SPARS
 
 # The hardware prefetcher stops at each page, and is kept busy by the reads of the vector.
 AHEAD_BYTES = 2048
+VECTOR = 16  # arcs that are gathered at once
+GATHERS: Any = False  # a program sets this and the next
+ZEROS: Any = ()
 
 if TYPE_CHECKING:
     scalar: Any = None
-    WIDTH = WEIGHTED = GATHERS = NO_SUMS = load = store = add_sums = scalar
+    WIDTH = WEIGHTED = NO_SUMS = load = store = add_sums = scalar
     identity = merge = combine2 = initial = send = assign = terms = scalar
     next_value = next_sent = next_terms = scalar
-
-VECTOR = 16  # arcs that are gathered at once
-ZEROS = (scalar(0),) * VECTOR
 
 
 @inlined
