@@ -14,9 +14,10 @@ from gimv._sides import ids_of
 from gimv.scheduler.cluster.session import Session
 from gimv.scheduler.graphs.graph_source import GraphSource
 from gimv.scheduler.graphs.placed_graph import PlacedGraph
+from gimv.scheduler.graphs.sharded_source import ShardedSource, dealt_out
 from gimv.tasks.arrays import DType, HostArray
 from gimv.tasks.errors import InputError
-from gimv.tasks.graph.fingerprint import Fingerprint, fingerprint
+from gimv.tasks.graph.fingerprint import Fingerprint
 from gimv.tasks.graph.store import StoredGraph
 
 
@@ -113,7 +114,7 @@ class BuiltGraph:
 
     @cached_property
     def _fingerprint(self) -> Fingerprint:
-        return self._verify().ask(fingerprint)
+        return self._verify().fingerprint()
 
     def _on(self, session: Session) -> PlacedGraph:
         with self._lock:
@@ -122,9 +123,11 @@ class BuiltGraph:
             if session not in self._residences:
                 if not self._verify().serves(session):
                     self._graph_source = self._graph_source.renewed(session)
-                if not session.in_process:
-                    self._graph_source.share()
-                self._residences[session] = PlacedGraph(self._graph_source, session)
+                graph_source = self._graph_source
+                if not (session.in_process or isinstance(graph_source, ShardedSource)):
+                    graph_source.share()
+                    graph_source = dealt_out(graph_source, session)
+                self._residences[session] = PlacedGraph(graph_source, session)
             return self._residences[session]
 
     def _source_ranks(self, source: Any) -> HostArray:
@@ -144,7 +147,8 @@ class BuiltGraph:
         least, _, greatest = self._weight_extremes
         if least >= 0 and greatest < np.inf:
             return
-        ranks, weight = self._graph_source.ask(StoredGraph.first_unusable_weight)
+        found = self._graph_source.ask_each(StoredGraph.first_unusable_weight)
+        ranks, weight = next(filter(None, found))
         src, dst = self._ids.names(ranks).to_pylist()
         raise InputError(
             f"{algorithm} needs finite weights of 0 or more, but the edge "

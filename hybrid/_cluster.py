@@ -57,6 +57,9 @@ class Cluster:
         disk.
     cpu_share
         Give CPU workers this fraction of the arcs, instead of letting the scheduler choose.
+    shards
+        Spread each graph's arcs over this many of the scheduler's hosts. By default a graph is
+        spread over them all if it is too large for any one.
     checkpoint
         A folder, or the fsspec URL of one, in which long runs save their state. The same call on
         the same graph resumes from it, and removes it when done.
@@ -85,6 +88,7 @@ class Cluster:
         gpu_memory: int | str | None = None,
         host_memory: int | str | None = None,
         cpu_share: float | None = None,
+        shards: int | None = None,
         checkpoint: str | os.PathLike[str] | None = None,
         storage_options: Mapping[str, Any] | None = None,
         cpu_workers: int | None = None,
@@ -102,6 +106,13 @@ class Cluster:
             )
         if cpu_workers is not None:
             _checks.count("cpu_workers", cpu_workers, 1)
+        if shards is not None:
+            _checks.count("shards", shards, 1)
+            if shards > 1 and scheduler is None:
+                raise InputError(
+                    f"--shards {shards} needs a scheduler with workers on as many hosts"
+                )
+            options = replace(options, shards=int(shards))
         self._checkpoints: Path | Url | None = None
         if checkpoint is not None:
             self._checkpoints = _usable_folder(checkpoint, storage_options)

@@ -15,6 +15,7 @@ class Options:
     host_memory: int | None = None  # for each host
     cpu_share: float | None = None
     gpu_backend: str = "auto"  # for this machine's GPUs
+    shards: int | None = None  # the hosts that share each graph, unless the planner is to choose
     checkpoint: str | None = None  # the folder, as it is shown
 
     @property

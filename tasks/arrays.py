@@ -42,9 +42,23 @@ def clip(spans: Iterable[Span], window: Span) -> tuple[Span, ...]:
     return tuple(part for part in parts if part.size > 0)
 
 
+def without(spans: Iterable[Span], window: Span) -> tuple[Span, ...]:
+    """The parts of ``spans`` that lie outside ``window``."""
+    return union(
+        part
+        for start, stop in spans
+        for part in (Span(start, min(stop, window.start)), Span(max(start, window.stop), stop))
+    )
+
+
 def chunks(count: int, size: int) -> list[Span]:
     """``range(count)`` cut into spans of at most ``size``."""
     return [Span(start, min(start + size, count)) for start in range(0, count, size)]
+
+
+def evenly(count: int, most: int) -> list[Span]:
+    """``range(count)`` cut into at most ``most`` spans of like size."""
+    return chunks(count, max(-(-count // most), 1))
 
 
 def cut_rows(offsets: HostArray, rows: Span, arcs: int) -> list[Span]:

@@ -13,7 +13,7 @@ _OPTIONS = (
     "src|dst|weight|format|output-format|delimiter|encoding|skip-rows|vertices|duplicates|filter"
     "|id-type|source|dtype|max-iter|tol|devices|gpu-memory|host-memory|alpha|beta|nstart"
     "|cutoff|pairs|target|depth-limit|k|seed|top|resolution|iterations|restart-at|cpu-share"
-    "|method|balance"
+    "|method|balance|shards"
 )
 _WORDS = (
     "integer|text|edgelist|adjlist|metis|mtx|float64|cpu|utf-16-le|push|legacy"  # that are values

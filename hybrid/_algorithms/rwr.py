@@ -94,8 +94,9 @@ def rwr(
             )
             reports.append(report)
             if exclude_adjacent:
-                for walk, known in enumerate(graph._verify().ask(partial(_with_adjacent, batch))):
-                    scores[known, walk] = 0
+                for found in graph._verify().ask_each(partial(_with_adjacent, batch)):
+                    for walk, known in enumerate(found):
+                        scores[known, walk] = 0
             for rank, lane, best in zip(batch, scores.T, _best(scores, top), strict=False):
                 best = best[lane[best] > 0]
                 rows.append((np.full(len(best), rank), best, lane[best]))
@@ -114,11 +115,10 @@ def rwr(
 
 
 def _with_adjacent(sources: HostArray, graph: StoredGraph) -> list[HostArray]:
-    """For each source, its rank and those of the vertices that it points to."""
-    offsets, columns, _ = graph.outgoing
-    last = len(offsets) - 1  # the isolated vertices have no rows
+    """For each source, its rank and those of the vertices that it points to, if its row is here."""
+    (offsets, columns, _), held = graph.held_csr("out"), range(*graph.held_rows)
     return [
-        graph.rank[np.append(columns[offsets[min(v, last)] : offsets[min(v + 1, last)]], v)]
+        graph.rank[np.append(columns[offsets[v] : offsets[v + 1]] if v in held else columns[:0], v)]
         for v in graph.position[sources].tolist()
     ]
 

@@ -10,7 +10,8 @@ from gimv._files.locations import all_unchanged
 from gimv._readers.common.source import Request, Scanned, Shape, Source, tally
 from gimv.scheduler.cluster.session import Session
 from gimv.scheduler.graphs.graph_source import GraphSource
-from gimv.scheduler.graphs.loading import Input, load
+from gimv.scheduler.graphs.input import Input
+from gimv.scheduler.graphs.loading import load
 from gimv.scheduler.planning.advice import Admit
 from gimv.tasks.building.recipe import Recipe
 from gimv.tasks.graph.edges import Generated
@@ -50,6 +51,7 @@ def build(
         source.lazy,
         source.open_ended,
         admit,
+        source.beside,
     )
     if session and given.is_delegated and not again:
         session.await_workers()

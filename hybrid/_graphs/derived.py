@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import TypeVar
 
 from gimv._built_graph import BuiltGraph
@@ -11,15 +12,21 @@ from gimv._display.progress import Progress
 from gimv._graphs.building import build
 from gimv._graphs.recording import note_graph
 from gimv._readers.common import arcs
-from gimv._readers.common.source import Reading, Request, Shape
+from gimv._readers.common.source import Reading, Request, Scanned, Shape, Source
+from gimv._sides import ids_of
+from gimv.scheduler.cluster.session import Session
 from gimv.scheduler.dashboard.calls import in_phase
+from gimv.scheduler.graphs.graph_source import GraphSource
+from gimv.scheduler.graphs.sharded_source import ShardedSource
 from gimv.tasks.arrays import HostArray
-from gimv.tasks.building.batches import Batch
+from gimv.tasks.building.batches import Batch, Intake
 from gimv.tasks.graph.edges import Duplicates
-from gimv.tasks.graph.store import check_vertex_count
+from gimv.tasks.graph.store import StoredGraph, check_vertex_count
 from gimv.tasks.messages import warn
+from gimv.tasks.sharding.holding import graph_here
 
 G = TypeVar("G", bound=BuiltGraph)
+Relist = Callable[..., Source]  # given a stored graph, and any ids
 DERIVED = " (derived)"  # ends the label of a subgraph or the like
 
 
@@ -64,11 +71,10 @@ def _rebuild(
     started, shape = time.perf_counter(), Shape(replace(reading, notes=()), graph.directed)
     note_graph(graph)
     with in_phase("building"), Progress(doing) as progress:
-        source = arcs.relisted(
-            graph._stored, shape, change, both_ways=False, ids=graph._ids, among=among
+        relist = partial(arcs.relisted, shape=shape, change=change, both_ways=False, among=among)
+        graph_source, shape = _build_from(
+            graph, relist, shape, request, cluster, progress, named=True
         )
-        session = for_running(cluster, source.edges)
-        graph_source, shape = build(source, request, session, progress)
     made = type(graph)(graph_source, shape.reading, time.perf_counter() - started)
     made._label = f"{graph._label.removesuffix(DERIVED)}{DERIVED}"
     return made
@@ -83,8 +89,10 @@ def without_direction(graph: G, cluster: Cluster | None) -> G:
 def two_sided(graph: G, weighted: bool, cluster: Cluster | None) -> G:
     """Each vertex twice: an arc u -> v becomes an edge between the first u and the second v."""
 
+    vertices = graph.vertices  # or the graph itself would travel to the workers
+
     def across(batch: Batch) -> Batch:
-        return Batch(batch.src, batch.dst + graph.vertices, batch.weights)
+        return Batch(batch.src, batch.dst + vertices, batch.weights)
 
     check_vertex_count(2 * graph.vertices)
     return _derive(
@@ -114,7 +122,45 @@ def _derive(
     started = time.perf_counter()
     shape = Shape(Reading("derived", "", "the graph" if weighted else None), False, range(vertices))
     with in_phase("building"), Progress("Building") as progress:
-        source = arcs.relisted(graph._stored, shape, change, both_ways=True)
-        graph_source, shape = build(source, request, for_running(cluster), progress)
+        relist = partial(arcs.relisted, shape=shape, change=change, both_ways=True)
+        graph_source, shape = _build_from(
+            graph, relist, shape, request, cluster, progress, named=False
+        )
     seconds = graph._load_seconds + time.perf_counter() - started
     return graph._derived.setdefault(name, type(graph)(graph_source, shape.reading, seconds))
+
+
+def _build_from(
+    graph: BuiltGraph,
+    relist: Relist,
+    shape: Shape,
+    request: Request,
+    cluster: Cluster | None,
+    progress: Progress,
+    *,
+    named: bool,
+) -> tuple[GraphSource, Shape]:
+    """The hosts of a sharded graph each list their own rows, and make another in shards."""
+    parent, sides = graph._verify(), graph._reading.sides
+
+    def whole(stored: StoredGraph) -> Source:
+        return relist(stored, ids=ids_of(stored.manifest, sides, stored.open) if named else None)
+
+    if not (isinstance(parent, ShardedSource) and parent.serves(for_running(cluster))):
+        source = whole(graph._stored)
+        return build(source, request, for_running(cluster, source.edges * named), progress)
+    name = parent.name
+
+    def part(intake: Intake) -> list[Scanned]:
+        parts = whole(graph_here(name)).parts
+        assert isinstance(parts, list)
+        return [scanned for each in parts for scanned in each(intake)]
+
+    def again(session: Session | None) -> GraphSource:
+        with Progress("Building again") as shown:
+            return build(whole(parent.fetch()), request, session, shown, again=True)[0]
+
+    source = Source([part], lambda _: shape, graph._manifest.arcs, [], beside=parent)
+    made, found = build(source, request, parent.session, progress)
+    made.allow_renewal(again)
+    return made, found

@@ -33,6 +33,7 @@ class Session(ABC):
 
     def __init__(self, options: Options) -> None:
         self.options = options
+        self.had_enough_hosts = False  # for the shards that the options ask for
         self.residents: weakref.WeakSet[Any] = weakref.WeakSet()  # each has a `release`
 
     @property

@@ -230,7 +230,7 @@ class Builder:
     def _look(
         self, name: str, can_read: Callable[[], bool], *, readers: bool = True
     ) -> list[tuple[Introduction, Access]]:
-        if not (session := self.session) or _in_a_task():  # its worker could not answer
+        if not (session := self.session) or in_a_task():  # its worker could not answer
             return []
         arguments, seen = (name, can_read, session.options.gpu_memory), []
         with session.lease():
@@ -256,7 +256,7 @@ def as_run_errors() -> Iterator[None]:
         raise RunError(f"a worker failed: {type(error).__name__}: {error}") from error
 
 
-def _in_a_task() -> bool:
+def in_a_task() -> bool:
     try:
         return sys.modules["distributed"].get_worker().get_current_task() is not None
     except (KeyError, ValueError, AttributeError):

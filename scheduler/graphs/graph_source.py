@@ -108,6 +108,13 @@ class GraphSource:
                 self._replace_lost(self.keeper.session)
         raise RunError(f"the graph cannot be reached: {lost}")
 
+    def ask_each(self, question: Callable[[StoredGraph], T]) -> list[T]:
+        """Of every shard, in the order of their rows. A whole graph is one."""
+        return [self.ask(question)]
+
+    def fingerprint(self) -> Fingerprint:
+        return self.ask(fingerprint)
+
     def holder(self) -> str | None:
         """A worker that has the graph, unless this host does."""
         self.ask(_ping)

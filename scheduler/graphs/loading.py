@@ -1,66 +1,46 @@
 """Runs the steps of `gimv.tasks.building` in order, on a `Builder`."""
 
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
 from typing import Any
 
 from gimv.scheduler.cluster.gpus import BUILDING_WORK
 from gimv.scheduler.cluster.local_session import LocalSession
 from gimv.scheduler.cluster.session import Session
 from gimv.scheduler.dashboard.calls import current_call
-from gimv.scheduler.graphs.builder import Builder, always
+from gimv.scheduler.graphs.builder import Builder
 from gimv.scheduler.graphs.gpu_loading import GpuLoader
 from gimv.scheduler.graphs.graph_source import GraphSource, Keeper
+from gimv.scheduler.graphs.input import SMALL_EDGES, Input
+from gimv.scheduler.graphs.sharded_loading import load_in_shards
 from gimv.scheduler.planning.advice import Admit
 from gimv.tasks.building import batches, order, renumber, sort
 from gimv.tasks.building.recipe import Recipe
 from gimv.tasks.building.transpose import transpose
 from gimv.tasks.devices.protocol import pass_arcs
-from gimv.tasks.errors import InputError, RunError, WorkerError
+from gimv.tasks.errors import AmnesiaError, InputError, RunError, WorkerError
 from gimv.tasks.graph.edges import Generated, Listed
 from gimv.tasks.graph.private_graph import PrivateGraph
 from gimv.tasks.graph.store import VECTOR_BYTES, Manifest, StoredGraph
 from gimv.tasks.messages import warn
 from gimv.tasks.system.memory_scratch import MemoryScratch
 
-SMALL_EDGES = 1 << 18  # the client builds fewer in less time than the steps would spend in Dask
 MAX_ATTEMPTS = 5
 GPU_VERTEX_BYTES = 25  # degree counts, and the sort that orders them
 GPU_EDGE_BYTES, GPU_PIECE_BYTES = 8, 128 << 20  # for each edge, or for a piece of them
 GPU_PASSES = 2  # over the edges: if it would take more, the GPU deals them into buckets
 
 
-@dataclass(frozen=True)
-class Input:
-    parts: Sequence[batches.Part] | Generated
-    conclude: Callable[[Iterator[Any]], Recipe]  # from what each part returned, in order
-    edges: int  # at a guess
-    scratch_bytes: int = 0  # for reading, at a generous guess
-    can_read: Callable[[], bool] | None = always  # asked of workers; None if only the client can
-    lazy: Sequence[Any] = ()  # a delayed argument for each of the first parts
-    open_ended: bool = False  # reading it may block
-    admit: Admit | None = None  # raises if the job that wants the graph cannot run
-
-    @property
-    def is_delegated(self) -> bool:
-        """Whether workers should read it."""
-        return bool(self.can_read and self.edges >= SMALL_EDGES) or bool(self.lazy)
-
-    @property
-    def is_repeatable(self) -> bool:
-        """What has no size may be a stream."""
-        return self.can_read is not None or (self.edges > 0 and not self.open_ended)
-
-
 def load(source: Input, session: Session | None, say: Callable[[str], None]) -> GraphSource:
     """A worker's failure is survived if the input can be read twice."""
     for attempt in range(MAX_ATTEMPTS):
         try:
-            return _load(source, session, say, may_stay_on_gpu=not attempt)
+            sharded = session and load_in_shards(source, session, say)
+            return sharded or _load(source, session, say, may_stay_on_gpu=not attempt)
         except WorkerError as error:
             assert session is not None
-            session.dismiss(error)
+            if not isinstance(error, AmnesiaError):
+                session.dismiss(error)
             if not source.is_repeatable:
                 raise RunError(f"the graph could not be built: {error}") from None
             last = str(error)

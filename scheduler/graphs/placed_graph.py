@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
+from itertools import accumulate, pairwise
 from typing import Any, TypeVar
 
 import numpy as np
@@ -15,13 +16,14 @@ from gimv.scheduler.cluster.session import Session, deadline, threads_for
 from gimv.scheduler.graphs import profiles
 from gimv.scheduler.graphs.copying import copy_to
 from gimv.scheduler.graphs.graph_source import GraphSource
+from gimv.scheduler.graphs.sharded_source import Shard, ShardedSource
 from gimv.scheduler.planning import costs
-from gimv.scheduler.planning.balancer import Balancer
+from gimv.scheduler.planning.balancer import Balancer, Knowledge
 from gimv.scheduler.planning.chooser import Chooser
 from gimv.scheduler.planning.costs import Worker
-from gimv.scheduler.planning.workload import Workload
+from gimv.scheduler.planning.workload import HostBlocks, Workload
 from gimv.tasks.arrays import HostArray
-from gimv.tasks.errors import SnapshotLostError, WorkerLostError
+from gimv.tasks.errors import AmnesiaError, SnapshotLostError, WorkerLostError
 from gimv.tasks.graph.layout import Block
 from gimv.tasks.graph.store import StoredGraph
 from gimv.tasks.system.threads import Pool
@@ -46,11 +48,16 @@ class PlacedGraph:
         self.direct = True  # until two GPUs fail to map each other's memory
         self.has_blocks: set[tuple[str, str]] = set()  # (address, layout)
         self.row_iterations: Counter[str] = Counter()  # by the layout that would replace rows
+        self.sharded = graph_source if isinstance(graph_source, ShardedSource) else None
+        self.edition = 0  # of the shards, that the blocks were cut from
+        self._shards: list[Shard] = []
+        self._known: dict[Any, dict[str, Knowledge]] = {}  # by the balancers of an earlier edition
+        self._outsiders: set[str] = set()  # workers whose hosts have no shard
         self._pool = Pool()
         self._anchors: dict[str, Any] = {}
         self._forgotten: list[Any] = []
         self._rooms: dict[str, Room] = {}
-        self._blocks: dict[Callable[..., Any], tuple[Block, ...]] = {}
+        self._blocks: dict[Callable[..., Any], list[tuple[Block, ...]]] = {}  # by cut and shard
         self._balancers: dict[Any, Balancer] = {}
         self._remembered: dict[Balancer, float] = {}  # until when
         self._mapped: dict[str, HostArray] = {}
@@ -94,26 +101,39 @@ class PlacedGraph:
     def has_tiles(self, spec: Spec) -> bool:
         return any(layout == spec.layout for layout, _ in self._balancers)
 
-    def balancer(self, spec: Spec) -> Balancer:
-        manifest = self.manifest
+    def balancer(self, spec: Spec, present: Sequence[Introduction] = ()) -> Balancer:
+        """Rows whose host is no longer ``present`` are first given to others."""
+        manifest, sharded = self.manifest, self.sharded
         needs = spec.needs(manifest)
-        if spec.cut not in self._blocks:
-            self._blocks[spec.cut] = self.graph_source.ask(partial(_cut, spec.cut))
+        if sharded:
+            sharded.mend(present)
+        while spec.cut not in self._blocks or (sharded and sharded.edition != self.edition):
+            self._follow_shards()
+            self._blocks[spec.cut] = self.graph_source.ask_each(partial(_cut, spec.cut))
         if (spec.layout, needs) not in self._balancers:
-            workload = Workload(
-                self._blocks[spec.cut], needs, manifest.vertices, manifest.connected
-            )
+            by_shard = self._blocks[spec.cut]
+            ends = pairwise(accumulate(map(len, by_shard), initial=0))
+            shards = [
+                HostBlocks(shard.host, shard.rows, range(*each))
+                for shard, each in zip(self._shards, ends, strict=False)
+            ]
+            blocks = [block for each in by_shard for block in each]
+            workload = Workload(blocks, needs, manifest.vertices, manifest.connected, shards)
             kind = Balancer if needs.by_range else Chooser
             choosers = [key for key in self._balancers if not key[1].by_range]
             for key in choosers[:-MOST_CHOOSERS]:
                 self._remembered.pop(self._balancers.pop(key), None)
-            self._balancers[spec.layout, needs] = kind(workload, self.session.options.cpu_share)
+            balancer = kind(workload, self.session.options.cpu_share)
+            balancer.known = self._known.pop((spec.layout, needs), {})
+            self._balancers[spec.layout, needs] = balancer
         return self._balancers[spec.layout, needs]
 
     def workers(self, present: Sequence[Introduction], balancer: Balancer) -> list[Worker]:
         """Give the graph to those that lack it, and describe them all for the planner."""
-        addresses = [worker.address for worker in present]
-        self._attach([each for each in addresses if each not in self._rooms], among=addresses)
+        addresses, met = [worker.address for worker in present], {*self._rooms, *self._outsiders}
+        self._attach([each for each in addresses if each not in met], among=addresses)
+        if self.sharded:
+            present = self._with_shards(present)
         options, workers = self.session.options, []
         for worker in present:
             room, threads = self._rooms[worker.address], threads_for(worker, present)
@@ -188,10 +208,40 @@ class PlacedGraph:
 
     def put(self, values: HostArray, address: str) -> tuple[str, Any]:
         """Make a snapshot on that worker's host. Return its name, and the future that keeps it."""
-        session, name = self.session, self.graph_source.name
-        data = session.send(values, address)
-        kept = session.submit("gimv-resume", address, attaching.keep_snapshot, name, data)
-        return session.result(kept, [address], 10 * deadline()), kept
+        return self._keep_snapshot(self.session.send(values, address), [address])
+
+    def pass_on(self, buffer: str, holder: str, address: str) -> tuple[str, Any]:
+        """As `put`, with a snapshot that the worker ``holder`` has."""
+        task = attaching.read_buffer, self.graph_source.name, buffer
+        return self._keep_snapshot(
+            self.session.submit("gimv-fetch", holder, *task), [address, holder]
+        )
+
+    def _keep_snapshot(self, data: Any, needs: Sequence[str]) -> tuple[str, Any]:
+        task = attaching.keep_snapshot, self.graph_source.name, data
+        kept = self.session.submit("gimv-resume", needs[0], *task)
+        return self.session.result(kept, needs, 10 * deadline()), kept
+
+    def _follow_shards(self) -> None:
+        """Once rows have moved, only the workers' rates still hold."""
+        if self.sharded and self.sharded.edition != self.edition:
+            with self.sharded.lock:
+                self.edition, self._shards = self.sharded.edition, self.sharded.shards
+            self._known |= {key: each.known for key, each in self._balancers.items()}
+            self._blocks, self._balancers, self._remembered = {}, {}, {}
+            self.has_blocks, self._outsiders, self._rooms = set(), set(), {}
+
+    def _with_shards(self, present: Sequence[Introduction]) -> list[Introduction]:
+        hosts = {
+            each.address: self._rooms[each.address].host
+            for each in present
+            if each.address in self._rooms
+        }
+        for shard in self._shards:
+            if shard.host not in hosts.values():
+                raise AmnesiaError(shard.address, "has lost its shard of the graph")
+        holding = {shard.host for shard in self._shards}
+        return [worker for worker in present if hosts.get(worker.address) in holding]
 
     def _call(self, name: str, address: str, function: Callable[..., Any], *arguments: Any) -> Any:
         future = self.session.submit(name, address, function, self.graph_source.name, *arguments)
@@ -211,6 +261,9 @@ class PlacedGraph:
                 if room := session.result(future, [address], deadline()):
                     self._anchors[address], self._rooms[address] = future, room
                     addresses.remove(address)
+            if self.sharded:
+                self._outsiders.update(addresses)
+                return
             if copies and copies[-1][0] in addresses:
                 raise WorkerLostError(copies[-1][0], "lost its copy of the graph")
             if not addresses:

@@ -143,6 +143,11 @@ class Balancer:
                 self.known[address], idle=self.known[address].idle + seconds
             )
 
+    def measured_placement(self, workers: Sequence[Worker]) -> Placement | None:
+        """The current one at the latest rates, if all its workers have been measured."""
+        kept = self._keep(self.informed(workers))
+        return kept if kept and all(self.known[each].measured for each in kept.homes) else None
+
     def _note_surprise(self, timings: Mapping[str, Timing], seconds: float) -> None:
         assert self._current is not None
         ratios = [1.0]

@@ -37,7 +37,9 @@ def link_bytes(workload: Workload, slot_bytes: int = 0) -> int:
 
 
 def _slot_bytes(workload: Workload, room: int) -> int:
-    wanted = min(BATCH_BYTES, workload.byte_totals[-1] // LEAST_BATCHES, room // LINK_DEPTH)
+    wanted = min(
+        BATCH_BYTES, workload.nbytes(workload.everything) // LEAST_BATCHES, room // LINK_DEPTH
+    )
     return wanted if workload.needs.packed and wanted > workload.largest else 0
 
 

@@ -8,6 +8,7 @@ hopeful prior. So it gets tried once the others prove slower than that, if a bad
 from collections import defaultdict
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from math import inf
 
 from gimv.scheduler.planning import costs, placement
@@ -15,6 +16,7 @@ from gimv.scheduler.planning.balancer import Balancer, Decision, Reason
 from gimv.scheduler.planning.costs import Worker
 from gimv.scheduler.planning.placement import Placement
 from gimv.scheduler.planning.workload import Workload
+from gimv.tasks.devices.protocol import Kind
 from gimv.tasks.worker.plan import Pace, Timing
 
 KEPT_CALLS = 3  # of each team. The fastest stands for it, because noise only adds.
@@ -119,11 +121,28 @@ class Chooser(Balancer):
         planned = self._plan(workers)
         if self._cpu_share is not None:
             return [planned] if planned else []
+        if self.workload.shards:
+            plans = (partial(self._one_worker, kind) for kind in sorted({w.kind for w in workers}))
+            teams = (placement.on_every_host(workers, self.workload, plan) for plan in plans)
+            return list(filter(None, teams))
         alone = (placement.alone(self._on_every_core(each), self.workload) for each in workers)
         solos = list(filter(None, alone))
         least = min((solo.seconds for solo in solos), default=0)
         is_team = planned and len(planned.assignments) > 1 and planned.seconds < least
         return [*solos, planned] if planned and is_team else solos
+
+    def _one_worker(
+        self, kind: Kind, members: Sequence[Worker], part: Workload
+    ) -> Placement | None:
+        """Of one host, and of that kind if it can be. It gets the threads of the others."""
+        threads = sum(worker.threads for worker in members if worker.kind == "cpu")
+        able = (
+            placement.alone(
+                replace(each, threads=max(each.threads, min(threads, each.cores))), part
+            )
+            for each in sorted(members, key=lambda worker: worker.kind != kind)
+        )
+        return next(filter(None, able), None)
 
     def _on_every_core(self, worker: Worker) -> Worker:
         """A worker that is alone leaves none for the others of its machine."""

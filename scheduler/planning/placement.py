@@ -6,7 +6,7 @@ CPU does best against a GPU, so choosing the boundaries is all that is left to d
 
 from bisect import bisect_left, bisect_right
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import accumulate, pairwise
@@ -36,6 +36,9 @@ class Placement:
     @property
     def homes(self) -> dict[str, Homes]:
         return {each.worker.address: each.homes for each in self.assignments}
+
+
+Plan = Callable[[Sequence[Worker], Workload], Placement | None]
 
 
 def owners(team: Sequence[Worker], workload: Workload) -> list[Worker]:
@@ -84,7 +87,8 @@ class _Team:
 
     def fill(self, seconds: float) -> list[range]:
         """Let each worker in turn take as many blocks as it finishes in ``seconds``."""
-        start, end, taken = 0, len(self._workload.blocks), []
+        everything = self._workload.everything
+        start, end, taken = everything.start, everything.stop, []
         for worker in self.workers:
             key = partial(self.trial_seconds, worker, start)
             stop = start + bisect_right(range(start + 1, end + 1), seconds, key=key)
@@ -138,7 +142,7 @@ def evaluate(
 
 def _balance(workers: Sequence[Worker], workload: Workload, bound: float) -> Placement | None:
     """The boundaries that minimize the slowest worker's time, by bisection below ``bound``."""
-    team, end = _Team(workers, workload), len(workload.blocks)
+    team, end = _Team(workers, workload), workload.everything.stop
     low, high = 0.0, bound
     if team.fill(high)[-1].stop < end:
         return None
@@ -153,11 +157,27 @@ def _in_order(workers: Sequence[Worker]) -> list[Worker]:
 
 
 def alone(worker: Worker, workload: Workload) -> Placement | None:
+    if not all(workers for _, workers in workload.by_host([worker])):
+        return None
     return evaluate([worker], [workload.everything], workload)
+
+
+def on_every_host(workers: Sequence[Worker], workload: Workload, plan: Plan) -> Placement | None:
+    """``plan`` divides each shard among the workers of its host."""
+    team: list[Assignment] = []
+    for part, members in workload.by_host(workers):
+        if (found := plan(members, part)) is None:
+            return None
+        team += found.assignments
+    if not team:  # the graph has no arcs
+        return plan(workers, workload.part(workload.everything))
+    return evaluate([each.worker for each in team], [each.homes.blocks for each in team], workload)
 
 
 def best(workers: Sequence[Worker], workload: Workload) -> Placement | None:
     """The placement with the least predicted time. None if no worker has the memory."""
+    if workload.shards:
+        return on_every_host(workers, workload, best)
     solos = [solo for worker in _in_order(workers) if (solo := alone(worker, workload))]
     solos.sort(key=lambda solo: solo.seconds)
     if not solos:
@@ -185,17 +205,20 @@ def _teams(ranked: list[Worker]) -> Iterator[list[Worker]]:
 
 def fixed(workers: Sequence[Worker], workload: Workload, cpu_share: float) -> Placement | None:
     """CPU workers get ``cpu_share`` of the arcs. Within a kind all work, by their speed."""
+    if workload.shards:
+        return on_every_host(workers, workload, partial(fixed, cpu_share=cpu_share))
     if len(kinds := {worker.kind for worker in workers}) == 1:  # the others have been lost
         cpu_share = float(kinds == {"cpu"})
-    count, totals = len(workload.blocks), workload.arc_totals
-    cut = min(range(count + 1), key=lambda cut: abs(totals[cut] - cpu_share * totals[-1]))
+    everything = workload.everything
+    count, wanted = len(everything), cpu_share * workload.arcs(everything)
+    cut = min(range(count + 1), key=lambda cut: abs(workload.arcs(everything[:cut]) - wanted))
     if cpu_share == 1:
         cut = count
     elif cpu_share > 0 and count > 1:
         cut = min(max(cut, 1), count - 1)
     team: list[Worker] = []
     ranges: list[range] = []
-    for kind, blocks in (("cpu", range(cut)), ("gpu", range(cut, count))):
+    for kind, blocks in (("cpu", everything[:cut]), ("gpu", everything[cut:])):
         members = [worker for worker in _in_order(workers) if worker.kind == kind]
         if blocks and not members:
             return None

@@ -24,6 +24,9 @@ def make_shares(
     ]
     team = [each.worker for each in assignments]
     cuts = [workload.connected * index // len(owners) for index in range(len(owners))]
+    if firsts := {shard.host: shard.rows for shard in workload.shards}:  # so no result need cross
+        owners = sorted(owners, key=lambda owner: firsts[owner.host])
+        cuts = [0, *(firsts[owner.host].start for owner in owners[1:])]
     ranges = pairwise([*cuts, workload.vertices])
     owned = {owner.address: Span(*ends) for owner, ends in zip(owners, ranges, strict=True)}
 

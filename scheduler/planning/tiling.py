@@ -18,6 +18,8 @@ SMALL_ARCS: dict[Kind, int] = {"cpu": 1 << 23, "gpu": 1 << 24}  # here it takes 
 
 def iterations_on_rows(workers: Sequence[Worker], rows: Workload, options: Options) -> int:
     """How many to run before tiling: none if blocks must be shared, streamed or kept on disk."""
+    if hosts := rows.by_host(workers):
+        return min(iterations_on_rows(members, part, options) for part, members in hosts)
     candidates = [worker for worker in workers if worker.kind == "gpu"] or list(workers)
     shared = len(workers) > 1 and (options.cpu_share is not None or candidates[0].kind == "cpu")
     if shared or options.host_memory or not (solo := placement.alone(candidates[0], rows)):
@@ -25,4 +27,6 @@ def iterations_on_rows(workers: Sequence[Worker], rows: Workload, options: Optio
     homes, kind = solo.assignments[0].homes, candidates[0].kind
     if homes.resident != homes.blocks:
         return 0
-    return int(REPAYING_ITERATIONS[kind] * (1 + SMALL_ARCS[kind] / max(rows.arc_totals[-1], 1)))
+    return int(
+        REPAYING_ITERATIONS[kind] * (1 + SMALL_ARCS[kind] / max(rows.arcs(rows.everything), 1))
+    )

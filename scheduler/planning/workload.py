@@ -1,7 +1,9 @@
 """A graph's blocks as the planner sees them: running totals along their order."""
 
+import copy
 from collections.abc import Sequence
 from itertools import accumulate
+from typing import NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
@@ -12,12 +14,35 @@ from gimv.tasks.memory.gathering import piece_bytes
 from gimv.tasks.worker.job import Needs
 
 
+class OnHost(Protocol):
+    @property
+    def host(self) -> str: ...
+
+
+H = TypeVar("H", bound=OnHost)
+
+
+class HostBlocks(NamedTuple):
+    """Those of a shard, which only the workers of its host can take."""
+
+    host: str
+    rows: Span
+    blocks: range
+
+
 class Workload:
     """A worker always gets consecutive blocks, so every total is one subtraction."""
 
     def __init__(
-        self, blocks: Sequence[Block], needs: Needs, vertices: int, connected: int
+        self,
+        blocks: Sequence[Block],
+        needs: Needs,
+        vertices: int,
+        connected: int,
+        shards: Sequence[HostBlocks] = (),
     ) -> None:
+        self.shards = tuple(shards)  # none if every host has the whole graph
+        self.everything = range(len(blocks))
         self.blocks = tuple(blocks)
         self.needs = needs
         self.vertices = vertices
@@ -35,9 +60,19 @@ class Workload:
         corners = [(-b.rows.start, b.rows.stop, -b.columns.start, b.columns.stop) for b in blocks]
         self._corners = np.array(corners, np.int64).reshape(-1, 4).T.copy()
 
-    @property
-    def everything(self) -> range:
-        return range(len(self.blocks))
+    def part(self, blocks: range) -> "Workload":
+        """As if these blocks were all that is to be placed. They keep their numbers."""
+        part = copy.copy(self)
+        part.shards, part.everything = (), blocks
+        return part
+
+    def by_host(self, workers: Sequence[H]) -> list[tuple["Workload", list[H]]]:
+        """For each shard that has blocks: those, and the workers that could take them."""
+        return [
+            (self.part(shard.blocks), [worker for worker in workers if worker.host == shard.host])
+            for shard in self.shards
+            if shard.blocks
+        ]
 
     def nbytes(self, blocks: range) -> int:
         return _total(self.byte_totals, blocks)

@@ -10,7 +10,7 @@ from typing import Any
 from gimv.scheduler.cluster.session import deadline, listeners
 from gimv.scheduler.dashboard.calls import current_call
 from gimv.scheduler.graphs.placed_graph import PlacedGraph
-from gimv.scheduler.planning import advice, budgets, placement, tiling
+from gimv.scheduler.planning import advice, budgets, placement, sharding, tiling
 from gimv.scheduler.planning.balancer import Balancer, Decision
 from gimv.scheduler.planning.costs import Worker
 from gimv.scheduler.planning.shares import make_shares
@@ -54,7 +54,8 @@ class Run:
         self._id = uuid.uuid4().hex
         self._call = current_call()
         self._publisher = Publisher(self._call, run_log.names)
-        self._generation = self._number = 0
+        self._generation = self._number = self._edition = 0
+        self._wanted_a_move = False
         self._owners: list[Worker] = []  # none when a new generation must start
         self._anchors: list[Any] = []
         self._snapshots = Snapshots(placed, checkpoint)
@@ -105,7 +106,7 @@ class Run:
         if not self._present or placed.has_tiles(spec) or placed.graph_source.tiles_at_once:
             return 0
         with placed.lock:
-            balancer = placed.balancer(on_rows)
+            balancer = placed.balancer(on_rows, self._present)
             try:
                 workers = placed.workers(self._present, balancer)
             except WorkerError:  # the first epoch meets it again, and recovers
@@ -120,7 +121,7 @@ class Run:
         failures, reached = 0, self.cursor.iteration
         while True:
             with self._placed.lock:
-                balancer = self._placed.balancer(spec)
+                balancer = self._placed.balancer(spec, self._present)
                 try:
                     outcome = self._epoch(spec, stopping, balancer)
                     if outcome in FINAL:
@@ -128,6 +129,7 @@ class Run:
                     if self.cursor.iteration > reached or outcome == "paused":
                         failures, reached = 0, self.cursor.iteration
                     self._snapshots.offer_to_checkpoint(balancer.workload)
+                    self._consider_moving_rows(stopping, balancer)
                 except WorkerError as error:
                     if (failures := failures + 1) > MAX_FRUITLESS_RECOVERIES:
                         raise RunError(f"the run cannot make progress: {error}") from None
@@ -138,6 +140,8 @@ class Run:
         placed, workload = self._placed, balancer.workload
         if not self._present:
             raise advice.desertion(self._last_failure, self._workers, workload)
+        if self._edition != placed.edition:
+            self._edition, self._owners = placed.edition, []
         self._run_log.names.update({worker.address: worker.name for worker in self._present})
         self._workers = workers = placed.workers(self._present, balancer)
         began = time.perf_counter()
@@ -179,6 +183,8 @@ class Run:
         present = {worker.address: worker for worker in self._workers}
         if not self._owners or any(owner.address not in present for owner in self._owners):
             self._go_back(team[0])
+            if balancer.workload.shards and balancer.workload.needs.by_range:
+                self._snapshots.spread(self._workers)
         saved = self._snapshots.saved
         hosts = {owner.host for owner in self._owners} or set(saved.holders if saved else ())
         eligible = [worker for worker in team if worker.host in hosts or not hosts]
@@ -228,6 +234,7 @@ class Run:
             direct=placed.may_copy_directly,
             deadline=max(deadline(), 10 * decision.placement.seconds),
             watch=self._publisher.now(),
+            edition=placed.edition,
         )
         self._call.enter("computing" if plan.blocks is None else "placing")
         finished = epochs.execute(session, plan, placed.manifest.arcs)
@@ -244,6 +251,23 @@ class Run:
             snapshot = Snapshot(self.cursor, dtype, buffers)
             self._snapshots.keep(Saved(snapshot, holders, finished.anchors))
         return finished, timing.outcome
+
+    def _consider_moving_rows(self, stopping: Stopping, balancer: Balancer) -> None:
+        """Between hosts, once two epochs running have asked for it, and from a fresh snapshot."""
+        sharded, saved = self._placed.sharded, self._snapshots.saved
+        if not (sharded and balancer.workload.needs.by_range and sharded.edition == self._edition):
+            return
+        chosen, remaining = balancer.measured_placement(self._workers), self._remaining(stopping)
+        parts = chosen and sharding.better_parts(
+            chosen, balancer.workload, sharded.parts, remaining
+        )
+        is_fresh = saved is not None and saved.snapshot.cursor == self.cursor
+        if parts and self._wanted_a_move and is_fresh and sharded.move(parts):
+            self._run_log.notes.append(
+                f"Rows moved to the faster hosts at iteration {self.cursor.iteration}."
+            )
+            parts = None
+        self._wanted_a_move = bool(parts)
 
     def _remaining(self, stopping: Stopping) -> float:
         left: float = stopping.limit - self.cursor.iteration
@@ -274,6 +298,8 @@ class Run:
         self._run_log.notes.append(f"The run recovered when {self._last_failure}.")
         self._publisher.failed(self._last_failure)
         self._call.enter("recovering")
+        if self._placed.sharded:
+            self._placed.sharded.doubt()
         if isinstance(error, DeviceFullError) and self._shrink(error.address, balancer):
             pass
         elif isinstance(error, AmnesiaError):

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
 import numpy as np
@@ -62,6 +62,20 @@ class Snapshots:
 
         if self.saved:
             self._checkpoint.offer(workload.vertices * workload.value_bytes, state)
+
+    def spread(self, workers: Sequence[Worker]) -> None:
+        """To the hosts of all these workers, so that each can have an owner."""
+        if not (saved := self.saved):
+            return
+        present = {worker.host: worker.address for worker in workers}
+        buffers = {host: name for host, name in saved.snapshot.buffers.items() if host in present}
+        first, anchors = next(iter(buffers)), list(saved.anchors)
+        for host in present.keys() - buffers.keys():
+            buffers[host], kept = self._placed.pass_on(
+                buffers[first], present[first], present[host]
+            )
+            anchors.append(kept)
+        self.saved = Saved(replace(saved.snapshot, buffers=buffers), present, anchors)
 
     def bring_within_reach(self, workers: Sequence[Worker], preferred: Worker) -> None:
         """Make sure that the host of one of ``workers`` has the latest state that is left."""

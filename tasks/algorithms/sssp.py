@@ -2,7 +2,8 @@
 
 Each round relaxes the arcs of the pending vertices that are within a bound. When none is, the
 bound moves on by a step that adapts to keep the rounds full. While rounds stay thin, Dijkstra's
-method on one core of the host takes over, until its heap has work for the device again.
+method on one core of the host takes over, until its heap has work for the device again. A host
+with only a shard cannot do that.
 
 With a cutoff or targets, no bound passes the cutoff or the furthest target's distance so far, and
 the search ends once all that is pending lies beyond that.
@@ -29,7 +30,6 @@ from gimv.tasks.operators.serial import dijkstra
 from gimv.tasks.operators.vertices import least, select
 
 UNREACHED = GREATEST  # as a float's bits, it is a NaN
-SAMPLED_WEIGHTS = 4096
 THIN_LOAD = 1 << 12  # one core does this much in the time that a round takes to start
 FULL_LOAD = 1 << 17  # the step grows until the rounds under one bound have this much
 REPEATS = 2  # of the whole graph's work under one bound: then the step was far too long
@@ -96,7 +96,7 @@ class ShortestPaths:
         )
         self._stamp, self._step, self._longest_step = 0, self._first_step, 1e300
         patience = 0 if graph.is_on_cores else FIRST_PATIENCE
-        while self._relax_in_rounds(patience):
+        while self._relax_in_rounds(patience if graph.host_has_all else math.inf):
             most = min(MOST_IN_HEAP, graph.manifest.vertices // 16 + 16)
             latest = dijkstra(pending, self.distance, self.stamps, most, cutoff, targets)
             self._stamp = max(self._stamp, latest)
@@ -105,7 +105,7 @@ class ShortestPaths:
         select(graph.everyone, lambda v: stamps[v] != 0 and distance[v] <= reach, into=reached)
         return reached
 
-    def _relax_in_rounds(self, patience: int) -> bool:
+    def _relax_in_rounds(self, patience: float) -> bool:
         """Return whether work is left, which is when ``patience`` rounds have been thin."""
         graph, (improved, pending, frontier) = self._graph, self._sets
         distance, stamps, frozen, extend = self.distance, self.stamps, self._frozen, self.extend
@@ -169,7 +169,6 @@ def _add_floats(distance: Any, weight: Any) -> Any:
 
 def _typical_step(graph: Context) -> float:
     """About the distance in which a vertex finds one neighbour."""
-    weights = graph.rows.nearest_weights("out")
-    sample = np.sort(graph.on_host(weights[:: len(weights) // SAMPLED_WEIGHTS + 1].copy()))
+    sample = np.sort(graph.on_host(graph.rows.sampled_weights()))
     typical = float(sample[sample > 0][np.count_nonzero(sample) // 2]) if sample.any() else 1.0
     return typical * graph.manifest.connected / max(graph.manifest.arcs, 1)

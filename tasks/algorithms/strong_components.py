@@ -5,7 +5,8 @@ then takes each vertex that has no way in or no way out. Colouring takes many co
 each vertex gets the least number that reaches it, and joins that vertex if it reaches it too.
 
 Long chains would make those steps quadratic, so each must keep paying its way. Whatever they leave
-goes to Tarjan's method on one core of the host, which is linear.
+goes to Tarjan's method on one core of the host, which is linear. On shards, colouring goes on until
+what is left fits on one host.
 """
 
 import math
@@ -20,7 +21,7 @@ from gimv.tasks.operators.advance import find, pull
 from gimv.tasks.operators.algorithm import Algorithm, Answer
 from gimv.tasks.operators.context import Context
 from gimv.tasks.operators.search import search_both_ways
-from gimv.tasks.operators.serial import tarjan
+from gimv.tasks.operators.serial import room_for_tarjan, tarjan
 from gimv.tasks.operators.vertices import count, for_each, select
 
 PIVOTS = 3  # the first may miss the giant component, or there may be several
@@ -61,9 +62,13 @@ class StrongComponents(Algorithm):
             labelling.colour()
             labelling.trim(few)
         label, named = labelling.label, graph.field("colour", "uint32")
+        room = room_for_tarjan(graph)
+        while active.size.arcs > room:
+            labelling.colour(patiently=True)
+            labelling.trim(0)
+        if len(active):
+            tarjan(graph, label)
         if graph.peers.leads:  # only its answer is read
-            if len(active):
-                tarjan(graph, label)
             members = label.array[: graph.manifest.connected]
             graph.device.forest.label(members, graph.rank.array, named.array)
         return Answer([named], max(labelling.steps, 1))
@@ -101,7 +106,7 @@ class _Labelling:
             if TRIMMED_SHARE * (before.vertices - len(active)) < before.vertices:
                 return
 
-    def colour(self) -> None:
+    def colour(self, *, patiently: bool = False) -> None:
         """Colours or claims that have not settled within the sweeps allowed are of no use."""
         active, colour = self.active, self._graph.field("colour", "uint32", merge="min")
         changed, claimed = map(self._graph.subset, ("entered", "left"))
@@ -130,21 +135,22 @@ class _Labelling:
             return count(claimed) - before
 
         for_each(active, begin)
-        if self._converges(spread_colours):
+        if self._converges(spread_colours, patiently):
             claimed.become_complement(active)
             for_each(active, claim_if_root)
-            if self._converges(spread_claims):
+            if self._converges(spread_claims, patiently):
                 self._settle(lambda v: colour[v] if claimed[v] else None, 0)
 
-    def _converges(self, sweep: Callable[[], int]) -> bool:
+    def _converges(self, sweep: Callable[[], int], patiently: bool) -> bool:
         """Each ``sweep`` returns how many vertices it has changed."""
         changes: list[int] = []
-        for done in range(COLOURING_SWEEPS):
+        while patiently or len(changes) < COLOURING_SWEEPS:
             self.steps += 1
             changes.append(sweep())
             if not changes[-1]:
                 return True
-            if done >= 2 * HALVING_SWEEPS and 2 * changes[-1] > changes[-1 - HALVING_SWEEPS]:
+            is_judged = not patiently and len(changes) > 2 * HALVING_SWEEPS
+            if is_judged and 2 * changes[-1] > changes[-1 - HALVING_SWEEPS]:
                 break
         return False
 

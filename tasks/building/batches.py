@@ -154,6 +154,11 @@ def _as_type(ids: HostArray, dtype: str) -> HostArray:
 Part = Callable[..., Any]  # given an `Intake`, reads some of the input, and returns what it learned
 
 
+def divided(part: Part, count: int) -> list[Part]:
+    """Up to so many parts that read the same between them, if it has a method that makes them."""
+    return part.divided(count) if hasattr(part, "divided") else [part]
+
+
 def on_side(side: int | str | None, part: Part) -> Part:
     """A part that lists vertices, as those of one side if that is given."""
     return part if side is None else partial(_on_side, side, part)

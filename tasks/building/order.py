@@ -1,12 +1,13 @@
 """The third step: count the ends at each vertex, and put the vertices in order of degree."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import TypeVar
 
 import numpy as np
 
-from gimv.tasks.arrays import DeviceArray, Span, chunks
+from gimv.tasks.arrays import DeviceArray, HostArray, Span, chunks
 from gimv.tasks.building.context import AnyScratch, BuildContext
 from gimv.tasks.building.recipe import Recipe
 from gimv.tasks.devices.cpu import radix
@@ -79,10 +80,16 @@ def load_chunks(
     return [partial(load, span) for span in spans]
 
 
-def order(context: BuildContext, build: Build) -> int:
+def order(
+    context: BuildContext,
+    build: Build,
+    parts: Chunks | None = None,
+    add_up: Callable[[HostArray], None] = lambda counts: None,
+) -> int:
     """Write the ids, ``rank``, ``position``, and each side's ``starts``: offsets with repeats.
 
-    Returns how many vertices have an edge.
+    Returns how many vertices have an edge. A host that has only some ``parts`` of the edges must
+    ``add_up`` its counts with those of the others.
     """
     device, folder, vertices = context.device, context.folder(build.graph), build.edges.vertices
     if device.kind == "cpu" and (needed := VERTEX_BYTES * vertices) > device.free_bytes():
@@ -90,11 +97,13 @@ def order(context: BuildContext, build: Build) -> int:
             f"building a graph of {vertices:,} vertices needs {needed:,} bytes of memory, and "
             f"{device.free_bytes():,} are available"
         )
-    if isinstance(build.edges, Listed):
+    if isinstance(build.edges, Listed) and build.edges.folder != build.graph:
         for name in id_table.ARRAYS[build.edges.id_kind]:
             folder.write(name, [context.folder(build.edges.folder).open(name, np.uint8)])
-    parts = load_chunks(context, build.edges)
+    parts = load_chunks(context, build.edges) if parts is None else parts
     leaving, entering = device.build.count(parts, build.edges.count, vertices, context.memory)
+    add_up(leaving)
+    add_up(entering)
     rank, connected = by_degree(context, leaving, entering)
     device.read(rank, folder.allocate("rank", vertices, np.uint32, context.pool))
 

@@ -24,10 +24,9 @@ LEAST_MERGED = 1 << 14  # ids: fewer are not worth a call
 Find = Callable[[HostArray, HostArray], None]  # writes the ranks of some ids
 
 
-def renumber(
-    context: BuildContext, name: str, edge_batches: Sequence[EdgeBatch], recipe: Recipe
-) -> Listed:
-    folder = context.folder(name)
+def rank(
+    context: BuildContext, folder: AnyScratch, edge_batches: Sequence[EdgeBatch], recipe: Recipe
+) -> tuple[IdKind, Ranking]:
     kind: IdKind
     if recipe.ids is not None:
         kind, ranking = "range", _rank_range(folder, recipe.ids)
@@ -39,12 +38,24 @@ def renumber(
         ranking = separate(context, folder, edge_batches, recipe, kind, ranking)
     elif any(edge_batch.side is not None for edge_batch in edge_batches):
         raise InputError("--vertices names a side, and only a graph read with --bipartite has any")
+    return kind, ranking
 
+
+def renumber(
+    context: BuildContext,
+    name: str,
+    edge_batches: Sequence[EdgeBatch],
+    recipe: Recipe,
+    weight_dtype: str | None = None,
+) -> Listed:
+    """``weight_dtype`` is given if other hosts have batches too."""
+    folder = context.folder(name)
+    kind, ranking = rank(context, folder, edge_batches, recipe)
     *starts, count = accumulate((edge_batch.edges for edge_batch in edge_batches), initial=0)
     start_of = {
         edge_batch.name: start for edge_batch, start in zip(edge_batches, starts, strict=True)
     }
-    weight_dtype = recipe.weight_dtype(edge_batches, count)
+    weight_dtype = weight_dtype or recipe.weight_dtype(edge_batches, count)
     src, dst = (folder.reserve(file, count, np.uint32) for file in ("src", "dst"))
     weights = folder.reserve("weights", count, weight_dtype) if weight_dtype else None
 

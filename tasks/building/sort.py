@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gimv.tasks.arrays import DeviceArray, HostArray, Span, chunks, cut_rows
+from gimv.tasks.arrays import DeviceArray, HostArray, Span, chunks, clip, cut_rows
 from gimv.tasks.building.context import AnyScratch, BuildContext
 from gimv.tasks.building.order import Build, chunk_size, load_chunks
 from gimv.tasks.devices.cpu.build import BUCKET_ARCS, BUCKET_ROWS, SORT_BYTES_PER_ARC
@@ -88,13 +88,7 @@ def divide(context: BuildContext, side: Side, workers: int) -> list[Span]:
     bounds: HostArray | None = None
     if side.spill:
         spill = context.folder(side.spill)
-        size = context.piece(max(BUCKET_ARCS, most // USUAL_BUCKETS), SORT_BYTES_PER_ARC)
-        if context.device.kind == "gpu":
-            room = context.device.free_bytes() - 4 * side.build.edges.vertices
-            size = pass_arcs(room // GPU_BUCKETS_IN_PASS, side.build.edges.weight_dtype)
-        stretches = chunks(rows.stop, _bucket_rows(context, side, rows.stop))
-        ends = (bucket.stop for each in stretches for bucket in cut_rows(starts, each, size))
-        bounds = np.array([0, *ends])
+        bounds = bucket_bounds(context, side.build, starts, rows)
         spill.write("bounds", [bounds])
         spill.write("filled", [starts[bounds]])
         if not spill.has("rows"):  # else the other side has left it
@@ -102,6 +96,18 @@ def divide(context: BuildContext, side: Side, workers: int) -> list[Span]:
     cuts = starts.searchsorted([most * share // workers for share in range(workers)])
     cuts = cuts if bounds is None else bounds[bounds.searchsorted(cuts)]
     return [Span(*pair) for pair in pairwise([*cuts.tolist(), rows.stop])]
+
+
+def bucket_bounds(context: BuildContext, build: Build, starts: HostArray, rows: Span) -> HostArray:
+    """The first row of each bucket of these rows, and the end of the last."""
+    arcs = int(starts[rows.stop] - starts[rows.start])
+    size = context.piece(max(BUCKET_ARCS, arcs // USUAL_BUCKETS), SORT_BYTES_PER_ARC)
+    if context.device.kind == "gpu":
+        room = context.device.free_bytes() - 4 * build.edges.vertices
+        size = pass_arcs(room // GPU_BUCKETS_IN_PASS, build.edges.weight_dtype)
+    stretches = clip(chunks(rows.stop, _bucket_rows(context, build, len(starts) - 1)), rows)
+    ends = (bucket.stop for each in stretches for bucket in cut_rows(starts, each, size))
+    return np.array([rows.start, *ends])
 
 
 def fill_buckets(context: BuildContext, side: Side, me: int, workers: int) -> None:
@@ -215,10 +221,10 @@ def sorting_of(
     )
 
 
-def _bucket_rows(context: BuildContext, side: Side, rows: int) -> int:
+def _bucket_rows(context: BuildContext, build: Build, rows: int) -> int:
     """Few enough that a CPU's keys fit 32 bits and sort twice as fast, if buckets stay few."""
     narrow = 2**32 >> (rows - 1).bit_length()
-    helps = context.device.kind == "cpu" and not side.build.edges.weight_dtype
+    helps = context.device.kind == "cpu" and not build.edges.weight_dtype
     return min(narrow, BUCKET_ROWS) if helps and rows // narrow < NARROW_BUCKETS else BUCKET_ROWS
 
 
@@ -248,9 +254,13 @@ def _weight_bytes(build: Build) -> int:
     return np.dtype(build.edges.weight_dtype).itemsize if build.edges.weight_dtype else 0
 
 
+def arc_files(side: str, build: Build) -> dict[str, str]:
+    dtype = build.edges.weight_dtype
+    return {f"{side}-columns": "uint32", **({f"{side}-weights": dtype} if dtype else {})}
+
+
 def _arc_files(side: Side) -> dict[str, str]:
-    dtype = side.build.edges.weight_dtype
-    return {f"{side.name}-columns": "uint32", **({f"{side.name}-weights": dtype} if dtype else {})}
+    return arc_files(side.name, side.build)
 
 
 def _open_arcs(folder: AnyScratch, side: Side) -> list[HostArray]:

@@ -55,6 +55,7 @@ class Epoch:
         self._device.pool.threads = self._share.threads
         self._state = worker_state.hold(plan.run, RunState, anchor)
         self._state.enter(plan.generation)
+        self._worker_graph.follow(plan.edition)
         self._exchange = Exchange(
             worker_state, self._worker_graph, plan, me, check, self._state, self.exchanges_on_host
         )

@@ -1,19 +1,22 @@
 """One worker's part in an epoch: some iterations over its blocks, in step with its peers.
 
 In each iteration every worker sweeps its blocks and sends each owner its partial results. An owner
-merges them, updates its range, and sends every worker the ranges that it reads, with its sums.
+merges them, updates its range, and sends it on with its sums, by `gimv.tasks.exchange.routes`.
 All add up the same sums in the same order, so all stop on the same iteration.
 """
 
 import math
 import time
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import cached_property
 from typing import cast
 
-from gimv.tasks.arrays import clip
+from gimv.tasks.arrays import Span, clip
 from gimv.tasks.devices.protocol import Batch
 from gimv.tasks.epochs.epoch import Epoch
 from gimv.tasks.epochs.pacing import Pacer
+from gimv.tasks.exchange.routes import Routes, routes_of
 from gimv.tasks.operators.sweep import SweepJob
 from gimv.tasks.operators.union_find import ForestJob
 from gimv.tasks.worker.job import Iterated
@@ -189,22 +192,31 @@ class IteratedEpoch(Epoch):
         self, turn: int, sums: Sums, halt: Outcome | None, timeout: float
     ) -> tuple[Sums, Outcome | None, float]:
         """Return the total of the owners' sums, the first owner's halt, and the seconds copying."""
-        job, shares = self._job, self._plan.shares
+        job, owned, busy = self._job, self._share.owns, 0.0
         if not self._peers:
-            return sums, halt, 0.0
-        notes = {self._me: (sums, halt)}
-        started = time.perf_counter()
-        if owned := self._share.owns:
-            ranges = {peer: clip(shares[peer].reads, owned) for peer in self._peers}
-            self._exchange.send("vector", turn, job.sent, ranges, (sums, halt))
-        busy = time.perf_counter() - started
-        for owner in self._other_owners:
-            # Twice the timeout: an owner that waits for a third worker must be first to say so.
-            parcel = self._exchange.receive("vector", turn, owner, job.sent, 2 * timeout)
-            notes[owner] = parcel.note
+            return sums, halt, busy
+
+        def send(ranges: Mapping[int, Sequence[Span]]) -> None:
+            nonlocal busy
             started = time.perf_counter()
+            self._exchange.send("vector", turn, job.sent, ranges, (sums, halt))
+            busy += time.perf_counter() - started
+
+        routes, notes = self._routes, {self._me: (sums, halt)} if owned else {}
+        send(routes.first)
+        for sender in routes.senders:
+            # Each waits longer than those it waits for, who must be first to name a silent worker.
+            patience = (2 if owned else 3) * timeout
+            parcel = self._exchange.receive("vector", turn, sender, job.sent, patience)
+            notes[sender], started = parcel.note, time.perf_counter()
             for span, part in parcel.parts:
                 self._device.write(part, job.sent[span.slice])
             busy += time.perf_counter() - started
-        each = zip(*(notes[owner][0] for owner in self._owners), strict=True)
-        return tuple(map(sum, each)), notes[min(self._owners)][1], busy
+        each = zip(*(notes[sender][0] for sender in sorted(notes)), strict=True)
+        sums, halt = tuple(map(sum, each)), notes[min(notes)][1]
+        send(routes.then)
+        return sums, halt, busy
+
+    @cached_property
+    def _routes(self) -> Routes:
+        return routes_of(self._plan.shares, self._me)

@@ -1,11 +1,11 @@
-"""Cuts a stored graph into blocks, the units that are placed on workers."""
+"""Cuts the rows that a host holds into blocks, the units that are placed on workers."""
 
 from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
 
-from gimv.tasks.arrays import HostArray, Span, chunks, cut_rows
+from gimv.tasks.arrays import HostArray, Span, chunks, clip, cut_rows
 from gimv.tasks.compiler.jit import int64, kernel
 from gimv.tasks.graph.layout import (
     LANES,
@@ -87,7 +87,10 @@ def _survey(csr: Csr, rows: Span, columns: Span) -> Block | None:
 
 
 def _arc_cap(graph: StoredGraph) -> int:
-    return min(max(graph.manifest.arcs // MIN_BLOCKS, 1), MAX_BLOCK_ARCS)
+    """A shard's are by its larger side, so that there are few of them if it has only the other."""
+    rows = list(graph.held_rows)
+    arcs = max(int(np.diff(graph.offsets(side)[rows])[0]) for side in graph.manifest.sides)
+    return min(max(arcs // MIN_BLOCKS, 1), MAX_BLOCK_ARCS)
 
 
 def _hub_columns(graph: StoredGraph) -> int | None:
@@ -104,7 +107,7 @@ def sweep_blocks(graph: StoredGraph, pool: Pool) -> tuple[Block, ...]:
     Among them, those lead that spare a GPU's link the most bytes for the CPU's work. Otherwise the
     order is by row, so that neighbours in the order read and write like ranges.
     """
-    csr, connected = graph.incoming, graph.manifest.connected
+    csr, connected = graph.held_csr("in"), graph.manifest.connected
     cap, hubs = _arc_cap(graph), _hub_columns(graph)
 
     def cut_columns(rows: Span) -> list[Block]:
@@ -116,9 +119,8 @@ def sweep_blocks(graph: StoredGraph, pool: Pool) -> tuple[Block, ...]:
         spans = (Span(*pair) for pair in pairwise([0, *cuts, connected]))
         return [block for columns in spans if (block := _survey(csr, rows, columns))]
 
-    stretches = (
-        rows for part in chunks(connected, STRIPE) for rows in cut_rows(csr.offsets, part, cap)
-    )
+    stripes = clip(chunks(connected, STRIPE), graph.held_rows)
+    stretches = (rows for part in stripes for rows in cut_rows(csr.offsets, part, cap))
     blocks = [block for found in pool.map(cut_columns, stretches) for block in found]
 
     def advantage(block: Block) -> float:
@@ -145,7 +147,7 @@ def _whole_rows(graph: StoredGraph, side: Side) -> tuple[Block, ...]:
         work = ROW_WORK * rows.size + SPARSE_ARC_WORK * arcs
         return Block(rows, everything, arcs, work, 4 * arcs + 8 * (rows.size + 1), cells=arcs)
 
-    return tuple(map(block, cut_rows(offsets, everything, _arc_cap(graph))))
+    return tuple(map(block, cut_rows(offsets, graph.held_rows, _arc_cap(graph))))
 
 
 def row_blocks(graph: StoredGraph, pool: Pool) -> tuple[Block, ...]:
@@ -161,5 +163,5 @@ def row_blocks(graph: StoredGraph, pool: Pool) -> tuple[Block, ...]:
             work=ROW_WORK * rows.size,
             nbytes=4 * int(offsets[rows.stop] - offsets[rows.start]) + 8 * sides * (rows.size + 1),
         )
-        for rows in cut_rows(offsets, everything, _arc_cap(graph))
+        for rows in cut_rows(offsets, graph.held_rows, _arc_cap(graph))
     )

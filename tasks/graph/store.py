@@ -9,13 +9,14 @@ side's ids, and then its second's.
 import json
 from collections.abc import Callable, Mapping
 from dataclasses import asdict
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+from dask.utils import format_bytes
 
-from gimv.tasks.arrays import DeviceArray, DType, HostArray, chunks
+from gimv.tasks.arrays import DeviceArray, DType, HostArray, Span, chunks
 from gimv.tasks.errors import InputError
+from gimv.tasks.graph import shard
 from gimv.tasks.graph.layout import SEGMENT
 from gimv.tasks.graph.manifest import MANIFEST
 from gimv.tasks.graph.manifest import Manifest as Manifest
@@ -28,6 +29,7 @@ MAX_VERTICES = 2**31 - 1
 LINK = "link"  # in place of the manifest, when the arrays are in a user's file
 VECTOR_BYTES = 16  # for each vertex: room in the folder for a run's snapshots and exchanges
 SCANNED_ARCS = 1 << 20
+SAMPLED_WEIGHTS = 4096
 
 
 def check_vertex_count(count: int) -> None:
@@ -46,7 +48,8 @@ class Csr(NamedTuple):
 class StoredGraph:
     """``folder`` is also where the processes of this host exchange vectors.
 
-    Asking for a side's arcs fetches them if they are still on a GPU; `offsets` never does.
+    Asking for a side's arcs fetches them if they are still on a GPU; `offsets` never does. A shard
+    has every per-vertex array, but the arcs of only its `held_rows`.
     """
 
     def __init__(
@@ -61,6 +64,8 @@ class StoredGraph:
         self._offsets = {side: self.open(f"{side}-offsets", np.int64) for side in manifest.sides}
         self.rank = self.open("rank", np.uint32)  # by position
         self.position = self.open("position", np.uint32)  # by rank
+        self.is_shard = not self.private and folder.has(shard.SHARD)
+        self._csrs: dict[Side, Csr] = {}
 
     @classmethod
     def find(cls, name: str) -> "StoredGraph | None":
@@ -76,13 +81,35 @@ class StoredGraph:
                 return cls(folder, Manifest(**manifest), sections)
         return None
 
-    @cached_property
-    def incoming(self) -> Csr:
-        return self._csr("in")
+    @property
+    def held_rows(self) -> Span:
+        """They can change between epochs."""
+        if not self.is_shard:
+            return Span(0, self.manifest.connected)
+        return Span(*json.loads((self.folder.path / shard.SHARD).read_text())["rows"])
 
-    @cached_property
+    @property
+    def is_whole(self) -> bool:
+        return self.held_rows.size == self.manifest.connected
+
+    @property
+    def incoming(self) -> Csr:
+        return self._whole_csr("in")
+
+    @property
     def outgoing(self) -> Csr:
-        return self._csr("out") if self.manifest.directed else self.incoming
+        return self._whole_csr("out")
+
+    def held_csr(self, side: Side) -> Csr:
+        """Only the `held_rows` may be read."""
+        if (side := self.stored_side(side)) not in self._csrs:
+            dtype = self.manifest.weight_dtype
+            self._csrs[side] = Csr(
+                self.offsets(side),
+                self.open(f"{side}-columns", np.uint32),
+                self.open(f"{side}-weights", dtype) if dtype else None,
+            )
+        return self._csrs[side]
 
     @property
     def hub_share(self) -> float:
@@ -101,19 +128,23 @@ class StoredGraph:
         if self.private and self.private.device:
             least, positive, greatest = self.private.on_host["weight-extremes"].tolist()
             return least, positive, greatest
+        if self.is_shard:
+            least, positive, greatest = self.open(shard.EXTREMES, np.float64).tolist()
+            return least, positive, greatest
         return weight_extremes(self.outgoing.weights, SCANNED_ARCS)
 
-    def first_unusable_weight(self) -> tuple[HostArray, float]:
-        """The ranks of an arc's ends, and its weight, which is negative, infinite or NaN."""
-        offsets, columns, weights = self.outgoing
+    def first_unusable_weight(self) -> tuple[HostArray, float] | None:
+        """Of the held rows: an arc's ends by rank, and its negative, infinite or NaN weight."""
+        offsets, columns, weights = self.held_csr("out")
         assert weights is not None
-        for part in chunks(len(weights), SCANNED_ARCS):
-            usable = (weights[part.slice] >= 0) & (weights[part.slice] < np.inf)
-            if not usable.all():
-                arc = part.start + int(usable.argmin())
+        first, end = offsets[list(self.held_rows)].tolist()
+        for start, stop in chunks(end - first, SCANNED_ARCS):
+            part = weights[first + start : first + stop]
+            if not (usable := (part >= 0) & (part < np.inf)).all():
+                arc = first + start + int(usable.argmin())
                 row = offsets.searchsorted(arc, side="right") - 1
                 return self.rank[[row, columns[arc]]], weights[arc]
-        raise LookupError("every weight is usable")
+        return None
 
     def out_weight(self, *, weighted: bool) -> HostArray:
         """By position, for the connected vertices: the total weight of the arcs that leave."""
@@ -121,20 +152,31 @@ class StoredGraph:
             return np.diff(self.offsets("out"))
         if self.private and self.private.device:
             return self.private.on_host["out-totals"]
+        if self.is_shard:
+            return self.open(shard.OUT_TOTALS, np.float64)
         offsets, _, weights = self.outgoing
         assert weights is not None
-        totals = np.zeros(len(offsets) - 1)
-        rows = np.flatnonzero(np.diff(offsets))
-        totals[rows] = np.add.reduceat(weights, offsets[rows], dtype=np.float64)
-        return totals
+        return row_totals(offsets, weights)
 
-    def _csr(self, side: Side) -> Csr:
-        dtype = self.manifest.weight_dtype
-        return Csr(
-            self.offsets(side),
-            self.open(f"{side}-columns", np.uint32),
-            self.open(f"{side}-weights", dtype) if dtype else None,
-        )
+    def _whole_csr(self, side: Side) -> Csr:
+        if not self.is_whole:
+            raise needs_one_host("this", self.manifest)
+        return self.held_csr(side)
+
+
+def needs_one_host(what: str, manifest: Manifest) -> InputError:
+    nbytes = shard.arc_bytes(manifest) + shard.vertex_bytes(manifest)
+    return InputError(
+        f"{what} needs the whole graph on one host, which would take {format_bytes(nbytes)}, and "
+        "the graph is in shards; use --shards 1 on a host with that much room"
+    )
+
+
+def row_totals(offsets: HostArray, weights: HostArray) -> HostArray:
+    totals, rows = np.zeros(len(offsets) - 1), np.flatnonzero(np.diff(offsets))
+    theirs = weights[offsets[0] : offsets[-1]]
+    totals[rows] = np.add.reduceat(theirs, offsets[rows] - offsets[0], dtype=np.float64)
+    return totals
 
 
 def weight_extremes(weights: DeviceArray, piece: int) -> tuple[float, float, float]:

@@ -10,7 +10,8 @@ import numpy as np
 from gimv.tasks.arrays import DeviceArray, HostArray, Span
 from gimv.tasks.devices.rows import Heads, Rows
 from gimv.tasks.graph.layout import Block
-from gimv.tasks.graph.store import MAX_VERTICES, Csr, Side
+from gimv.tasks.graph.shard import SAMPLE
+from gimv.tasks.graph.store import MAX_VERTICES, SAMPLED_WEIGHTS, Csr, Side
 from gimv.tasks.memory.gathering import Gatherer, piece_bytes
 from gimv.tasks.memory.heads import make_heads
 from gimv.tasks.system.threads import Check
@@ -84,6 +85,11 @@ class RowCache:
         return len(self._homes.resident) == len(self._blocks)
 
     @property
+    def mine(self) -> Span:
+        """This worker's rows."""
+        return self._span(self._homes.blocks) or Span(0, 0)
+
+    @property
     def streams(self) -> bool:
         return bool(self._homes.streamed)
 
@@ -133,14 +139,17 @@ class RowCache:
     def offsets(self, side: Side) -> HostArray:
         return self._graph.offsets(side)
 
-    def nearest_weights(self, side: Side) -> DeviceArray:
-        """All of them, on the device if it built them, and else on the host."""
-        built = self._built(side, "weights")
-        return self.csr(side).weights if built is None else built
+    def sampled_weights(self) -> DeviceArray:
+        """The same few on every worker. They are on the device if it built them."""
+        if self._graph.is_shard and (dtype := self._graph.manifest.weight_dtype):
+            return self._graph.open(SAMPLE, dtype)
+        built = self._built("out", "weights")
+        weights: DeviceArray = self.csr("out").weights if built is None else built
+        return weights[:: len(weights) // SAMPLED_WEIGHTS + 1].copy()
 
     def csr(self, side: Side) -> Csr:
-        """On the host, and whole."""
-        csr = self._graph.incoming if side == "in" else self._graph.outgoing
+        """On the host. Of a shard, only the rows that it holds may be read."""
+        csr = self._graph.held_csr(side)
         return csr if self.weighted else csr._replace(weights=None)
 
     def begin(self, user: str, *, skims: bool = False) -> None:
@@ -279,7 +288,7 @@ class RowCache:
             found = columns[xp.minimum(starts, len(columns) - 1)]
             firsts[rows.slice] = xp.where(starts < stops, found, firsts[rows.slice])
 
-        rows = Span(0, len(offsets) - 1)
+        rows = self._graph.held_rows
         if on_host:
             self._device.pool.over(fill, rows, FIRST_ROWS)
             return self._device.upload(firsts)

@@ -44,6 +44,7 @@ class Context:
         self.note = note  # a step is done, with so many vertices active, or 0 if none are counted
         self.is_watched = is_watched  # whether to note frontiers that take work to count
         self.is_on_cores = peers.alone and self.device.kind == "cpu"  # so nothing need be copied
+        self.host_has_all = self.stored.is_whole  # so that one core may follow any arc
         self.spare_host_bytes = 0  # that the plan leaves
         self.allocate: Callable[[str, int], DeviceArray] = rows.scratch
         self.allocated: dict[str, DeviceArray] = {}

@@ -3,6 +3,7 @@
 A level costs a few launches and passes over bitmaps, which a thin one cannot repay. So thin levels
 run in one loop: in one kernel if a GPU has the whole graph, and otherwise or if they go on for long
 on a core of the host, which has it too. Every worker walks them itself, and they need no exchange.
+On shards, no level is thin.
 """
 
 from collections.abc import Callable, Iterator
@@ -91,7 +92,7 @@ class Levels:
 
         size, listed = frontier.listed("out", self._order)
         while size.vertices:
-            thin = thin + 1 if size.load <= self._most else 0
+            thin = thin + 1 if size.load <= self._most and self._graph.host_has_all else 0
             if thin > self._patience:
                 level, last = self._walk(size.vertices, level, offer, admit, into)
                 self._add(last.start - self.vertices, None)

@@ -3,8 +3,8 @@
 A level either *pushes* from the frontier, or lets each unvisited vertex *pull*: look for a parent
 and stop at the first. Rows list hubs first, so that is usually the first arc. Such a level costs a
 pass over a bitmap, which thin levels cannot afford. They run in a loop of their own: on the GPU if
-it has the whole graph, or on one core of the host, which always has. Every worker walks those
-itself, so they need no exchange.
+it has the whole graph, or on one core of the host, which has unless it holds a shard. Every worker
+walks those itself, so they need no exchange.
 
 On a GPU that streams rows, the link decides. A level first pulls over the rows' heads, which are
 resident. It then brings the frontier's rows or the rest of the unsettled ones, whichever is less.
@@ -232,7 +232,7 @@ class _Search:
     ) -> Generator[None, None, Walked | None]:
         """``narrow`` says that the GPU has just met many levels that one core would do sooner."""
         graph, share = self._graph, max(self._graph.manifest.arcs // THIN_SHARE, THIN_SHARE)
-        if self._balance and depths.start < BALANCED_LEVELS:
+        if not graph.host_has_all or (self._balance and depths.start < BALANCED_LEVELS):
             return None
         if graph.device.kind == "cpu" or not graph.peers.alone or not graph.rows.is_whole:
             most = max(HOST_LOAD, graph.manifest.vertices // 128)

@@ -95,7 +95,7 @@ class SweepSpec(Spec):
         make = partial(
             TileCache,
             worker_graph.device,
-            worker_graph.graph.incoming,
+            worker_graph.graph.held_csr("in"),
             blocks,
             self.weight_dtype,
             worker_graph.spill_folder,

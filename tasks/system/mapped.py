@@ -85,6 +85,12 @@ def drop_pages(pages: Span) -> None:
         _libc.madvise(ctypes.c_void_p(pages.start), ctypes.c_size_t(pages.size), mmap.MADV_DONTNEED)
 
 
+def punch_pages(pages: Span) -> None:
+    """Make a hole of them in their file, where Linux and its file system can."""
+    if sys.platform == "linux" and pages.size > 0:
+        _libc.madvise(ctypes.c_void_p(pages.start), ctypes.c_size_t(pages.size), mmap.MADV_REMOVE)
+
+
 def drop_all_pages() -> None:
     """Of every mapped file. Other threads may be using them."""
     for reference in _mappings.valuerefs():

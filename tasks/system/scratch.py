@@ -23,7 +23,14 @@ from gimv.tasks.arrays import DType, HostArray, Span
 from gimv.tasks.errors import RunError
 from gimv.tasks.system.cgroups import memory_left, memory_limit
 from gimv.tasks.system.machines import machine, suffix
-from gimv.tasks.system.mapped import drop_pages, is_mapped, map_file, map_private, take_pages
+from gimv.tasks.system.mapped import (
+    drop_pages,
+    is_mapped,
+    map_file,
+    map_private,
+    punch_pages,
+    take_pages,
+)
 from gimv.tasks.system.os_calls import is_mine, preallocate
 from gimv.tasks.system.scratch_lock import (
     ANNEX,
@@ -40,6 +47,7 @@ _MEMORY_SHARE = 0.5  # of what is available: shared memory cannot be paged out
 _SPARE_BYTES = 8 << 20  # of shared memory, left for small files and other programs
 _LARGE_BYTES = 1 << 20  # a smaller file cannot take much of what others have reserved
 _COMMIT_BYTES = 4 << 20
+_HOLLOW = "hollow"  # marks a folder whose files have holes that will never be filled
 
 
 def new_name() -> str:
@@ -77,13 +85,18 @@ def _room(root: Path) -> int:
     return min(free - _SPARE_BYTES, int(_MEMORY_SHARE * available_memory()))
 
 
+def largest_room() -> int:
+    """The most bytes that a new folder could take."""
+    return max((_room(root) for root in _roots() if root.exists()), default=0)
+
+
 def _reserved_bytes() -> int:
     """Of shared memory: what files have reserved, and not yet committed."""
     total = 0
     if sys.platform == "linux":
         for folder in SHARED_MEMORY.glob("gimv-*"):
             with contextlib.suppress(OSError):
-                for path in folder.iterdir():
+                for path in () if (folder / _HOLLOW).exists() else folder.iterdir():
                     status = path.lstat()
                     total += max(status.st_size - 512 * status.st_blocks, 0)
     return total
@@ -198,6 +211,21 @@ class Scratch:
                 if self._can_move(path) and _is_short(nbytes, count_reserved=True):
                     self._move_to_annex(path)
             os.truncate(path, nbytes)
+
+    def hollow(self, name: str, nbytes: int) -> None:
+        """A file of which only some parts will be committed. One that exists keeps its content."""
+        with self._writing():
+            for each in (_HOLLOW, name):
+                (self.path / each).touch()
+            os.truncate(self.path / name, nbytes)
+
+    def free(self, part: HostArray) -> None:
+        """Give back the whole pages within ``part``, of a writable file. They then read as 0."""
+        start, stop = part.ctypes.data, part.ctypes.data + part.nbytes
+        punch_pages(Span(start + -start % mmap.PAGESIZE, stop - stop % mmap.PAGESIZE))
+
+    def room(self) -> int:
+        return _room(self.path.parent)
 
     def write(self, name: str, parts: Iterable[Any]) -> None:
         """A file of these buffers, which others see whole or not at all."""

@@ -146,20 +146,20 @@ def ask(name: str, question: Callable[[StoredGraph], T]) -> T:
 
 
 def write_copy(name: str, file: str, start: int, data: HostArray) -> None:
-    folder = _copy(name)
+    folder = copy_here(name)
     part = folder.open(file, np.uint8, writable=True)[start : start + len(data)]
     folder.commit(part)
     part[:] = data
 
 
 def finish_copy(name: str, manifest: Manifest) -> None:
-    manifest.write(_copy(name))
+    manifest.write(copy_here(name))
 
 
 def read_buffer(name: str, buffer: str) -> HostArray:
     """A snapshot, for a client on another host."""
     try:
-        return _copy(name).open(buffer, np.uint8).copy()
+        return copy_here(name).open(buffer, np.uint8).copy()
     except FileNotFoundError:
         raise SnapshotLostError(current_state().worker.address, "found no snapshot") from None
 
@@ -169,7 +169,7 @@ def keep_snapshot(name: str, data: HostArray, anchor: Hashable = None) -> str:
     worker_state, file = current_state(), f"snapshot-{uuid.uuid4().hex}"
 
     def write(cleanup: ExitStack) -> str:
-        folder = _copy(name)
+        folder = copy_here(name)
         cleanup.callback(folder.close)
         cleanup.callback(lambda: None if worker_state.closing else folder.remove(file))
         folder.write(file, [data])
@@ -178,7 +178,7 @@ def keep_snapshot(name: str, data: HostArray, anchor: Hashable = None) -> str:
     return worker_state.hold(file, write, anchor)
 
 
-def _copy(name: str) -> Scratch:
+def copy_here(name: str) -> Scratch:
     if (folder := Scratch.find(name)) is None:
         raise AmnesiaError(current_state().worker.address, "has lost its copy of the graph")
     return folder

@@ -262,12 +262,15 @@ def post(
     arrays: list[Any],
     failed: Callable[[Exception], None],
 ) -> None:
-    """Send to a peer's handler over Dask's comms, without waiting."""
+    """Send to a peer's handler over Dask's comms, without waiting.
+
+    If the envelope asks for a ``reply``, a message that is lost on its way has ``failed`` too.
+    """
 
     async def send() -> None:
         try:
             payload = [to_serialize(array) for array in arrays]
-            await worker.rpc(address).gimv_deliver(**envelope, arrays=payload, reply=False)
+            await worker.rpc(address).gimv_deliver(**{"reply": False, **envelope}, arrays=payload)
         except (OSError, RuntimeError) as error:
             _logger.debug("cannot reach %s: %s", address, error)
             failed(error)

@@ -117,6 +117,7 @@ class EpochPlan:
     direct: bool  # GPUs of one host copy from each other's memory
     deadline: float  # seconds to wait for a peer, until iterations have been timed
     watch: Watch | None = None
+    edition: int = 0  # of the division of the rows between hosts
 
     @property
     def tag(self) -> str:

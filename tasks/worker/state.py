@@ -5,6 +5,7 @@ a client frees a graph or a run by dropping futures, and a client that dies free
 """
 
 import threading
+import uuid
 import weakref
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -73,6 +74,7 @@ class _Held:
 class WorkerState:
     def __init__(self, worker: Worker, *, use_gpu: bool, backend: str = "auto") -> None:
         self.worker = worker
+        self.incarnation = uuid.uuid4().hex  # a worker may restart at the same address
         self.mailbox = Mailbox()
         self.gpu_problem: str | None = None
         self.closing = False  # then snapshots stay, for the other workers of its host

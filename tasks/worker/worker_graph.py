@@ -45,7 +45,15 @@ class WorkerGraph:
         self.signals = SignalSocket(graph.folder)
         self.blocks: dict[str, tuple[Block, ...]] = {}  # by layout, like the next
         self.holdings: dict[str, Holding] = {}
+        self._edition = 0
         self._rank: Callable[[], DeviceArray | None] = lambda: None
+
+    def follow(self, edition: int) -> None:
+        """When rows move between hosts, the graph is cut into other blocks."""
+        if edition != self._edition:
+            self._edition, self.blocks = edition, {}
+            while self.holdings:
+                self.holdings.popitem()[1].clear()
 
     def holding(self, layout: str, make: Callable[[], H]) -> H:
         if layout not in self.holdings:

@@ -11,7 +11,7 @@ from gimv._ids import Ids
 from gimv._readers.common.source import Scanned, Shape, Source, add_batches
 from gimv.tasks.arrays import HostArray, Span, chunks, cut_rows
 from gimv.tasks.building.batches import Batch, Intake
-from gimv.tasks.graph.store import StoredGraph
+from gimv.tasks.graph.store import StoredGraph, needs_one_host
 from gimv.tasks.system.threads import Pool
 
 T = TypeVar("T")
@@ -24,7 +24,7 @@ def out_degrees(
     graph: StoredGraph, within: Span | None = None
 ) -> Iterator[tuple[Span, HostArray, HostArray]]:
     """For each stretch of ranks, where each vertex's arcs start, and how many there are."""
-    offsets, (first, end) = graph.outgoing.offsets, within or (0, graph.manifest.vertices)
+    offsets, (first, end) = graph.offsets("out"), within or (0, graph.manifest.vertices)
     for start, stop in chunks(end - first, BATCH_ROWS):
         ranks = Span(first + start, first + stop)
         positions = graph.position[ranks.slice].astype(np.int64)
@@ -46,7 +46,17 @@ def even_spans(count: int, graph: StoredGraph) -> list[Span]:
 
 def row_groups(graph: StoredGraph, within: Span | None = None) -> Iterator[Group]:
     """Arguments for `list_arcs` that cover these ranks, or the graph."""
+    if not graph.is_whole:
+        raise needs_one_host("listing the edges", graph.manifest)
+    return _held_groups(graph, within)
+
+
+def _held_groups(graph: StoredGraph, within: Span | None = None) -> Iterator[Group]:
+    """The rows that this host does not hold are empty."""
+    first, end = graph.offsets("out")[list(graph.held_rows)]
     for ranks, starts, degrees in out_degrees(graph, within):
+        if graph.is_shard:
+            degrees[(starts < first) | (starts >= end)] = 0
         totals = np.concatenate([[0], degrees.cumsum()])
         for rows in cut_rows(totals, Span(0, ranks.size), BATCH_ARCS):
             yield ranks.start + rows.start, starts[rows.slice], degrees[rows.slice]
@@ -54,7 +64,7 @@ def row_groups(graph: StoredGraph, within: Span | None = None) -> Iterator[Group
 
 def list_arcs(graph: StoredGraph, group: Group, *, both_ways: bool) -> Batch:
     """Between ranks. Unless ``both_ways``, an undirected edge goes from its lesser end."""
-    (first, starts, degrees), (_, columns, weights) = group, graph.outgoing
+    (first, starts, degrees), (_, columns, weights) = group, graph.held_csr("out")
     arcs = np.repeat(starts - degrees.cumsum() + degrees, degrees) + np.arange(degrees.sum())
     src, dst = np.repeat(np.arange(first, first + len(degrees)), degrees), graph.rank[columns[arcs]]
     if not (both_ways or graph.manifest.directed):
@@ -103,7 +113,7 @@ def relisted(
     """The input of another graph: the edges between the vertices of the mask ``among``, or all.
 
     ``change`` gets them by rank. With ``ids`` they are then named, and isolated vertices and
-    sides are kept.
+    sides are kept. Of a shard, it gives the edges of the rows that it holds.
     """
 
     def add(takers: list[tuple[Intake, slice]], group: Group) -> None:
@@ -124,7 +134,7 @@ def relisted(
         takers = [(intake, slice(0, graph.manifest.vertices))]
         if ids is not None and ids.sides:
             takers = [(intake.on_side(i), ids.of_side(name)) for i, name in enumerate(ids.sides)]
-        intake.context.pool.each(lambda group: add(takers, group), row_groups(graph))
+        intake.context.pool.each(lambda group: add(takers, group), _held_groups(graph))
         if ids is not None:
             for taker, ranks in takers:
                 if among is None:

@@ -11,7 +11,7 @@ from gimv._readers.common.source import Facts, Request, Scanned, Shape, Source
 from gimv._readers.common.values import BadValueError, as_integers
 from gimv.tasks.arrays import HostArray
 from gimv.tasks.arrow import as_numpy, pc
-from gimv.tasks.building.batches import Batch, Intake, Part, as_text
+from gimv.tasks.building.batches import Batch, Intake, Part, as_text, divided
 from gimv.tasks.errors import InputError
 from gimv.tasks.graph.edges import Generated
 from gimv.tasks.messages import warn
@@ -59,6 +59,9 @@ class _CleanedPart:
     def __call__(self, intake: Intake, *given: Any) -> list[Scanned]:
         cleaner = _Cleaner(intake, self.id_type, self.drop_loops)
         return [*self.part(cleaner, *given), Scanned(_LOOPS, Facts(loops=cleaner.loops))]
+
+    def divided(self, count: int) -> list[Part]:
+        return [replace(self, part=piece) for piece in divided(self.part, count)]
 
 
 class _Cleaner(Intake):

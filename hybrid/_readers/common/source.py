@@ -6,6 +6,7 @@ from typing import Any
 
 from gimv._files.locations import Location
 from gimv._readers.common.filters import Filter
+from gimv.scheduler.graphs.sharded_source import ShardedSource
 from gimv.tasks.building.batches import Batch, Intake, Part
 from gimv.tasks.errors import InputError
 from gimv.tasks.graph.edges import Duplicates, Generated
@@ -124,6 +125,7 @@ class Source:
     lazy: Sequence[Any] = ()  # a delayed argument for each of the first parts
     open_ended: bool = False  # a pipe or a URL, which may hold any amount
     bipartite: bool = False  # whether or not that was asked for
+    beside: ShardedSource | None = None  # then its one part runs on each of that graph's hosts
 
     @property
     def scratch_bytes(self) -> int:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, ClassVar
 
@@ -12,7 +12,7 @@ from gimv._files.locations import Location
 from gimv._files.streams import DamageError, open_stream
 from gimv._files.text import LineError
 from gimv._readers.common.source import Facts, Scanned, tally
-from gimv.tasks.arrays import Span, chunks
+from gimv.tasks.arrays import Span, chunks, evenly
 from gimv.tasks.building.batches import Batch, Intake, Part
 from gimv.tasks.graph.edges import NumericRows, TextIntake
 from gimv.tasks.system.os_calls import read_at
@@ -68,6 +68,12 @@ class _Stretch:
         return self._parse_on_gpu(intake) or self.scan(
             size, intake.add, threads or intake.context.pool.map
         )
+
+    def divided(self, count: int) -> list[Part]:
+        if not self.span:
+            return [self]
+        first, spans = self.span.start, evenly(self.span.size, count)
+        return [replace(self, span=Span(first + start, first + stop)) for start, stop in spans]
 
     @property
     def is_numeric(self) -> bool:
@@ -145,10 +151,21 @@ def _from_offset(pieces: Iterator[bytes], offset: int) -> Iterator[Load]:
         yield partial(fail, error)
 
 
-def _bundle(stretches: Sequence[_Stretch], intake: Intake) -> list[Scanned]:
-    """A thread to a file: one that is compressed cannot be divided."""
-    results = intake.context.pool.map(lambda stretch: stretch(intake, map), stretches)
-    return [scanned for result in results for scanned in result]
+@dataclass(frozen=True)
+class _Bundle:
+    stretches: Sequence[_Stretch]
+
+    def __call__(self, intake: Intake) -> list[Scanned]:
+        """A thread to a file: one that is compressed cannot be divided."""
+        results = intake.context.pool.map(lambda stretch: stretch(intake, map), self.stretches)
+        return [scanned for result in results for scanned in result]
+
+    def divided(self, count: int) -> list[Part]:
+        return [_bundled(self.stretches[span.slice]) for span in evenly(len(self.stretches), count)]
+
+
+def _bundled(stretches: Sequence[_Stretch]) -> Part:
+    return _Bundle(stretches) if len(stretches) > 1 else stretches[0]
 
 
 def parts_of(bodies: Sequence[Body]) -> list[Part]:
@@ -167,9 +184,7 @@ def parts_of(bodies: Sequence[Body]) -> list[Part]:
             parts += [stretch(Span(start + span.start, start + span.stop)) for span in spans]
         else:
             whole.append(stretch())
-    for span in chunks(len(whole), BUNDLED_FILES):
-        parts.append(partial(_bundle, whole[span.slice]) if span.size > 1 else whole[span.start])
-    return parts
+    return parts + [_bundled(whole[span.slice]) for span in chunks(len(whole), BUNDLED_FILES)]
 
 
 def scan_here(body: Body) -> list[Batch]:

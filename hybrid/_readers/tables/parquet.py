@@ -5,7 +5,7 @@ import threading
 import uuid
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import accumulate, cycle, islice
 from urllib.parse import unquote
@@ -30,7 +30,7 @@ from gimv._readers.common.values import BadValueError
 from gimv._readers.delimited import scanning
 from gimv._readers.tables.frames import total_entries
 from gimv._readers.tables.table_layout import Layout
-from gimv.tasks.arrays import chunks
+from gimv.tasks.arrays import chunks, evenly
 from gimv.tasks.building.batches import Intake, Part
 from gimv.tasks.errors import InputError
 
@@ -39,6 +39,20 @@ BUFFER_BYTES = 1 << 20
 BYTES_PER_EDGE = 6  # at a guess
 READER_BYTES = 8 << 20  # for each column: its buffer, and a page and the dictionary in two forms
 TEXT_COPIES = 8  # a batch's text grows by doubling, and Arrow's allocator is slow to give it back
+
+
+@dataclass(frozen=True)
+class _RowGroups:
+    location: Location
+    groups: range
+    request: Request
+
+    def __call__(self, intake: Intake) -> list[Scanned]:
+        return _scan(self.location, self.location.path, self.groups, self.request, intake)
+
+    def divided(self, count: int) -> list[Part]:
+        spans = evenly(len(self.groups), count)
+        return [replace(self, groups=self.groups[span.slice]) for span in spans] or [self]
 
 
 def read(heads: Sequence[Head], request: Request) -> Source:
@@ -56,7 +70,7 @@ def read(heads: Sequence[Head], request: Request) -> Source:
             wanted = _wanted_groups(head.location.path, file, layout)
         loads = [size * (group in wanted) for group, size in enumerate(sizes)]
         for groups in _runs(loads, range(len(sizes)), PART_ROWS) or [range(0)]:
-            parts.append(partial(_scan, head.location, head.location.path, groups, request))
+            parts.append(_RowGroups(head.location, groups, request))
         edges += sum(loads)
 
     def conclude(facts: dict[str, Facts]) -> Shape:

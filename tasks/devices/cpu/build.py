@@ -107,25 +107,57 @@ def _split_keys(
     return arcs, loops
 
 
+@kernel
+def _count_buckets(ends: HostArray, lengths: HostArray) -> None:
+    for edge in range(len(ends)):
+        for side in range(2):
+            if ends[edge, 2 + side] != NO_VERTEX:
+                lengths[ends[edge, 2 + side]] += 1
+
+
+def _ends(chunk: Chunk, sorting: Sorting, bucket_of: HostArray) -> HostArray:
+    ends, sides = np.empty((len(chunk.src), 4), np.uint32), (sorting.incoming, sorting.outgoing)
+    _find_buckets(chunk.src, chunk.dst, sorting.position, sides, bucket_of, ends)
+    return ends
+
+
+def _put(ends: HostArray, weights: HostArray | None, buckets: Buckets) -> None:
+    places = np.full((len(ends) * (weights is not None), 2), -1, np.int64)
+    slots = np.zeros(len(buckets.filled), np.uint64)
+    _place(ends, buckets.filled, buckets.rows, buckets.columns, places, slots)
+    if weights is not None and buckets.weights is not None:
+        for side in places.T:
+            buckets.weights[side[side >= 0]] = weights[side >= 0]
+
+
 def deal(parts: Chunks, sorting: Sorting, pool: Pool) -> Iterator[None]:
     """Put the arcs of each chunk into their buckets."""
-    buckets, sides = sorting.buckets, (sorting.incoming, sorting.outgoing)
+    buckets = sorting.buckets
     assert buckets is not None
     sizes = np.diff(buckets.bounds)
     bucket_of = np.arange(len(sizes), dtype=np.uint32).repeat(sizes)
 
     def one(load: Callable[[], Chunk]) -> None:
-        src, dst, weights = load()
-        ends = np.empty((len(src), 4), np.uint32)
-        places = np.full((len(src) * (weights is not None), 2), -1, np.int64)
-        _find_buckets(src, dst, sorting.position, sides, bucket_of, ends)
-        slots = np.zeros(len(buckets.filled), np.uint64)
-        _place(ends, buckets.filled, buckets.rows, buckets.columns, places, slots)
-        if weights is not None and buckets.weights is not None:
-            for side in places.T:
-                buckets.weights[side[side >= 0]] = weights[side >= 0]
+        chunk = load()
+        _put(_ends(chunk, sorting, bucket_of), chunk.weights, buckets)
 
     return pool.map(one, parts)
+
+
+def group_by_bucket(
+    chunk: Chunk, sorting: Sorting, bucket_of: HostArray, count: int
+) -> list[HostArray]:
+    """Where each of ``count`` buckets starts, and the rows, columns and any weights of them all.
+
+    A row whose bucket is `NO_VERTEX` is left out.
+    """
+    ends, starts = _ends(chunk, sorting, bucket_of), np.zeros(count + 1, np.int64)
+    _count_buckets(ends, starts[1:])
+    starts.cumsum(out=starts)
+    rows, columns = np.empty(starts[-1], np.uint16), np.empty(starts[-1], np.uint32)
+    weights = None if chunk.weights is None else np.empty(starts[-1], chunk.weights.dtype)
+    _put(ends, chunk.weights, Buckets(starts, starts.copy(), rows, columns, weights))
+    return [starts, rows, columns, *([] if weights is None else [weights])]
 
 
 class CpuBuild:

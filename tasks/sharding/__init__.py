@@ -1,0 +1,1 @@
+"""A graph whose arcs are spread over hosts: building it there, and moving its rows."""
