@@ -15,7 +15,11 @@ from gimv.tasks.worker.plan import Share
 def make_shares(
     placement: Placement, owners: Sequence[Worker], workload: Workload, gpu_memory: int | None
 ) -> tuple[Share, ...]:
-    """An owner with no blocks still takes part, to update its range."""
+    """An owner with no blocks still takes part, to update its range.
+
+    The ranges are even, though a skewed graph's shards are not. A host that owned its shard would
+    have most of the vector to send to every other, where this way it sends its results once.
+    """
     assignments = list(placement.assignments)
     assignments += [
         Assignment(owner, Homes(), owner.host_bytes)
@@ -24,9 +28,8 @@ def make_shares(
     ]
     team = [each.worker for each in assignments]
     cuts = [workload.connected * index // len(owners) for index in range(len(owners))]
-    if firsts := {shard.host: shard.rows for shard in workload.shards}:  # so no result need cross
+    if firsts := {shard.host: shard.rows for shard in workload.shards}:
         owners = sorted(owners, key=lambda owner: firsts[owner.host])
-        cuts = [0, *(firsts[owner.host].start for owner in owners[1:])]
     ranges = pairwise([*cuts, workload.vertices])
     owned = {owner.address: Span(*ends) for owner, ends in zip(owners, ranges, strict=True)}
 

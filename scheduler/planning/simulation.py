@@ -15,8 +15,9 @@ from gimv.scheduler.planning.costs import Rates, Worker
 from gimv.scheduler.planning.placement import owners
 from gimv.scheduler.planning.shares import make_shares
 from gimv.scheduler.planning.workload import Workload
-from gimv.tasks.arrays import clip
+from gimv.tasks.arrays import Span, clip, union
 from gimv.tasks.epochs.pacing import Pacer
+from gimv.tasks.exchange.routes import routes_of
 from gimv.tasks.worker.plan import Cursor, Lap, Outcome, Share, Timing
 
 
@@ -179,24 +180,30 @@ class _Traffic:
         self.publishing, self.merging = [0.0] * len(shares), [0.0] * len(shares)
         copying = [0.0] * len(shares)
         crossing: Counter[tuple[str, str, str]] = Counter()  # by phase, host and direction
-        for owner, owning in enumerate(shares):
-            for peer, share in enumerate(shares):
-                if not owning.owns or peer == owner:
-                    continue
-                down, up = (
-                    workload.value_bytes * sum(span.size for span in clip(spans, owning.owns))
-                    for spans in (share.reads, share.writes)
+
+        def nbytes(spans: Sequence[Span]) -> int:
+            return workload.value_bytes * sum(span.size for span in spans)
+
+        def cross(phase: str, sender: Share, receiver: Share, size: int) -> None:
+            if sender.host != receiver.host:
+                crossing.update(
+                    {(phase, sender.host, "out"): size, (phase, receiver.host, "in"): size}
                 )
-                self.publishing[owner] = max(self.publishing[owner], down * per_byte[owner])
-                self.merging[owner] += up * per_byte[owner]
-                copying[peer] += (down + up) * per_byte[peer]
-                if share.host != owning.host:
-                    crossing.update(
-                        {("vector", owning.host, "out"): down, ("vector", share.host, "in"): down}
-                    )
-                    crossing.update(
-                        {("partial", share.host, "out"): up, ("partial", owning.host, "in"): up}
-                    )
+
+        for owner, owning in enumerate(shares):
+            routes = routes_of(shares, owner)
+            for sent in (routes.first, routes.then):
+                staged = nbytes(union(span for spans in sent.values() for span in spans))
+                self.publishing[owner] += staged * per_byte[owner]
+                for peer, spans in sent.items():
+                    copying[peer] += nbytes(spans) * per_byte[peer]
+                    cross("vector", owning, shares[peer], nbytes(spans))
+            for peer, share in enumerate(shares):
+                if owning.owns and peer != owner:
+                    up = nbytes(clip(share.writes, owning.owns))
+                    self.merging[owner] += up * per_byte[owner]
+                    copying[peer] += up * per_byte[peer]
+                    cross("partial", share, owning, up)
         self.network = (
             sum(
                 max((size for key, size in crossing.items() if key[0] == phase), default=0)

@@ -14,30 +14,33 @@ from support import dask_worker, distance, scipy_pagerank
 import gimv
 from gimv.scheduler.graphs.sharded_source import ShardedSource
 
+pytestmark = pytest.mark.extended
 HOSTS = 3
 VERTICES = 3000
 
 
-@pytest.fixture(scope="module")
-def hosts(tmp_path_factory):
-    """Three hosts, of which the first has two workers."""
+@pytest.fixture(scope="module", params=["cpu", pytest.param("gpu", marks=pytest.mark.gpu)])
+def hosts(request, tmp_path_factory):
+    """Three hosts. The first has two CPU workers, or else a CPU and a GPU, and the second a GPU."""
     options = {"host": "127.0.0.1", "protocol": "tcp", "dashboard_address": "127.0.0.1:0"}
-    folders = [tmp_path_factory.mktemp("host") for _ in range(HOSTS)]
+    options |= {"n_workers": 0, "processes": False, "scheduler_kwargs": {"dashboard": False}}
+    folders = [str(tmp_path_factory.mktemp("host")) for _ in range(HOSTS)]
     with (
-        LocalCluster(0, processes=False, scheduler_kwargs={"dashboard": False}, **options) as local,
+        LocalCluster(**options) as local,
         Client(local, set_as_default=False) as client,
         ExitStack() as stack,
     ):
         for number, folder in enumerate([*folders, folders[0]]):
-            address = client.scheduler.address
-            stack.enter_context(dask_worker(address, f"w{number}", GIMV_SCRATCH=str(folder)))
+            gpu, address = request.param == "gpu" and number < 2, client.scheduler.address
+            stack.enter_context(dask_worker(address, f"w{number}", gpu=gpu, GIMV_SCRATCH=folder))
         client.wait_for_workers(HOSTS + 1, timeout=100)
+        client.cpu_share = 0.5 if request.param == "gpu" else 1  # so that every worker takes blocks
         yield client
 
 
 @pytest.fixture(scope="module")
 def sharded(hosts):
-    with gimv.Cluster(hosts, shards=HOSTS, cpu_share=1, dashboard=False) as cluster:
+    with gimv.Cluster(hosts, shards=HOSTS, cpu_share=hosts.cpu_share, dashboard=False) as cluster:
         yield cluster
 
 
@@ -88,6 +91,7 @@ def test_a_generated_graph_is_the_same_in_shards(cpu, sharded, name):
     assert len(assert_same_graph(name, cpu)._graph_source.shards) == HOSTS
 
 
+@pytest.mark.filterwarnings("ignore:.*so every id is text")
 @pytest.mark.parametrize("undirected", [False, True])
 @pytest.mark.parametrize("bipartite", [False, True])
 @pytest.mark.parametrize("ids", ["integer", "sparse", "text", "mixed"])
@@ -152,6 +156,18 @@ CALLS = {
 def test_every_algorithm_gives_what_one_worker_does(pair, call):
     alone, shared = (call(graph, cluster=cluster).to_pandas() for graph, cluster in pair)
     pd.testing.assert_frame_equal(shared, alone, rtol=1e-4, atol=1e-7)
+
+
+def test_the_planner_places_each_shard_on_its_own_host(hosts, path, matrix):
+    with gimv.Cluster(hosts, shards=HOSTS, dashboard=False):
+        graph = gimv.read(path, weight="weight", duplicates="min", vertices=range(VERTICES))
+        assert distance(gimv.pagerank(graph, iterations=9), scipy_pagerank(matrix, 9)) < 1e-5
+        found = gimv.bfs(graph, source=3)
+        assert len(found.report.workers) >= HOSTS
+        expected = csgraph.dijkstra(matrix, indices=3, unweighted=True)
+        np.testing.assert_array_equal(
+            found.to_numpy("distance").astype(float).filled(np.inf), expected
+        )
 
 
 def test_a_table_of_the_clients_is_dealt_out(sharded, edges, matrix):
