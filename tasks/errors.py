@@ -18,6 +18,10 @@ class RunError(GimvError, RuntimeError):
     """The input was accepted, but the work could not be finished."""
 
 
+class ScratchFullError(RunError):
+    """A host has too little scratch space."""
+
+
 class OldCardError(RunError):
     """The installed CUDA cannot compile for this GPU."""
 

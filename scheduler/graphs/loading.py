@@ -18,7 +18,7 @@ from gimv.tasks.building import batches, order, renumber, sort
 from gimv.tasks.building.recipe import Recipe
 from gimv.tasks.building.transpose import transpose
 from gimv.tasks.devices.protocol import pass_arcs
-from gimv.tasks.errors import AmnesiaError, InputError, RunError, WorkerError
+from gimv.tasks.errors import AmnesiaError, InputError, RunError, ScratchFullError, WorkerError
 from gimv.tasks.graph.edges import Generated, Listed
 from gimv.tasks.graph.private_graph import PrivateGraph
 from gimv.tasks.graph.store import VECTOR_BYTES, Manifest, StoredGraph
@@ -33,10 +33,19 @@ GPU_PASSES = 2  # over the edges: if it would take more, the GPU deals them into
 
 def load(source: Input, session: Session | None, say: Callable[[str], None]) -> GraphSource:
     """A worker's failure is survived if the input can be read twice."""
+    full: ScratchFullError | None = None
     for attempt in range(MAX_ATTEMPTS):
         try:
-            sharded = session and load_in_shards(source, session, say)
-            return sharded or _load(source, session, say, may_stay_on_gpu=not attempt)
+            if session and (sharded := load_in_shards(source, session, say, outgrown=bool(full))):
+                return sharded
+            if full:
+                raise full
+            try:
+                return _load(source, session, say, may_stay_on_gpu=not attempt)
+            except ScratchFullError as error:  # its size was only guessed
+                if not (session and source.can_read) or session.in_process:
+                    raise
+                full, last = error.with_traceback(None), str(error)
         except WorkerError as error:
             assert session is not None
             if not isinstance(error, AmnesiaError):

@@ -25,13 +25,20 @@ Say = Callable[[str], None]
 PARTS_EACH = 4  # if there are fewer for each host, they are divided
 
 
-def load_in_shards(source: Input, session: Session, say: Say) -> ShardedSource | None:
-    """None if one host is to build it, or only the client can read it."""
+def load_in_shards(
+    source: Input, session: Session, say: Say, *, outgrown: bool
+) -> ShardedSource | None:
+    """None if one host is to build it, or only the client can read it.
+
+    One that has ``outgrown`` a host's scratch space is spread over as many as there are.
+    """
     if source.beside:
         source.beside.mend()
         chosen = source.beside.hosts
     elif source.can_read:
-        chosen = choose_hosts(session, source.building_bytes, source.can_read)
+        chosen = choose_hosts(
+            session, 2**62 if outgrown else source.building_bytes, source.can_read
+        )
     else:
         return None
     if not any(host.seen.passes for host in chosen):

@@ -63,6 +63,7 @@ class ShardedSource(GraphSource):
         self._count = 0  # of shards, at the most
         self._in_doubt = self._unchecked = False
         self._successor: GraphSource | None = None  # once the session has closed
+        session.residents.add(self)
 
     @classmethod
     def open(
@@ -78,6 +79,10 @@ class ShardedSource(GraphSource):
         """These hosts have just built those rows."""
         self.hosts, self._count = list(hosts), len(hosts)
         self._settle(rows, is_new=True)
+
+    def release(self) -> None:
+        if self.session.closed:
+            self.hosts = []
 
     def serves(self, session: Session) -> bool:
         return session is self.session

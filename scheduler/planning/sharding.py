@@ -14,8 +14,13 @@ MOVING_SECONDS = 0.5  # for the tasks, and for the short epochs that follow
 
 
 def count_shards(nbytes: int, rooms: Sequence[int]) -> int:
-    """One if any host can build it alone. Otherwise all, so that losing one leaves room."""
-    return 1 if nbytes <= max(rooms, default=nbytes) else len(rooms)
+    """How many of these hosts, from the first. One, if it can build the graph alone.
+
+    Otherwise as many as hold the most in even shards, so that losing one leaves room.
+    """
+    if not rooms or nbytes <= max(rooms):
+        return 1
+    return max(range(1, len(rooms) + 1), key=lambda count: count * min(rooms[:count]))
 
 
 def fits(

@@ -63,7 +63,7 @@ class Bfs(Algorithm):
             deepest = legacy_search(graph, tree, sources, limit)
         else:
             deepest = search(graph, tree, sources, limit, self.balance, targets)
-        graph.peers.fold(tree.array.view("uint64"), "minimum")  # only the finder has the parent
+        graph.peers.fold_least(tree.array.view("uint64"))  # only the finder has the parent
         if targets is not None and tree.array[graph.device.upload(targets)].min() >= 0:
             limit = deepest  # whose level was not expanded
         arcs = totals(graph.everyone, name_parent)[0]

@@ -67,6 +67,32 @@ class Collectives:
             for theirs, _ in self.share(self.to_host(array[part.slice])):
                 self._combine(array[part.slice], theirs, how)
 
+    def fold_least(self, array: DeviceArray) -> None:
+        """As `fold`, for unsigned items that are mostly all ones, and then need not be sent."""
+        blank, pairs = np.iinfo(array.dtype).max, [("at", "u4"), ("is", array.dtype)]
+        for part in chunks(len(array), PIECE_ITEMS) if self._peers else ():
+            piece = array[part.slice]
+            places = np.flatnonzero((values := self.to_host(piece)) != blank)
+            mine = np.empty(len(places), pairs)
+            mine["at"], mine["is"] = places, values[places]
+            for theirs, _ in self.share(mine):
+                values[theirs["at"]] = np.minimum(values[theirs["at"]], theirs["is"])
+            self._device.write(values, piece)
+
+    def gather(self, array: DeviceArray, mine: Span) -> None:
+        """Each worker has written its own stretch of ``array``, and gets those of the others."""
+        start, step, is_over = mine.start, MESSAGE_BYTES // array.itemsize, self.alone
+        while not is_over:
+            stop = min(start + step, mine.stop)
+            told = self.share(
+                self.to_host(array[start:stop]), (start, is_over := stop == mine.stop)
+            )
+            for theirs, (first, is_last) in told:
+                if len(theirs):
+                    self._device.write(theirs, array[first : first + len(theirs)])
+                is_over &= is_last
+            start = stop
+
     def unite(self, bits: DeviceArray, fresh: DeviceArray) -> None:
         """Set in ``bits`` what each worker has set. ``fresh`` lists what this one has added.
 

@@ -30,7 +30,7 @@ def vote(graph: Context, labels: Field, *, into: Field, distinct: bool = False) 
     graph.device.fill(into.array, NO_VERTEX)
     for sides in rows.side_by_side(graph.check):
         graph.kernels.vote(sides, rows.notes["heavy"], labels.array, into.array, distinct)
-    graph.peers.fold(into.array[: graph.manifest.connected], "minimum")
+    graph.peers.gather(into.array, rows.mine)
 
 
 def intersect(graph: Context) -> Field:

@@ -6,7 +6,7 @@ only the sketches that have changed. When few have, one core pushes them, and re
 
 import numpy as np
 
-from gimv.tasks.arrays import HostArray, chunks
+from gimv.tasks.arrays import HostArray, Span, chunks
 from gimv.tasks.devices.cpu.bitmap import address
 from gimv.tasks.devices.cpu.sketches import measure_touched, push_sketches
 from gimv.tasks.devices.operator_kernels import PIECE_ITEMS, SKETCH_BYTES
@@ -80,10 +80,7 @@ class Sketches:
             self._changed.add(self._listed.astype(np.uint32))
         for rows in graph.rows.everything([side], graph.check):
             graph.kernels.merge_sketches(rows, self.old, self.new, self._changed.array, self._exact)
-        if self._exact:
-            graph.peers.fold(self.new.view(np.uint64), "bitwise_or")
-        else:
-            graph.peers.fold(self.new, "maximum")
+        graph.peers.gather(self.new, Span(*(SKETCH_BYTES * row for row in graph.rows.mine)))
 
     def _push_if_thin(self, side: Side) -> bool:
         """Between this and `measure`, the bitmap of changes has the vertices that were sent to."""

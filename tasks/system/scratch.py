@@ -20,7 +20,7 @@ import numpy as np
 import psutil
 
 from gimv.tasks.arrays import DType, HostArray, Span
-from gimv.tasks.errors import RunError
+from gimv.tasks.errors import RunError, ScratchFullError
 from gimv.tasks.system.cgroups import memory_left, memory_limit
 from gimv.tasks.system.machines import machine, suffix
 from gimv.tasks.system.mapped import (
@@ -165,7 +165,7 @@ class Scratch:
                 ) from None
             return folder
         places = ", ".join(f"{root} has {size:,}" for root, size in free.items())
-        raise RunError(
+        raise ScratchFullError(
             f"the graph needs {nbytes:,} bytes of scratch space ({places or 'none is writable'}). "
             "Set GIMV_SCRATCH to a folder with more room."
         )
@@ -311,7 +311,7 @@ class Scratch:
     def _full(self) -> RunError:
         link = self.path / ANNEX
         root = (link.readlink() if link.is_symlink() else self.path).parent
-        return RunError(f"{root} is full. Set GIMV_SCRATCH to a folder with more room.")
+        return ScratchFullError(f"{root} is full. Set GIMV_SCRATCH to a folder with more room.")
 
 
 @contextlib.contextmanager

@@ -94,6 +94,7 @@ def test_a_host_without_room_takes_no_rows():
     assert sharding.fits([1, 1], [3, 1], [400, 0], 1000)
     assert not sharding.fits([1, 1], [3, 1], [200, 10**6], 1000)
     assert sharding.count_shards(1000, [999, 500, 500]) == 3
+    assert sharding.count_shards(1000, [999, 800, 10]) == 2
     assert sharding.count_shards(1000, [1000, 500, 500]) == 1
 
 

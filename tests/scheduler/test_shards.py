@@ -12,7 +12,9 @@ from scipy.sparse import csgraph
 from support import dask_worker, distance, scipy_pagerank
 
 import gimv
+from gimv.scheduler.graphs import loading
 from gimv.scheduler.graphs.sharded_source import ShardedSource
+from gimv.tasks.errors import ScratchFullError
 
 pytestmark = pytest.mark.extended
 HOSTS = 3
@@ -182,6 +184,18 @@ def test_a_negative_weight_is_named(sharded, edges, tmp_path):
     graph = gimv.read(tmp_path / "bad.parquet", weight="weight", duplicates="min")
     with pytest.raises(gimv.InputError, match="9998 -> 9999 has weight -2"):
         gimv.sssp(graph, source=0)
+
+
+def test_a_graph_that_outgrows_one_host_is_built_again_in_shards(hosts, monkeypatch):
+    def no_room(*_, **__):
+        raise ScratchFullError("full")
+
+    with gimv.Cluster(hosts, dashboard=False):
+        assert not isinstance(gimv.read("rmat:16")._graph_source, ShardedSource)
+        monkeypatch.setattr(loading, "_load", no_room)
+        assert len(gimv.read("rmat:12")._graph_source.shards) == HOSTS
+    with gimv.Cluster(hosts, shards=1), pytest.raises(gimv.RunError, match="full"):
+        gimv.read("rmat:12")
 
 
 def test_too_few_hosts_are_refused(hosts):
