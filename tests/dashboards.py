@@ -14,7 +14,7 @@ from gimv.scheduler.dashboard.calls import Call
 from gimv.scheduler.planning import placement
 from gimv.scheduler.planning.balancer import Balancer
 from gimv.scheduler.planning.costs import Worker, prior
-from gimv.scheduler.planning.workload import Workload
+from gimv.scheduler.planning.workload import HostBlocks, Workload
 from gimv.scheduler.running.publisher import Publisher
 from gimv.tasks.arrays import Span
 from gimv.tasks.graph.layout import Block
@@ -26,14 +26,18 @@ CPU, GPU = "tcp://cpu-host:1", "tcp://gpu-host:2"
 MARKUP = '<img src=x onerror="window.ran=1">$$x$$'
 
 
-def made_up(name="gpu-0", *, timed=True):
+def made_up(name="gpu-0", *, timed=True, sharded=False):
     """The events of a hybrid epoch, with 100 blocks of 4 MiB and a GPU that holds under half.
 
     They are those of the call, the epoch, two laps, the epoch's end and a failure.
     """
     span = Span(0, 1000)
     blocks = [Block(span, span, 10**6, 10**6, 4 * MB)] * 100
-    load = Workload(blocks, Needs("float32", 1, MB, MB, 0), 1000, 1000)
+    shards = [
+        HostBlocks("one", Span(0, 1), range(25)),
+        HostBlocks("two", Span(1, 1000), range(25, 100)),
+    ]
+    load = Workload(blocks, Needs("float32", 1, MB, MB, 0), 1000, 1000, shards * sharded)
     workers = [
         Worker(CPU, "cpu", "one", 8, prior("cpu", 8, load), host_bytes=2048 * MB),
         Worker(GPU, "gpu", "two", 8, prior("gpu", 8, load), 200 * MB, 2048 * MB),
@@ -60,7 +64,7 @@ def made_up(name="gpu-0", *, timed=True):
     publisher.timed(decision, workers, balancer, timings)
     publisher.failed(f"the worker {name} died")
     latest, events = call.collect("me")
-    alone = placement.alone(balancer.informed(workers)[1], load)
+    alone = placement.alone(balancer.informed(workers)[1], load.part(load.everything))
     return json.loads(json.dumps([latest, *events])), decision.placement.homes[GPU], alone.seconds
 
 

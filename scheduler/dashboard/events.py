@@ -5,7 +5,7 @@ Each names its ``call``, and ``at`` is in seconds since that began. A call may s
 and ``run`` counts them.
 """
 
-from typing import Literal, TypedDict
+from typing import Literal, NotRequired, TypedDict
 
 from gimv.tasks.epochs.progress import LapEvent
 
@@ -49,6 +49,12 @@ class Member(TypedDict):
     memory: dict[str, tuple[int, int]]  # planned bytes and the budget, for "GPU" and "host"
 
 
+class ShardFacts(TypedDict):
+    host: int  # as in `Member`
+    rows: int  # the vertices whose arcs it has
+    arcs: int  # of those that the run reads
+
+
 class EpochEvent(TypedDict):
     kind: Literal["epoch"]
     call: str
@@ -57,6 +63,7 @@ class EpochEvent(TypedDict):
     arcs: int
     reason: str
     workers: list[Member]
+    shards: NotRequired[list[ShardFacts]]  # in order; none if each host has the whole graph
 
 
 class TimedEvent(TypedDict):

@@ -97,7 +97,8 @@ def hosts(story: Story, call: CallEvent) -> str:
     if not story.latest:
         return ""
     unit = "a step" if call["tolerance"] is None else "an iteration"
-    return str(_macros.hosts(workers.by_host(story), workers.blocks_in_a_square(story), unit))
+    found, shards = workers.by_host(story), len(story.latest.get("shards", ()))
+    return str(_macros.hosts(found, workers.blocks_in_a_square(story), unit, shards))
 
 
 def _phase_name(call: CallEvent, phase: Phase) -> str:

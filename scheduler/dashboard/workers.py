@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from itertools import cycle
 from urllib.parse import urlsplit
 
-from gimv.scheduler.dashboard.events import Member
+from gimv.scheduler.dashboard.events import EpochEvent, Member
 from gimv.scheduler.dashboard.history import Story
 from gimv.tasks.epochs.progress import LapEvent
 
@@ -16,6 +16,13 @@ SHADES = {
 }
 MOST_SQUARES = 400
 RECENT_LAPS = 5  # whose median is shown
+
+
+@dataclass(frozen=True)
+class Shard:
+    number: int  # from 1
+    rows: int
+    arcs: int
 
 
 @dataclass(frozen=True)
@@ -30,6 +37,7 @@ class Row:
     blocks: dict[str, int]  # by home
     seconds: dict[str, float]  # by part of an iteration or a step
     memory: list[tuple[str, int, str, int]]  # the place, the bytes, how they are known, the budget
+    shard: Shard | None = None  # its host's
 
 
 def colours(story: Story) -> dict[str, str]:
@@ -81,7 +89,16 @@ def _row(story: Story, worker: Member, colour: str) -> Row:
         else (place, used, "planned", budget)
         for place, (used, budget) in worker["memory"].items()
     ]
-    return Row(name, kind, colour, False, share, blocks, seconds, memory)
+    return Row(
+        name, kind, colour, False, share, blocks, seconds, memory, _shard(story.latest, worker)
+    )
+
+
+def _shard(epoch: EpochEvent, worker: Member) -> Shard | None:
+    for number, each in enumerate(epoch.get("shards", ()), 1):
+        if each["host"] == worker["host"]:
+            return Shard(number, each["rows"], each["arcs"])
+    return None
 
 
 def _parts(story: Story, worker: Member) -> dict[str, float]:

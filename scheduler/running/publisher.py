@@ -4,7 +4,7 @@ import zlib
 from collections.abc import Mapping, Sequence
 
 from gimv.scheduler.dashboard.calls import Call
-from gimv.scheduler.dashboard.events import EpochEvent, FailureEvent, Member, TimedEvent
+from gimv.scheduler.dashboard.events import EpochEvent, FailureEvent, Member, ShardFacts, TimedEvent
 from gimv.scheduler.planning import budgets, placement
 from gimv.scheduler.planning.balancer import Balancer, Decision
 from gimv.scheduler.planning.costs import Worker
@@ -43,6 +43,14 @@ class Publisher:
                 workers=[
                     _member(each, self._names[each.address], homes.get(each.address), workload)
                     for each in sorted(workers, key=lambda each: self._names[each.address])
+                ],
+                shards=[
+                    ShardFacts(
+                        host=_number(each.host),
+                        rows=int(each.rows.size),
+                        arcs=int(workload.arcs(each.blocks)),
+                    )
+                    for each in workload.shards
                 ],
             )
         )
@@ -94,11 +102,16 @@ def _member(worker: Worker, name: str, homes: Homes | None, workload: Workload) 
         address=worker.address,
         name=name,
         kind=worker.kind,
-        host=zlib.crc32(worker.host.encode()),
+        host=_number(worker.host),
         arcs=int(workload.arcs(homes.blocks)),
         blocks=[len(homes.spilled), len(homes.streamed), len(homes.resident)],
         memory=memory,
     )
+
+
+def _number(host: str) -> int:
+    """A host's name has a path in it."""
+    return zlib.crc32(host.encode())
 
 
 def _gpu_only(decision: Decision, workers: Sequence[Worker], balancer: Balancer) -> float | None:

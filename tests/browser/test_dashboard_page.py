@@ -223,6 +223,16 @@ def test_replayed_gpu_events_are_drawn_by_host_and_names_stay_text(watched, page
     assert page.evaluate("window.ran") is None
 
 
+def test_replayed_shards_are_shown_under_their_hosts(watched, page):
+    watched.client.log_event(DASHBOARD_TOPIC, made_up(sharded=True)[0])
+    page.goto(watched.dashboard_link)
+    status(page, "running")
+    cpu, gpu = texts(page, "section")
+    assert cpu.startswith("cpu-host 25.0% of the work Shard 1 of 2: 25,000,000 arcs of 1 vertex")
+    assert gpu.startswith("gpu-host 75.0% of the work Shard 2 of 2: 75,000,000 arcs of 999")
+    assert page.get_by_text("The graph is in 2 shards.").count() == 1
+
+
 @pytest.mark.parametrize("width", [400, 683, 1280])
 def test_nothing_is_cut_off_in_a_narrow_window(watched, page, width):
     watched.client.log_event(DASHBOARD_TOPIC, with_a_move(made_up("long_name_" * 8)[0]))

@@ -82,6 +82,25 @@ def test_a_failure_is_a_recovery_only_once_work_goes_on():
     assert story.recoveries == 1
 
 
+def test_each_host_shows_its_shard_until_it_is_lost():
+    (kept := History()).add(made_up(sharded=True)[0])
+    [story] = kept.stories.values()
+    shown = panels.hosts(story, story.call)
+    assert "The graph is in 2 shards." in shown
+    assert "Shard 1 of 2: 25,000,000 arcs of 1 vertex" in shown
+    assert "Shard 2 of 2: 75,000,000 arcs of 999 vertices" in shown
+    kept.lose(GPU)
+    assert "Shard 2" not in panels.hosts(story, story.call)
+
+
+def test_a_whole_graph_or_an_older_client_shows_no_shards():
+    events = made_up()[0]
+    assert events[1].pop("shards") == []
+    (kept := History()).add(events)
+    [story] = kept.stories.values()
+    assert "hard" not in panels.hosts(story, story.call)
+
+
 def test_the_history_is_bounded_and_keeps_the_call_that_goes_on():
     call, epoch, lap, *_ = made_up()[0]
     (kept := History()).add([call, epoch])
