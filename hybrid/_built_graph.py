@@ -1,12 +1,14 @@
 """What the rooms below `gimv.Graph` know of a graph."""
 
 import threading
+import weakref
 from collections.abc import Callable
 from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 
+from gimv._held_ids import HeldIds, HeldSidedIds
 from gimv._ids import Ids
 from gimv._readers.common import arcs
 from gimv._readers.common.source import Reading
@@ -29,8 +31,9 @@ class BuiltGraph:
         graph_source: GraphSource,
         reading: Reading,
         seconds: float,
-        verify: Callable[[], None] | None = None,
+        verify: Callable[[], GraphSource | None] | None = None,
     ) -> None:
+        """``verify`` is called before the first use. It may load the arrays, as a new source."""
         self._graph_source = graph_source
         self._manifest = graph_source.manifest
         self._reading = reading
@@ -74,7 +77,7 @@ class BuiltGraph:
         """All that reads the arrays comes through here."""
         with self._lock:
             if self._unverified:
-                self._unverified()
+                self._graph_source = self._unverified() or self._graph_source
                 self._unverified = None
         return self._graph_source
 
@@ -82,8 +85,18 @@ class BuiltGraph:
     def _stored(self) -> StoredGraph:
         return self._verify().fetch()
 
+    @property
+    def _is_sharded(self) -> bool:
+        return isinstance(self._verify(), ShardedSource)
+
     @cached_property
     def _ids(self) -> Ids:
+        if self._manifest.id_kind != "range" and self._is_sharded:
+            sides, graph = self._reading.sides, weakref.proxy(self)  # or it would outlive its use
+            return (HeldSidedIds if sides else HeldIds)(
+                self._manifest, sides, lambda: graph._verify()
+            )
+
         def read(name: str, dtype: DType) -> HostArray:
             return self._verify().array(name, dtype)
 
@@ -106,7 +119,8 @@ class BuiltGraph:
 
     @property
     def _end_ids(self) -> Ids:
-        return self._ids.spelled() if self._spells_ends else self._ids
+        ids = self._ids.fetched()
+        return ids.spelled() if self._spells_ends else ids
 
     @cached_property
     def _weight_extremes(self) -> tuple[float, float, float]:

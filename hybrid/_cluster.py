@@ -146,15 +146,22 @@ class Cluster:
         return feed.link() if feed else None
 
     def close(self) -> None:
-        """Free gimv's graphs on the workers, and stop whatever this object started."""
+        """Free gimv's graphs on the workers, and stop whatever this object started.
+
+        If gimv chose to shard a graph, its results that are still in use are fetched first.
+        """
         with _lock:
             if self._session.closed:
                 return
             atexit.unregister(self.close)
             if self in _opened:
                 _opened.remove(self)
-            for session in filter(None, (self._outgrown, self._session)):
-                session.close()
+            try:
+                if threading.main_thread().is_alive():  # else the program is ending
+                    self._session.fetch_results()
+            finally:
+                for session in filter(None, (self._outgrown, self._session)):
+                    session.close()
 
     def __enter__(self) -> Self:
         return self

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from gimv.tasks.arrays import HostArray
+from gimv.tasks.arrays import HostArray, Span
 from gimv.tasks.arrow import as_arrow, as_numpy, as_texts, pc
 from gimv.tasks.errors import InputError
 
@@ -36,6 +36,10 @@ class Ids:
     def are_text(self) -> bool:
         return self._array is not None and not pa.types.is_integer(self._array.type)
 
+    def fetched(self) -> "Ids":
+        """The same ids, in this process."""
+        return self
+
     def all(self) -> pa.Array:
         return self.take(np.arange(self._count)) if self._array is None else self._array
 
@@ -47,6 +51,10 @@ class Ids:
     def columns(self, ranks: HostArray | None = None) -> dict[str, pa.Array]:
         """Those that say which vertex a result's row is of. By default, for every vertex."""
         return {"vertex": self.all() if ranks is None else self.take(ranks)}
+
+    def between(self, ranks: Span) -> dict[str, pa.Array]:
+        """The `columns` of consecutive vertices."""
+        return self.columns(None if ranks.size == self._count else np.arange(*ranks))
 
     def names(self, ranks: HostArray, missing: HostArray | None = None) -> pa.Array:
         """One value for each that no other vertex has, and that `ranks` takes."""

@@ -128,6 +128,13 @@ class SidedIds(Ids):
         )
 
 
+def without_vertices(ids: Ids) -> Ids:
+    """They know only the sides."""
+    if not ids.sides:
+        return Ids(range(0))
+    return SidedIds(as_arrow(np.empty(0, np.int64)), (ids.sides[0], ids.sides[1]), 0)
+
+
 def ids_of(
     manifest: Manifest, sides: tuple[str, str] | None, read: Callable[[str, DType], HostArray]
 ) -> Ids:

@@ -204,3 +204,26 @@ def hire(client, tmp_path):
             return processes
 
         yield hire
+
+
+@pytest.fixture(scope="module")
+def hosts(tmp_path_factory):
+    """Three hosts, of which the first has two workers."""
+    options = {"host": "127.0.0.1", "protocol": "tcp", "dashboard_address": "127.0.0.1:0"}
+    folders = [tmp_path_factory.mktemp("host") for _ in range(3)]
+    with (
+        LocalCluster(0, processes=False, scheduler_kwargs={"dashboard": False}, **options) as local,
+        Client(local, set_as_default=False) as client,
+        ExitStack() as stack,
+    ):
+        for number, folder in enumerate([*folders, folders[0]]):
+            address = client.scheduler.address
+            stack.enter_context(dask_worker(address, f"w{number}", GIMV_SCRATCH=str(folder)))
+        client.wait_for_workers(4, timeout=100)
+        yield client
+
+
+@pytest.fixture(scope="module")
+def sharded(hosts):
+    with gimv.Cluster(hosts, shards=3, cpu_share=1, dashboard=False) as cluster:
+        yield cluster

@@ -5,13 +5,16 @@ from typing import Any
 
 import numpy as np
 
+from gimv._built_graph import BuiltGraph
 from gimv._cluster import Cluster
 from gimv._graphs.read import as_graph
 from gimv._graphs.recording import recorded
+from gimv._results.held import assemble
 from gimv._results.result import Columns, Result
 from gimv._running import engine
-from gimv._running.sampling import Sample
+from gimv._running.sampling import Sample, others
 from gimv.tasks.algorithms.betweenness import Betweenness
+from gimv.tasks.arrays import HostArray
 from gimv.tasks.errors import InputError
 
 
@@ -65,7 +68,7 @@ def betweenness(
             f"betweenness needs finite weights above 0, but the {fault}; use --unweighted to "
             "ignore the weights"
         )
-    sources, counted = sample.draw(vertices)
+    sources = sample.draw(vertices)
     options = {"sources": sources, "weighted": weighted}
     found, report = engine.run_algorithm(
         graph,
@@ -79,12 +82,16 @@ def betweenness(
             "some weights are too small or too large to add to the length of a path; rescale "
             "them, or use --unweighted"
         )
-    if not np.isfinite(found["betweenness"]).all():
-        raise InputError(
-            "some vertices are joined by over 10^597 shortest paths, too many to count"
-        )
-    scale = 1 / max(vertices - 2, 1) if normalized else (vertices - 1) / (2 - graph.directed)
-    scores = found["betweenness"] * scale / counted
     summary = f"betweenness, {sample.describe(vertices)}"
     report = replace(report, dtype="float64")
-    return Columns(graph._ids, {"betweenness": scores}, "betweenness", report, summary)
+
+    def build(graph: BuiltGraph, found: HostArray) -> Result:
+        if not np.isfinite(found["betweenness"]).all():
+            raise InputError(
+                "some vertices are joined by over 10^597 shortest paths, too many to count"
+            )
+        scale = 1 / max(vertices - 2, 1) if normalized else (vertices - 1) / (2 - graph.directed)
+        scores = found["betweenness"] * scale / others(sources, vertices)
+        return Columns(graph._ids, {"betweenness": scores}, "betweenness", report, summary)
+
+    return assemble(graph, found, build)

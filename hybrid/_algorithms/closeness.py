@@ -5,13 +5,16 @@ from typing import Any
 
 import numpy as np
 
+from gimv._built_graph import BuiltGraph
 from gimv._cluster import Cluster
 from gimv._graphs.read import as_graph
 from gimv._graphs.recording import recorded
+from gimv._results.held import assemble
 from gimv._results.result import Columns, Result
 from gimv._running import engine
-from gimv._running.sampling import Sample
+from gimv._running.sampling import Sample, others
 from gimv.tasks.algorithms.closeness import Closeness
+from gimv.tasks.arrays import HostArray
 from gimv.tasks.devices.cpu.dijkstra import TOO_FAR
 from gimv.tasks.errors import InputError
 
@@ -57,17 +60,23 @@ def closeness(
         limit = TOO_FAR if graph._manifest.weight_dtype == "int64" else 1e308 / graph.vertices
         if graph._weight_extremes[2] * graph.vertices > limit:
             raise InputError("the weights are too large to add up; rescale them")
-    sources, counted = sample.draw(graph.vertices)
+    sources = sample.draw(graph.vertices)
     options = {"sources": sources, "weighted": weighted, "harmonic": bool(harmonic)}
     spec = Closeness(sources, bool(harmonic), weighted=weighted)
     found, report = engine.run_algorithm(
         graph, spec, cluster, options, sources=sample.size(graph.vertices)
     )
-    total, reached = found["total"], found["reached"]
-    if harmonic:
-        scores = total * ((graph.vertices - 1) / counted)
-    else:
-        scores = np.divide(reached**2 / counted, total, out=np.zeros(len(total)), where=total > 0)
     summary = f"{'harmonic ' * bool(harmonic)}closeness, {sample.describe(graph.vertices)}"
     report = replace(report, dtype="float64")
-    return Columns(graph._ids, {"closeness": scores}, "closeness", report, summary)
+
+    def build(graph: BuiltGraph, found: HostArray) -> Result:
+        total, reached, counted = found["total"], found["reached"], others(sources, graph.vertices)
+        if harmonic:
+            scores = total * ((graph.vertices - 1) / counted)
+        else:
+            scores = np.divide(
+                reached**2 / counted, total, out=np.zeros(len(total)), where=total > 0
+            )
+        return Columns(graph._ids, {"closeness": scores}, "closeness", report, summary)
+
+    return assemble(graph, found, build)

@@ -4,12 +4,15 @@ from dataclasses import replace
 from typing import Any
 
 from gimv import _checks
+from gimv._built_graph import BuiltGraph
 from gimv._cluster import Cluster
 from gimv._graphs.read import as_graph
 from gimv._graphs.recording import recorded
+from gimv._results.held import assemble
 from gimv._results.result import Labels
 from gimv._running import engine
 from gimv.tasks.algorithms.communities import LabelPropagation
+from gimv.tasks.arrays import HostArray
 from gimv.tasks.messages import warn
 
 
@@ -39,4 +42,8 @@ def communities(graph: Any, *, iterations: int = 10, cluster: Cluster | None = N
             f"labels were still changing after {iterations} iteration{'s' * (iterations > 1)}, and "
             "may swap for ever; leiden finds communities that settle"
         )
-    return Labels(graph._ids, "community", found["community"], report)
+
+    def build(graph: BuiltGraph, found: HostArray) -> Labels:
+        return Labels(graph._ids, "community", found["community"], report)
+
+    return assemble(graph, found, build)

@@ -3,12 +3,15 @@
 from dataclasses import replace
 from typing import Any
 
+from gimv._built_graph import BuiltGraph
 from gimv._cluster import Cluster
 from gimv._graphs.read import as_graph
 from gimv._graphs.recording import recorded
+from gimv._results.held import assemble
 from gimv._results.result import Labels
 from gimv._running import engine
 from gimv.tasks.algorithms.strong_components import StrongComponents
+from gimv.tasks.arrays import HostArray
 from gimv.tasks.operators.union_find import ITERATIONS, ForestSpec
 from gimv.tasks.worker.plan import Stopping
 from gimv.tasks.worker.spec import Spec
@@ -33,4 +36,9 @@ def components(graph: Any, *, strong: bool = False, cluster: Cluster | None = No
     graph = as_graph(graph, cluster, ForestSpec().needs)
     spec: Spec = StrongComponents() if strong and graph.directed else ForestSpec()
     ranks, report = engine.run(graph, spec, Stopping(ITERATIONS), cluster)
-    return Labels(graph._ids, "component", ranks[:, 0], replace(report, residual=None))
+    report = replace(report, residual=None)
+
+    def build(graph: BuiltGraph, ranks: HostArray) -> Labels:
+        return Labels(graph._ids, "component", ranks[:, 0], report)
+
+    return assemble(graph, ranks, build)

@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from gimv._built_graph import BuiltGraph
 from gimv._cluster import Cluster
 from gimv._display import pictures, plots
-from gimv._graphs.graph import Graph
 from gimv._graphs.read import as_graph
 from gimv._graphs.recording import recorded
+from gimv._results.held import assemble
 from gimv._results.report import Report
 from gimv._results.result import Columns, Listing, Result
 from gimv.scheduler.running.report import Seconds
@@ -41,12 +42,18 @@ def degrees(graph: Any, *, distribution: bool = False, cluster: Cluster | None =
     >>> degrees("grid:3", distribution=True).to_pandas()["vertices"].tolist()
     [4, 4, 1]
     """
-    graph, started = as_graph(graph, cluster), time.perf_counter()
+    graph = as_graph(graph, cluster)
+    graph._verify()
+    return assemble(graph, distribution, partial(_count, graph._load_seconds))
+
+
+def _count(load: float, graph: BuiltGraph, distribution: bool) -> Result:
+    started = time.perf_counter()
     entering, leaving, loops = ends_of(graph)
     if not graph.directed:
         entering = leaving = leaving + loops
     total = entering + leaving if graph.directed else leaving
-    load, compute = graph._load_seconds, time.perf_counter() - started
+    compute = time.perf_counter() - started
     report = Report(
         "degrees", "int64", 0, True, None, Seconds(load, 0, compute, 0, load + compute), (), (), 0
     )
@@ -64,6 +71,6 @@ def degrees(graph: Any, *, distribution: bool = False, cluster: Cluster | None =
     return Listing(table, "vertices", report, summary, pictures.degree_table, graph._ids)
 
 
-def ends_of(graph: Graph) -> tuple[HostArray, HostArray, HostArray]:
+def ends_of(graph: BuiltGraph) -> tuple[HostArray, HostArray, HostArray]:
     """By rank: the arcs that enter, those that leave, and the loops."""
     return graph._verify().ask(count_ends)

@@ -12,12 +12,15 @@ import numpy as np
 
 from gimv import _checks
 from gimv._algorithms.pagerank import needs_float64
+from gimv._built_graph import BuiltGraph
 from gimv._cluster import Cluster
 from gimv._graphs.read import as_graph
 from gimv._graphs.recording import recorded
+from gimv._results.held import assemble
 from gimv._results.result import ConvergenceError, Result
 from gimv._running import engine
 from gimv._running.warm_start import starting_shares
+from gimv.tasks.arrays import HostArray
 from gimv.tasks.compiler.program import GraphArray, SparseArray, SweepProgram
 from gimv.tasks.operators.sweep import least_sweep_needs
 
@@ -77,8 +80,12 @@ def eigenvector(
         max_iter=max_iter,
         cluster=cluster,
     )
-    scores = values[:, 0]
-    result = Result(graph._ids, "eigenvector", scores / np.linalg.norm(scores), report)
+
+    def build(graph: BuiltGraph, values: HostArray) -> Result:
+        scores = values[:, 0]
+        return Result(graph._ids, "eigenvector", scores / np.linalg.norm(scores), report)
+
+    result = assemble(graph, values, build)
     if not report.converged:
         raise ConvergenceError(result, tol)
     return result

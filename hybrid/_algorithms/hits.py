@@ -9,12 +9,15 @@ from typing import Any
 import numpy as np
 
 from gimv import _checks
+from gimv._built_graph import BuiltGraph
 from gimv._cluster import Cluster
 from gimv._graphs import derived
 from gimv._graphs.read import as_graph
 from gimv._graphs.recording import recorded
+from gimv._results.held import assemble
 from gimv._results.result import Columns, ConvergenceError, Result
 from gimv._running import engine
+from gimv.tasks.arrays import HostArray
 from gimv.tasks.compiler.program import GraphArray, SweepProgram
 from gimv.tasks.errors import InputError
 from gimv.tasks.operators.sweep import least_sweep_needs
@@ -52,9 +55,13 @@ def hits(
     scores, report = engine.iterate(
         both, program, {"weighted": weighted}, tol=tol, max_iter=max_iter, cluster=cluster
     )
-    hub, authority = sides = scores.reshape(2, -1)
-    Pool().each(lambda side: np.divide(side, side.sum() or 1, out=side), sides)
-    result = Columns(graph._ids, {"hub": hub, "authority": authority}, "authority", report)
+
+    def build(graph: BuiltGraph, scores: HostArray) -> Result:
+        hub, authority = sides = scores.reshape(2, -1)
+        Pool().each(lambda side: np.divide(side, side.sum() or 1, out=side), sides)
+        return Columns(graph._ids, {"hub": hub, "authority": authority}, "authority", report)
+
+    result = assemble(graph, scores, build)
     if not report.converged:
         raise ConvergenceError(result, tol)
     return result

@@ -9,15 +9,18 @@ from typing import Any, get_args
 import numpy as np
 
 from gimv import _checks
+from gimv._built_graph import BuiltGraph
 from gimv._cluster import Cluster
 from gimv._graphs.graph import Graph
 from gimv._graphs.read import as_graph
 from gimv._graphs.recording import recorded
+from gimv._results.held import assemble
 from gimv._results.result import Columns, ConvergenceError, Result
 from gimv._running import engine
 from gimv._running.repeatable import checking_tracer
 from gimv._running.vertex_arrays import MAX_WIDTH, OWN_ARRAYS, id_array, vertex_array, vertex_lanes
 from gimv._running.vertex_scope import Scope, inputs_read, seeded
+from gimv.tasks.arrays import HostArray
 from gimv.tasks.compiler.expression import Symbol, cast, select
 from gimv.tasks.compiler.program import (
     ITERATION,
@@ -190,7 +193,11 @@ def iterate(
         cluster=cluster,
     )
     names = [name] if width == 1 else [f"{name}_{lane}" for lane in range(width)]
-    result = Columns(graph._ids, dict(zip(names, values.T, strict=True)), names[0], report)
+
+    def build(graph: BuiltGraph, values: HostArray) -> Result:
+        return Columns(graph._ids, dict(zip(names, values.T, strict=True)), names[0], report)
+
+    result = assemble(graph, values, build)
     if iterations is None and not report.converged:
         raise ConvergenceError(result, tol, _DIVERGING)
     return result

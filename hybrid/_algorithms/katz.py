@@ -13,15 +13,18 @@ from typing import Any
 import numpy as np
 
 from gimv import _checks
+from gimv._built_graph import BuiltGraph
 from gimv._cluster import Cluster
 from gimv._graphs.graph import Graph
 from gimv._graphs.read import as_graph
 from gimv._graphs.recording import recorded
+from gimv._results.held import assemble
 from gimv._results.report import Report
 from gimv._results.result import ConvergenceError, Result
 from gimv._running import engine
 from gimv._running.vertex_arrays import vertex_array
 from gimv._running.warm_start import starting_values
+from gimv.tasks.arrays import HostArray
 from gimv.tasks.compiler.program import Function, GraphArray, SparseArray, SweepProgram
 from gimv.tasks.errors import InputError
 from gimv.tasks.operators.sweep import least_sweep_needs
@@ -94,14 +97,18 @@ def katz(
         max_iter=max_iter,
         cluster=cluster,
     )
-    scores = values[:, 0]
+
+    def build(graph: BuiltGraph, values: HostArray) -> Result:
+        scores = values[:, 0]
+        if report.converged and normalized and scores.any():
+            scores = scores / np.abs(scores).max()  # or their squares might overflow
+            scores /= np.linalg.norm(scores)
+        return Result(graph._ids, "katz", scores, report)
+
+    result = assemble(graph, values, build)
     if not report.converged:
-        result = Result(graph._ids, "katz", scores, report)
         raise ConvergenceError(result, tol, _too_large(float(alpha), report))
-    if normalized and scores.any():
-        scores = scores / np.abs(scores).max()  # or their squares might overflow
-        scores /= np.linalg.norm(scores)
-    return Result(graph._ids, "katz", scores, report)
+    return result
 
 
 def _program(

@@ -8,11 +8,13 @@ from typing import Any
 
 from gimv import _checks
 from gimv._algorithms import momentum
+from gimv._built_graph import BuiltGraph
 from gimv._cluster import Cluster
 from gimv._display import pictures, plots
 from gimv._graphs.graph import Graph
 from gimv._graphs.read import as_graph
 from gimv._graphs.recording import recorded
+from gimv._results.held import assemble
 from gimv._results.in_degrees import InDegrees
 from gimv._results.report import Report
 from gimv._results.result import ConvergenceError, Result
@@ -20,6 +22,7 @@ from gimv._running import engine
 from gimv._running.personalization import restart_distribution
 from gimv._running.warm_start import starting_shares
 from gimv.scheduler.dashboard.calls import current_call
+from gimv.scheduler.graphs.kept import changed
 from gimv.tasks.algorithms.push_pagerank import PushPageRank
 from gimv.tasks.arrays import HostArray
 from gimv.tasks.compiler.program import GraphArray, SparseArray, SweepProgram
@@ -32,7 +35,7 @@ FLOAT32_WEIGHTS, FLOAT64_WEIGHTS = 1e18, 1e290
 
 
 class Ranks(Result):
-    def __init__(self, graph: Graph, scores: HostArray, report: Report) -> None:
+    def __init__(self, graph: BuiltGraph, scores: HostArray, report: Report) -> None:
         super().__init__(graph._ids, "pagerank", scores, report)
         self._degrees = InDegrees(graph)
 
@@ -133,9 +136,10 @@ def pagerank(
         current_call().tolerance = float(tol)
         spec = PushPageRank(alpha, tol, max_iter, restart, weighted=weighted)
         found, report = engine.run_algorithm(graph, spec, cluster, options)
-        scores = found["score"].astype(chosen or "float64", copy=False)[:, None]
+        dtype = chosen or "float64"
+        scores = changed(found, lambda found: found["score"].astype(dtype, copy=False)[:, None])
         bound = report._findings["bound"]
-        report = replace(report, dtype=scores.dtype.name, converged=bound < tol, residual=bound)
+        report = replace(report, dtype=dtype, converged=bound < tol, residual=bound)
     else:
         dtype = chosen or ("float64" if precise else "float32")
         program = _program(graph.vertices, alpha, restart, dtype, weighted, start)
@@ -154,7 +158,7 @@ def pagerank(
             may_widen=not chosen,
             cluster=cluster,
         )
-    result = Ranks(graph, scores[:, 0], report)
+    result = assemble(graph, scores, lambda graph, scores: Ranks(graph, scores[:, 0], report))
     if iterations is None and not report.converged:
         raise ConvergenceError(result, tol)
     return result

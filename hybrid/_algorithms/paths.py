@@ -10,14 +10,17 @@ from typing import Any, get_args
 import numpy as np
 
 from gimv import _checks
+from gimv._built_graph import BuiltGraph
 from gimv._cluster import Cluster
 from gimv._graphs.graph import Graph
 from gimv._graphs.read import as_graph
 from gimv._graphs.recording import recorded
 from gimv._results.distances import Distances, is_unreached
+from gimv._results.held import assemble
 from gimv._results.report import Report
 from gimv._running import engine
 from gimv._running.on_host import run_on_host
+from gimv.scheduler.graphs.kept import Values
 from gimv.tasks.algorithms.bfs import Bfs
 from gimv.tasks.algorithms.routes import search_near
 from gimv.tasks.algorithms.sssp import Sssp
@@ -82,7 +85,7 @@ def bfs(
     limit = MAX_VERTICES if depth_limit is None else min(int(depth_limit), MAX_VERTICES)
     spec = Bfs(graph._source_ranks(source), limit, method == "legacy", balance)
     if target is None:
-        return Distances(graph._ids, *search_on_workers(graph, spec, cluster))
+        return _search_all(graph, spec, cluster)
     return _search_until(graph, spec, target, limit, cluster)
 
 
@@ -132,16 +135,14 @@ def sssp(
         spec = Sssp(sources, distance_type(graph, weighted=True))
     if target is not None or cutoff is not None:
         return _search_until(graph, spec, target, reach, cluster)
-    distances, parents, report = search_on_workers(graph, spec, cluster)
-    refuse_too_far(graph, distances)
-    return Distances(graph._ids, distances, parents, report)
+    return _search_all(graph, spec, cluster)
 
 
 def distance_type(graph: Graph, weighted: bool) -> str:
     return "float64" if weighted and graph._manifest.weight_dtype != "int64" else "int64"
 
 
-def refuse_too_far(graph: Graph, distances: HostArray, ranks: HostArray | None = None) -> None:
+def refuse_too_far(graph: BuiltGraph, distances: HostArray, ranks: HostArray | None = None) -> None:
     """``ranks`` are those of the distances, unless every vertex has one."""
     if distances.itemsize < 8:  # a count of edges
         return
@@ -156,12 +157,33 @@ def refuse_too_far(graph: Graph, distances: HostArray, ranks: HostArray | None =
 def search_on_workers(
     graph: Graph, spec: Bfs | Sssp, cluster: Cluster | None
 ) -> tuple[HostArray, HostArray, Report]:
-    """Each vertex's distance and parent."""
+    """Each vertex's distance and parent, fetched."""
+    found, report = _search(graph, spec, cluster)
+    return *_columns(found[:]), report
+
+
+def _search(graph: Graph, spec: Bfs | Sssp, cluster: Cluster | None) -> tuple[Values, Report]:
     found, report = engine.run_algorithm(graph, spec, cluster)
     if isinstance(spec, Sssp):
-        distances = np.ascontiguousarray(found["distance"])
-        return distances, found["parent"], replace(report, dtype=spec.dtype)
-    return found["depth"], found["parent"], replace(report, dtype="int64", levels=report.iterations)
+        return found, replace(report, dtype=spec.dtype)
+    return found, replace(report, dtype="int64", levels=report.iterations)
+
+
+def _columns(found: HostArray) -> tuple[HostArray, HostArray]:
+    if "depth" in (found.dtype.names or ()):
+        return found["depth"], found["parent"]
+    return np.ascontiguousarray(found["distance"]), found["parent"]
+
+
+def _search_all(graph: Graph, spec: Bfs | Sssp, cluster: Cluster | None) -> Distances:
+    found, report = _search(graph, spec, cluster)
+
+    def build(graph: BuiltGraph, found: HostArray) -> Distances:
+        distances, parents = _columns(found)
+        refuse_too_far(graph, distances)
+        return Distances(graph._ids, distances, parents, report)
+
+    return assemble(graph, found, build)
 
 
 def _search_until(
@@ -169,23 +191,32 @@ def _search_until(
 ) -> Distances:
     """One core starts. If that goes far, the workers search, and what they overshoot is dropped."""
     targets = None if target is None else graph._vertex_ranks(target, "target")
-    dtype = distance_type(graph, spec.weighted)
+    dtype, weighted = distance_type(graph, spec.weighted), spec.weighted
     bound = np.array(math.floor(min(cutoff, TOO_FAR)) if dtype == "int64" else abs(cutoff), dtype)
-    search = partial(search_near, spec.sources, targets, int(bound.view(np.int64)), spec.weighted)
-    near, report = run_on_host(graph, spec.name, search, cluster)
-    if near:
-        among, distances, parents = near.ranks, near.distances.view(dtype), near.parents
-    else:
-        if isinstance(spec := replace(spec, targets=targets), Sssp):
-            spec = replace(spec, cutoff=int(bound.view(np.int64)))
-        distances, parents, report = search_on_workers(graph, spec, cluster)
+    only = int(targets[0]) if targets is not None and len(targets) == 1 else None
+
+    def reached(
+        graph: BuiltGraph, among: HostArray, distances: HostArray, parents: HostArray
+    ) -> Distances:
+        refuse_too_far(graph, distances, among)
+        levels = None if weighted else int(distances.max()) + 1
+        account = replace(report, dtype=dtype, levels=levels)
+        return Distances(graph._ids, distances, parents, account, among, only)
+
+    def build(graph: BuiltGraph, found: HostArray) -> Distances:
+        distances, parents = _columns(found)
         within = ~is_unreached(distances) & (distances <= bound)
         if targets is not None and within[targets].all():
             within &= distances <= distances[targets].max()
         among = np.flatnonzero(within).astype(np.uint32)
-        distances, parents = distances[among], parents[among]
-    refuse_too_far(graph, distances, among)
-    levels = None if spec.weighted else int(distances.max()) + 1
-    only = int(targets[0]) if targets is not None and len(targets) == 1 else None
-    report = replace(report, dtype=dtype, levels=levels)
-    return Distances(graph._ids, distances, parents, report, among, only)
+        return reached(graph, among, distances[among], parents[among])
+
+    if not graph._is_sharded:  # else no core has all the arcs
+        search = partial(search_near, spec.sources, targets, int(bound.view(np.int64)), weighted)
+        near, report = run_on_host(graph, spec.name, search, cluster)
+        if near:
+            return reached(graph, near.ranks, near.distances.view(dtype), near.parents)
+    if isinstance(spec := replace(spec, targets=targets), Sssp):
+        spec = replace(spec, cutoff=int(bound.view(np.int64)))
+    found, report = _search(graph, spec, cluster)
+    return assemble(graph, found, build)

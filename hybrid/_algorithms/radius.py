@@ -11,6 +11,7 @@ from gimv._display import pictures, plots
 from gimv._graphs.read import as_graph
 from gimv._graphs.recording import recorded
 from gimv._ids import Ids
+from gimv._results.held import assemble
 from gimv._results.report import Report
 from gimv._results.result import Columns
 from gimv._running import engine
@@ -69,4 +70,4 @@ def radius(graph: Any, *, exact: bool = False, cluster: Cluster | None = None) -
     graph = as_graph(graph, cluster, Radius(exact).needs)
     spec = Radius(bool(exact))
     values, report = engine.run_algorithm(graph, spec, cluster, {"exact": spec.exact})
-    return Radii(graph._ids, values, exact, report)
+    return assemble(graph, values, lambda graph, values: Radii(graph._ids, values, exact, report))

@@ -19,6 +19,7 @@ from gimv._graphs.recording import recorded
 from gimv._results.report import Report
 from gimv._results.result import ConvergenceError, Listing, Result, largest
 from gimv._running import engine
+from gimv.scheduler.graphs.kept import asked
 from gimv.scheduler.running.report import joined
 from gimv.tasks.arrays import HostArray
 from gimv.tasks.compiler.expression import select
@@ -93,13 +94,9 @@ def rwr(
                 cluster=cluster,
             )
             reports.append(report)
-            if exclude_adjacent:
-                for found in graph._verify().ask_each(partial(_with_adjacent, batch)):
-                    for walk, known in enumerate(found):
-                        scores[known, walk] = 0
-            for rank, lane, best in zip(batch, scores.T, _best(scores, top), strict=False):
-                best = best[lane[best] > 0]
-                rows.append((np.full(len(best), rank), best, lane[best]))
+            adjacent = partial(_with_adjacent, batch)
+            excluded = graph._verify().ask_each(adjacent) if exclude_adjacent else []
+            rows += asked(scores, partial(_rows, batch, top, excluded))
     if stored:
         reports = [replace(report, resumed_from=0) for report in reports]
     starts, ends, values = map(np.concatenate, zip(*rows, strict=True))
@@ -121,6 +118,20 @@ def _with_adjacent(sources: HostArray, graph: StoredGraph) -> list[HostArray]:
         graph.rank[np.append(columns[offsets[v] : offsets[v + 1]] if v in held else columns[:0], v)]
         for v in graph.position[sources].tolist()
     ]
+
+
+def _rows(
+    sources: HostArray, top: int | None, excluded: list[list[HostArray]], scores: HostArray
+) -> list[tuple[HostArray, ...]]:
+    """``excluded`` has, from each shard, some ranks for each walk."""
+    for of_shard in excluded:
+        for walk, known in enumerate(of_shard):
+            scores[known, walk] = 0
+    rows: list[tuple[HostArray, ...]] = []
+    for rank, lane, best in zip(sources, scores.T, _best(scores, top), strict=False):
+        best = best[lane[best] > 0]
+        rows.append((np.full(len(best), rank), best, lane[best]))
+    return rows
 
 
 def _state(walks: int, rows: list[tuple[HostArray, ...]]) -> dict[str, HostArray]:

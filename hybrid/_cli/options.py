@@ -86,6 +86,12 @@ CLUSTER: dict[str, Decorator] = {
     "scheduler": click.option(
         "--scheduler", metavar="ADDRESS", help="Use this Dask cluster, not an embedded one."
     ),
+    "shards": click.option(
+        "--shards",
+        type=int,
+        metavar="N",
+        help="Divide the graph among N hosts.  [default: only if no host has room]",
+    ),
     "gpu_memory": click.option(
         "--gpu-memory", metavar="SIZE", help="Budget for each GPU.  [default: 90% of free]"
     ),
@@ -112,7 +118,10 @@ RUNNING: dict[str, Decorator] = {
 }
 OUTPUT: dict[str, Decorator] = {
     "output": click.option(
-        "-o", "--output", metavar="FILE", help="A .csv, .tsv or .parquet file, or - for CSV."
+        "-o",
+        "--output",
+        metavar="FILE",
+        help="A .csv, .tsv or .parquet file, FOLDER/ for Parquet parts, or - for CSV.",
     ),
     "raw_ids": click.option(
         "--raw-ids", is_flag=True, help="Leave ids that look like formulas as they are."

@@ -36,6 +36,7 @@ def reading_graph(
     """Takes the options for input and running out of ``options``.
 
     A cluster with a dashboard stays open as long as ``held``, so that it shows the writing too.
+    So does one whose workers keep the result.
     """
     from gimv._graphs.read import Unread
 
@@ -48,6 +49,7 @@ def reading_graph(
     with ExitStack() as stack:
         keeper = held if held and dashboard else stack
         cluster = keeper.enter_context(gimv.Cluster(**running, dashboard=dashboard))
+        cluster._session.fetches_at_close = False
         if (flag or (dashboard and sys.stderr.isatty())) and (link := cluster.dashboard_link):
             say("dashboard", link)
         elif flag and running["scheduler"]:
@@ -58,6 +60,8 @@ def reading_graph(
             raise gimv.InputError(f"{flag} needs the dashboard: pip install bokeh")
         unread = Unread(name, reading)
         yield unread
+        if held and unread.graph and unread.graph._is_sharded:
+            held.enter_context(stack.pop_all())
         unread.graph = None  # or closing the cluster would first copy it from the GPU
 
 
@@ -86,13 +90,17 @@ def _run_and_write(
 ) -> None:
     from gimv._cli import summary
     from gimv._files import output
+    from gimv._files.folders import Folder, names_a_folder
+    from gimv._results import parts
     from gimv.scheduler.dashboard.calls import current_call
 
     writing = {key: options.pop(key) for key in OUTPUT}
     if output_format := options.pop("output_format", None):
         writing["output"] = writing["output"] or "-"
     output.check_distinct({f"--{key}": writing[key] for key in ("output", "report", "plot")})
-    if writing["output"] not in (None, "-"):
+    if writing["output"] and not output_format and names_a_folder(writing["output"]):
+        parts.check_writable(Folder.of(writing["output"]))
+    elif writing["output"] not in (None, "-"):
         (output.check_writable if output_format else output.check_table_path)(writing["output"])
     if writing["report"] is not None:
         output.check_writable(writing["report"])

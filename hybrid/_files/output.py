@@ -4,8 +4,8 @@ import json
 import os
 import stat
 import sys
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from pathlib import Path
 from typing import IO, Any
 
@@ -48,7 +48,7 @@ def check_writable(path: str, storage_options: StorageOptions = None) -> None:
         if isinstance(where, Url):
             uploads.probe(where)
         else:
-            problem = _obstacle(where)
+            problem = obstacle(where)
     except OSError as error:
         problem = error.strerror
     if problem:
@@ -67,7 +67,7 @@ def check_distinct(paths: dict[str, str | None]) -> None:
             raise InputError(f"{first} and {option} both name {shown(path)}")
 
 
-def _obstacle(path: str) -> str | None:
+def obstacle(path: str) -> str | None:
     given, target = Path(path), Path(os.path.realpath(path))
     if given.is_dir():
         return "it is a folder"
@@ -143,22 +143,36 @@ def writing(path: str, storage_options: StorageOptions = None) -> Iterator[IO[by
 
 
 def write_table(
-    table: pa.Table, path: str, storage_options: StorageOptions, *, raw_ids: bool
+    parts: Iterable[pa.Table], path: str, storage_options: StorageOptions, *, raw_ids: bool
 ) -> None:
-    """``-`` is CSV on standard output."""
+    """The parts are taken one at a time. ``-`` is CSV on standard output."""
     check_table_path(path, storage_options)
     suffix = suffix_of(path)
     if suffix == ".parquet":
-        from pyarrow import parquet
-
         with replacing(path, storage_options) as file:
-            repeating = [name for name in table.column_names if name in REPEATING]
-            parquet.write_table(table, file, use_dictionary=repeating)
+            write_parquet(parts, file)
         return
-    table = pa.table(list(map(_lists_as_json, table.columns)), table.column_names)
-    table = table if raw_ids else defuse(table)
+    delimiter, warned = DELIMITERS.get(suffix, ","), False
     with writing(path, storage_options) as file:
-        _write_delimited(table, file, DELIMITERS.get(suffix, ","))
+        for number, part in enumerate(parts):
+            plain = pa.table(list(map(_lists_as_json, part.columns)), part.column_names)
+            table = plain if raw_ids else defuse(plain, quietly=warned)
+            warned = warned or table is not plain
+            if not number:
+                file.write(delimiter.join(table.column_names).encode() + b"\n")
+            write_rows(table, file, delimiter)
+
+
+def write_parquet(parts: Iterable[pa.Table], file: IO[bytes]) -> None:
+    from pyarrow import parquet
+
+    with ExitStack() as stack:
+        for number, part in enumerate(parts):
+            if not number:
+                repeating = [name for name in part.column_names if name in REPEATING]
+                writer = parquet.ParquetWriter(file, part.schema, use_dictionary=repeating)
+                stack.enter_context(writer)
+            writer.write_table(part)
 
 
 def write_rodinia(table: pa.Table, path: str, storage_options: StorageOptions) -> None:
@@ -203,26 +217,23 @@ def _lists_as_json(column: pa.ChunkedArray) -> pa.ChunkedArray:
     )
 
 
-def defuse(table: pa.Table) -> pa.Table:
+def defuse(table: pa.Table, *, quietly: bool = False) -> pa.Table:
+    """The same object, if nothing in it would run."""
     columns = [
         pc.replace_substring_regex(column, FORMULA, r"'\1") if is_text(column) else column
         for column in table.columns
     ]
-    defused = pa.table(columns, table.column_names)
-    if any(
+    if not any(
         is_text(new) and not new.equals(old)
         for old, new in zip(table.columns, columns, strict=True)
     ):
+        return table
+    if not quietly:
         warn(
             "some ids would run as formulas in a spreadsheet, and were given a leading "
             "apostrophe; --raw-ids writes them unchanged"
         )
-    return defused
-
-
-def _write_delimited(table: pa.Table, file: IO[bytes], delimiter: str) -> None:
-    file.write(delimiter.join(table.column_names).encode() + b"\n")
-    write_rows(table, file, delimiter)
+    return pa.table(columns, table.column_names)
 
 
 def write_rows(table: pa.Table, file: Any, delimiter: str) -> None:

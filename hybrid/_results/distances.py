@@ -11,7 +11,7 @@ from gimv._display.text import cell
 from gimv._ids import Ids
 from gimv._results.report import Report
 from gimv._results.result import Listing, Result, largest
-from gimv.tasks.arrays import HostArray
+from gimv.tasks.arrays import HostArray, Span
 from gimv.tasks.arrow import as_arrow, as_table
 from gimv.tasks.errors import InputError
 from gimv.tasks.graph.edges import NO_VERTEX
@@ -73,13 +73,15 @@ class Distances(Result):
     def _unreached(self) -> HostArray:
         return is_unreached(self._values)
 
-    def to_arrow(self) -> pa.Table:
-        distances, parents = self._values, self._parents
+    def _between(self, rows: Span) -> pa.Table:
+        distances, parents = self._values[rows.slice], self._parents[rows.slice]
         if self._among is not None:
-            distances = np.full(len(self), unreached_as(distances.dtype))
-            parents = np.full(len(self), NO_VERTEX, np.uint32)
-            distances[self._among], parents[self._among] = self._values, self._parents
-        return self._rows(self._ids.columns(), distances, parents)
+            known = slice(*self._among.searchsorted(np.array(rows, np.uint32)))
+            places = self._among[known] - rows.start
+            distances = np.full(rows.size, unreached_as(distances.dtype))
+            parents = np.full(rows.size, NO_VERTEX, np.uint32)
+            distances[places], parents[places] = self._values[known], self._parents[known]
+        return self._rows(self._ids.between(rows), distances, parents)
 
     def _frame(self, table: pa.Table) -> "pd.DataFrame":
         return _with_nullable_integers(table, "vertex")

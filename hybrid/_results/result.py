@@ -1,9 +1,9 @@
 """`gimv.Result`."""
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -11,9 +11,12 @@ import pyarrow as pa
 from gimv import _checks
 from gimv._display import counting, html, pictures, plots
 from gimv._files import output
+from gimv._files.folders import Folder, names_a_folder
 from gimv._ids import Ids
+from gimv._results import parts
 from gimv._results.report import Report
-from gimv.tasks.arrays import HostArray
+from gimv._sides import without_vertices
+from gimv.tasks.arrays import HostArray, Span, chunks
 from gimv.tasks.arrow import as_arrow, as_numpy, as_table, pc
 from gimv.tasks.errors import InputError, RunError
 from gimv.tasks.messages import worded
@@ -21,6 +24,7 @@ from gimv.tasks.messages import worded
 if TYPE_CHECKING:
     import pandas as pd
 
+T = TypeVar("T")
 PARTITION_ROWS = 1 << 22  # about 100 MB
 
 
@@ -29,11 +33,14 @@ class Result:
 
     Of a bipartite graph, the first side's rows come first, and a ``side`` column follows
     ``vertex``. A column that names another vertex, as a label does, then has ``"SIDE:ID"``.
+
+    For a graph in shards, the rows stay on a worker. `top`, `to_dask` and `write` leave them there,
+    and the other methods fetch them.
     """
 
     def __init__(self, ids: Ids, column: str, values: HostArray, report: Report) -> None:
         self.report = report
-        self._ids = ids
+        self._ids = ids.fetched()
         self._column = column
         self._values = values
 
@@ -41,7 +48,7 @@ class Result:
         return len(self._values)
 
     def to_arrow(self) -> pa.Table:
-        return as_table({**self._ids.columns(), self._column: self._shown(self._values)})
+        return self._between(Span(0, len(self)))
 
     def to_pandas(self) -> "pd.DataFrame":
         return self._frame(self.to_arrow())
@@ -65,12 +72,10 @@ class Result:
 
     def to_dask(self, *, npartitions: int | None = None) -> Any:
         """`to_pandas` as a Dask DataFrame, by default with about four million rows a partition."""
-        import dask.dataframe as dd
-
         if npartitions is None:
             npartitions = len(self) // PARTITION_ROWS + 1
         _checks.count("npartitions", npartitions, 1)
-        return dd.from_pandas(self.to_pandas(), npartitions=int(npartitions))
+        return self._partitioned(int(npartitions))
 
     def top(self, k: int = 10, *, side: str | None = None) -> "pd.DataFrame":
         """The ``k`` highest scores, furthest vertices, or largest groups with their ``size``.
@@ -89,14 +94,19 @@ class Result:
     ) -> None:
         """Write a ``.csv``, ``.tsv`` or ``.parquet`` file, whole or not at all.
 
+        A ``path`` that ends in ``/`` is a folder of Parquet parts, which replace any that an
+        earlier call left there. The empty file ``_SUCCESS`` is written last.
+
         In CSV and TSV, a text id that a spreadsheet would run as a formula gets a leading
         apostrophe, unless ``raw_ids`` is set. Whatever the name, ``output_format="rodinia"`` writes
         distances as Rodinia does, and ``"pegasus"`` writes PageRank, components and radii.
         ``path`` may be an fsspec URL, which is opened with ``storage_options``.
         """
         path = os.fspath(path)
-        if output_format is None:
-            output.write_table(self.to_arrow(), path, storage_options, raw_ids=raw_ids)
+        if output_format is None and names_a_folder(path):
+            parts.write(self, Folder.of(path, storage_options))
+        elif output_format is None:
+            output.write_table(self._tables(), path, storage_options, raw_ids=raw_ids)
         elif self._ids.sides and output_format in ("rodinia", "pegasus"):
             raise InputError(
                 f"the {output_format} format cannot tell a bipartite graph's sides apart; "
@@ -147,6 +157,27 @@ class Result:
 
     def _repr_html_(self) -> str:
         return html.of_result(self._describe(), self._top(html.TOP_ROWS).to_pydict(), self.report)
+
+    def _between(self, rows: Span) -> pa.Table:
+        values = self._shown(self._values[rows.slice])
+        return as_table({**self._ids.between(rows), self._column: values})
+
+    def _spans(self) -> list[Span]:
+        """The rows of each part."""
+        return chunks(len(self), PARTITION_ROWS) or [Span(0, 0)]
+
+    def _tables(self) -> Iterator[pa.Table]:
+        """All the rows, in as many pieces as this process should take them."""
+        yield self.to_arrow()
+
+    def _partitioned(self, npartitions: int) -> Any:
+        import dask.dataframe as dd
+
+        return dd.from_pandas(self.to_pandas(), npartitions=npartitions)
+
+    def _ask(self, question: "Callable[[Result], T]") -> T:
+        """Where the rows are."""
+        return question(self)
 
     def _top(self, k: int, side: str | None = None) -> pa.Table:
         ranks = self._highest(k, side)
@@ -200,8 +231,9 @@ class Columns(Result):
         self._columns = columns
         self._summary = summary
 
-    def to_arrow(self) -> pa.Table:
-        return as_table({**self._ids.columns(), **self._columns})
+    def _between(self, rows: Span) -> pa.Table:
+        chosen = {name: values[rows.slice] for name, values in self._columns.items()}
+        return as_table({**self._ids.between(rows), **chosen})
 
     def _top(self, k: int, side: str | None = None) -> pa.Table:
         ranks = self._highest(k, side)
@@ -230,13 +262,13 @@ class Listing(Result):
         picture: Callable[[pa.Table, Any], None],
         ids: Ids,
     ) -> None:
-        super().__init__(ids, key, _to_numpy(table[key]), report)
+        super().__init__(without_vertices(ids), key, _to_numpy(table[key]), report)
         self._table = table
         self._picture = picture
         self._summary = summary
 
-    def to_arrow(self) -> pa.Table:
-        return self._table
+    def _between(self, rows: Span) -> pa.Table:
+        return self._table[rows.slice]
 
     def _top(self, k: int, side: str | None = None) -> pa.Table:
         table = self._table

@@ -12,9 +12,9 @@ from gimv._results.report import Report
 from gimv._running.checkpoint import Checkpoint
 from gimv.scheduler.cluster.local_session import LocalSession
 from gimv.scheduler.dashboard.calls import current_call
+from gimv.scheduler.graphs.kept import Values, asked, changed
 from gimv.scheduler.running.run import Run
 from gimv.scheduler.running.run_log import RunLog
-from gimv.tasks.arrays import HostArray
 from gimv.tasks.compiler.program import SweepProgram
 from gimv.tasks.errors import RunError
 from gimv.tasks.operators.algorithm import Algorithm
@@ -46,7 +46,7 @@ def iterate(
     may_widen: bool = False,
     name: str | None = None,
     cluster: "_cluster.Cluster | None" = None,
-) -> tuple[HostArray, Report]:
+) -> tuple[Values, Report]:
     """Run until the residual is under ``tol``, or for exactly ``iterations``.
 
     With ``may_widen``, a float32 program whose residual stops falling carries on in float64.
@@ -78,8 +78,11 @@ def run(
     name: str | None = None,
     widened: Callable[[], Spec] | None = None,
     sources: int | None = None,
-) -> tuple[HostArray, Report]:
-    """The values in id order, a row for each vertex, and the report."""
+) -> tuple[Values, Report]:
+    """The values in id order, a row for each vertex, and the report.
+
+    For a graph in shards they stay on a worker, for `assemble`. Indexing them fetches that part.
+    """
     run_log = RunLog(spec.name, time.perf_counter(), graph._load_seconds)
     kept = checkpoint(graph, name or spec.name, options, cluster)
     with kept, Progress(f"{spec.name}: placing blocks") as progress:
@@ -109,7 +112,8 @@ def run(
             current_call().enter("placing")
             placed = graph._on(session)
             try:
-                with placed.in_use(), Run(placed, run_log, show, kept) as running:
+                running = Run(placed, run_log, show, kept, fetches=not graph._is_sharded)
+                with placed.in_use(), running:
                     return _run_to_end(running, run_log, spec, stopping, widened)
             except RunError:  # only another process can use a GPU that has failed in this one
                 if not (isinstance(session, LocalSession) and session.is_outgrown()):
@@ -124,13 +128,14 @@ def run_algorithm(
     options: Mapping[str, Any] | None = None,
     *,
     sources: int | None = None,
-) -> tuple[HostArray, Report]:
+) -> tuple[Values, Report]:
     """A record of the algorithm's columns for each vertex, in id order, and the report.
 
     If its steps are searches from so many ``sources``, the progress bar counts them.
     """
     words, report = run(graph, algorithm, Stopping(1), cluster, options, sources=sources)
-    return words.view(algorithm.columns)[:, 0], report
+    columns = algorithm.columns
+    return changed(words, lambda words: words.view(columns)[:, 0]), report
 
 
 def _run_to_end(
@@ -139,7 +144,7 @@ def _run_to_end(
     spec: Spec,
     stopping: Stopping,
     widened: Callable[[], Spec] | None,
-) -> tuple[HostArray, Report]:
+) -> tuple[Values, Report]:
     outcome, values = running.iterate(spec, stopping)
     if outcome == "stalled" and widened:
         run_log.notes.append(
@@ -148,4 +153,5 @@ def _run_to_end(
         )
         _, values = running.iterate(widened(), replace(stopping, on_stall=False))
     run_log.notes += running.justification
-    return values, Report._of(run_log.report(values.dtype.name, running.cursor, converged=True))
+    dtype = asked(values, lambda values: values.dtype.name)
+    return values, Report._of(run_log.report(dtype, running.cursor, converged=True))

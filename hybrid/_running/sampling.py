@@ -23,16 +23,22 @@ class Sample:
     def size(self, vertices: int) -> int:
         return min(self.k or vertices, vertices)
 
-    def draw(self, vertices: int) -> tuple[HostArray | None, HostArray]:
-        """Their ranks, or None for all; and for each vertex how many are others, but at least 1."""
+    def draw(self, vertices: int) -> HostArray | None:
+        """Their ranks, or None for all."""
         if self.k is None or self.k >= vertices:
-            return None, np.full(vertices, max(vertices - 1, 1))
+            return None
         generator = self.seed if hasattr(self.seed, "sample") else random.Random(int(self.seed))
-        sources = np.array(generator.sample(range(vertices), int(self.k)))
-        counted = np.full(vertices, self.k)
-        counted[sources] = max(self.k - 1, 1)
-        return sources, counted
+        return np.array(generator.sample(range(vertices), int(self.k)))
 
     def describe(self, vertices: int) -> str:
         is_exact = self.k is None or self.k >= vertices
         return "exact" if is_exact else f"estimated from {self.k:,} of {vertices:,} sources"
+
+
+def others(sources: HostArray | None, vertices: int) -> HostArray:
+    """For each vertex, how many of the sources are other vertices, but at least 1."""
+    if sources is None:
+        return np.full(vertices, max(vertices - 1, 1))
+    counted = np.full(vertices, len(sources))
+    counted[sources] = max(len(sources) - 1, 1)
+    return counted

@@ -7,7 +7,7 @@ from concurrent.futures import CancelledError
 from contextlib import AbstractContextManager, suppress
 from typing import Any
 
-from distributed import Client, KilledWorker
+from distributed import Client, KilledWorker, default_client
 
 from gimv.scheduler.cluster.connection import Connection
 from gimv.scheduler.cluster.deadlines import in_time
@@ -72,6 +72,17 @@ class DistributedSession(Session):
     def closed(self) -> bool:
         return self._connection.closed
 
+    @property
+    def is_cut_off(self) -> bool:
+        return self.closed or self.client.status != "running"
+
+    @property
+    def is_default(self) -> bool:
+        try:
+            return not self.closed and default_client() is self.client
+        except ValueError:
+            return False
+
     def submit(self, name: str, address: str, function: Callable[..., Any], *arguments: Any) -> Any:
         return self._submit((name, self._lease.task_token()), address, function, *arguments)
 
@@ -100,6 +111,10 @@ class DistributedSession(Session):
         finally:
             for future in futures:
                 future.release()
+
+    def hand_over(self, futures: Sequence[Any], address: str) -> None:
+        """Wait for that worker's tasks, and unpin them: if it dies, nobody must wait for it."""
+        self._await(dask_internals.finish_and_unpin(self.client, futures), [address], None)
 
     def send(self, data: HostArray, address: str) -> Any:
         sending = self.client.scatter([data], workers=[address], hash=False, asynchronous=True)

@@ -14,6 +14,7 @@ from gimv.scheduler.graphs.builder import as_run_errors
 from gimv.scheduler.graphs.dealing import Dealer
 from gimv.scheduler.graphs.graph_source import COPY_BYTES, GraphSource, array_bytes, array_sizes
 from gimv.scheduler.graphs.hosts import Host, choose_hosts, meet_hosts, together, workers_of
+from gimv.scheduler.graphs.kept import Kept
 from gimv.scheduler.planning import sharding
 from gimv.tasks.arrays import HostArray, Span, chunks, clip, without
 from gimv.tasks.errors import AmnesiaError, RunError, WorkerError
@@ -25,7 +26,7 @@ from gimv.tasks.sharding import holding
 from gimv.tasks.sharding.building import CHANGED
 from gimv.tasks.sharding.holding import NO_ROWS
 from gimv.tasks.sharding.summary import summarize
-from gimv.tasks.sharding.together import with_graph
+from gimv.tasks.sharding.together import kept_by_first, with_graph
 from gimv.tasks.system.scratch import Scratch, new_name
 from gimv.tasks.worker import attaching
 from gimv.tasks.worker.attaching import Introduction
@@ -103,6 +104,22 @@ class ShardedSource(GraphSource):
     def together(self, step: Callable[..., T], *arguments: Any) -> list[T]:
         """``step(context, hosts, graph, *arguments)`` on every host at once."""
         return self._surviving(partial(self._together, step, *arguments))
+
+    def keep(self, make: Callable[[StoredGraph], T]) -> Kept[T]:
+        """As `ask`, but the answer stays on that host."""
+        there = partial(attaching.ask, self.name, make)
+        return self._surviving(lambda: Kept.made(self.session, self.hosts[0].address, there))
+
+    def together_kept(self, step: Callable[..., Any], *arguments: Any) -> Kept[Any]:
+        """As `together`, but the first host keeps its answer, and none comes here."""
+
+        def attempt() -> Kept[Any]:
+            kept: Kept[Any] = Kept.made(self.session, self.hosts[0].address, tuple)
+            calls = [(self.name, kept_by_first, kept.name, step, *arguments)] * len(self.hosts)
+            together(self.session, self.hosts, step, with_graph, calls)
+            return kept
+
+        return self._surviving(attempt)
 
     def holder(self) -> str:
         self.mend()

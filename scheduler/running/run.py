@@ -9,6 +9,7 @@ from typing import Any
 
 from gimv.scheduler.cluster.session import deadline, listeners
 from gimv.scheduler.dashboard.calls import current_call
+from gimv.scheduler.graphs.kept import Values
 from gimv.scheduler.graphs.placed_graph import PlacedGraph
 from gimv.scheduler.planning import advice, budgets, placement, sharding, tiling
 from gimv.scheduler.planning.balancer import Balancer, Decision
@@ -18,7 +19,6 @@ from gimv.scheduler.running import epochs
 from gimv.scheduler.running.publisher import Publisher
 from gimv.scheduler.running.run_log import RunLog
 from gimv.scheduler.running.snapshots import Checkpoint, Saved, Snapshots
-from gimv.tasks.arrays import HostArray
 from gimv.tasks.errors import (
     AmnesiaError,
     DeviceFullError,
@@ -43,8 +43,16 @@ class Run:
     """A context manager: leaving it frees the run's state on the workers."""
 
     def __init__(
-        self, placed: PlacedGraph, run_log: RunLog, progress: Progress, checkpoint: Checkpoint
+        self,
+        placed: PlacedGraph,
+        run_log: RunLog,
+        progress: Progress,
+        checkpoint: Checkpoint,
+        *,
+        fetches: bool = True,
     ) -> None:
+        """Unless it ``fetches`` the values, it leaves them on a worker."""
+        self._fetches = fetches
         self.cursor = Cursor()
         self.justification: list[str] = []
         self._placed = placed
@@ -78,7 +86,7 @@ class Run:
         for future in [*self._anchors, *(saved.anchors if saved else ())]:
             future.release()
 
-    def iterate(self, spec: Spec, stopping: Stopping) -> tuple[Outcome, HostArray]:
+    def iterate(self, spec: Spec, stopping: Stopping) -> tuple[Outcome, Values]:
         """Run to the end, and return the values in id order.
 
         A second call, with another spec, carries on from where the first ended.
@@ -116,7 +124,7 @@ class Run:
         certain = 0 if stopping.tolerance else stopping.limit - self.cursor.iteration
         return left if left > certain else 0
 
-    def _iterate(self, spec: Spec, stopping: Stopping) -> tuple[Outcome, HostArray]:
+    def _iterate(self, spec: Spec, stopping: Stopping) -> tuple[Outcome, Values]:
         self._owners = []
         failures, reached = 0, self.cursor.iteration
         while True:
@@ -332,9 +340,10 @@ class Run:
             return False
         return True
 
-    def _finish(self, balancer: Balancer) -> HostArray:
+    def _finish(self, balancer: Balancer) -> Values:
         needs, session = balancer.workload.needs, self._session
-        data = self._snapshots.fetch()
+        snapshots, width = self._snapshots, needs.width
+        values = snapshots.fetch().reshape(-1, width) if self._fetches else snapshots.leave(width)
         if self._has_learned:
             self._placed.remember(self._present, balancer)
         workers = balancer.informed(self._workers)
@@ -345,4 +354,4 @@ class Run:
             self._run_log.names,
             session.options,
         )
-        return data.reshape(-1, needs.width)
+        return values

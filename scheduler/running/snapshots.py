@@ -4,15 +4,18 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Protocol
 
 import numpy as np
 
+from gimv.scheduler.graphs.kept import Kept
 from gimv.scheduler.graphs.placed_graph import PlacedGraph
 from gimv.scheduler.planning.costs import Worker
 from gimv.scheduler.planning.workload import Workload
 from gimv.tasks.arrays import HostArray
 from gimv.tasks.errors import SnapshotLostError
+from gimv.tasks.worker.keeping import snapshot_rows
 from gimv.tasks.worker.plan import Cursor, Snapshot
 
 SNAPSHOT_SECONDS = 2.0  # of work, at least, between snapshots
@@ -54,6 +57,14 @@ class Snapshots:
         assert self.saved is not None
         snapshot = self.saved.snapshot
         return self._placed.fetch(snapshot.buffers, self.saved.holders).view(snapshot.dtype)
+
+    def leave(self, width: int) -> Kept[HostArray]:
+        """Its rows, on a worker that has them."""
+        assert self.saved is not None
+        placed, snapshot = self._placed, self.saved.snapshot
+        host, buffer = next(iter(snapshot.buffers.items()))
+        rows = partial(snapshot_rows, placed.graph_source.name, buffer, snapshot.dtype, width)
+        return Kept.made(placed.session, self.saved.holders[host], rows)
 
     def offer_to_checkpoint(self, workload: Workload) -> None:
         def state() -> Arrays:

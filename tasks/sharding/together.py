@@ -7,7 +7,9 @@ from typing import Any, TypeVar
 from gimv.tasks.building.context import Allowance, BuildContext, run_step
 from gimv.tasks.errors import AmnesiaError
 from gimv.tasks.exchange.hosts import Hosts
+from gimv.tasks.graph.store import StoredGraph
 from gimv.tasks.sharding.holding import graph_here
+from gimv.tasks.worker import keeping
 from gimv.tasks.worker.current import current_state
 
 T = TypeVar("T")
@@ -42,6 +44,19 @@ def with_graph(
     context: BuildContext, hosts: Hosts, name: str, step: Callable[..., T], *arguments: Any
 ) -> T:
     return step(context, hosts, graph_here(name), *arguments)
+
+
+def kept_by_first(
+    context: BuildContext,
+    hosts: Hosts,
+    graph: StoredGraph,
+    name: str,
+    step: Callable[..., Any],
+    *arguments: Any,
+) -> None:
+    found = step(context, hosts, graph, *arguments)
+    if not hosts.me:
+        keeping.replace(name, found)
 
 
 def in_order(*results: T) -> tuple[T, ...]:

@@ -8,7 +8,7 @@ import re
 import sys
 import threading
 import weakref
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Coroutine, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeVar, cast
@@ -137,6 +137,14 @@ async def spare_holders(client: Client, name: str) -> None:
     """Stop an adaptive cluster from retiring a worker that has the result of a task so named."""
     plugin = pickle.dumps(_Sparing(name))
     await _call(client, "register_scheduler_plugin", plugin=plugin, name=name, idempotent=True)
+
+
+async def finish_and_unpin(client: Client, futures: Sequence[Any]) -> None:
+    """Wait for the tasks, fetching nothing, and then let any worker repeat them."""
+    for future in futures:
+        if error := await future._exception():
+            raise error
+    await _call(client, "set_restrictions", worker={future.key: [] for future in futures})
 
 
 def dashboard_prefix(scheduler: Scheduler) -> str | None:
