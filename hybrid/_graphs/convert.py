@@ -32,7 +32,8 @@ def convert(
         A name ending in ``.gimv``, ``.parquet``, ``.mtx``, ``.rodinia``, or for an edge list
         ``.csv``, ``.tsv``, ``.txt``, ``.el`` or ``.edges``. Text may add ``.gz``, ``.bz2``, ``.xz``
         or ``.zst``. ``.graphml``, ``.gexf``, ``.gml`` and ``.net`` (Pajek) need the ``networkx``
-        extra. ``-`` is standard output. It may be an fsspec URL.
+        extra. ``-`` is standard output. It may be an fsspec URL. A name ending in ``/`` is a
+        folder of shards, as for `Graph.save`.
     output_format
         ``"gimv"``, ``"edgelist"``, ``"parquet"``, ``"mtx"``, ``"rodinia"``, ``"graphml"``,
         ``"gexf"``, ``"gml"`` or ``"pajek"``, whatever the name.

@@ -13,12 +13,15 @@ from dask.delayed import delayed
 
 from gimv import _checks
 from gimv._built_graph import BuiltGraph
+from gimv._graphs.shard_frame import Partition
 from gimv._ids import Ids
 from gimv._readers.common import arcs
 from gimv._results.result import PARTITION_ROWS
 from gimv._sides import ids_of
 from gimv._writers.objects import edge_schema, edge_table
+from gimv.scheduler.graphs.sharded_source import ShardedSource
 from gimv.tasks.arrays import Span
+from gimv.tasks.arrow import as_texts
 from gimv.tasks.errors import RunError
 from gimv.tasks.graph.store import StoredGraph
 
@@ -28,12 +31,16 @@ def to_dask(graph: BuiltGraph, npartitions: int | None) -> Any:
         npartitions = graph.edges // PARTITION_ROWS + 1
     _checks.count("npartitions", npartitions, 1)
     spans = graph._verify().ask(partial(arcs.even_spans, int(npartitions)))
-    if (held := _on_workers(graph)) is None:
+    if isinstance(source := graph._verify(), ShardedSource):
+        partition = partial(Partition, source, graph._reading.sides, graph._spells_ends)
+        parts = [delayed(partition(span), "gimv-edges", traverse=False)() for span in spans]
+    elif (held := _on_workers(graph)) is None:
         stored, ids = graph._stored, graph._end_ids
         parts = [delayed(_Here(stored, ids, span), "gimv-edges")() for span in spans]
     else:
         parts = [delayed(_from_workers, "gimv-edges")(held, *span) for span in spans]
-    meta = edge_schema(graph._manifest, graph._end_ids).empty_table().to_pandas()
+    kinds = Ids(as_texts([])) if graph._spells_ends else graph._ids
+    meta = edge_schema(graph._manifest, kinds).empty_table().to_pandas()
     return dd.from_delayed(parts, meta, verify_meta=False)
 
 

@@ -29,7 +29,11 @@ class Graph(BuiltGraph):
     def save(
         self, path: str | os.PathLike[str], *, storage_options: Mapping[str, Any] | None = None
     ) -> None:
-        """Write the stored form, whole or not at all. `read` opens it at once, at any size."""
+        """Write the stored form, whole or not at all. `read` opens it at once, at any size.
+
+        A ``path`` that ends in ``/`` is a folder of shards, on a shared disk or an object store.
+        Each host writes its own rows there, and any number of hosts can read them.
+        """
         from gimv._writers.choosing import write
         from gimv._writers.target import Target
 
@@ -134,6 +138,7 @@ class Graph(BuiltGraph):
         A partition is listed only when it is computed, and has all the rows of its sources. Under
         a Dask client that exists already, workers list them from their own host's copy of the
         graph, or ask a worker that has one. If none has, the client sends the rows with the tasks.
+        For a graph in shards, each host lists its own rows.
 
         Examples
         --------

@@ -9,10 +9,13 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from gimv._cluster import Cluster, for_running
+from gimv._display.progress import Progress
+from gimv._files.folders import Folder
 from gimv._files.head import Head, read_head
-from gimv._files.locations import locate
+from gimv._files.locations import Location, locate
 from gimv._files.streams import suspecting_damage
-from gimv._files.urls import is_remote
+from gimv._files.urls import is_remote, shown
 from gimv._graphs.graph import Graph
 from gimv._readers import choosing
 from gimv._readers.common import arcs
@@ -20,13 +23,19 @@ from gimv._readers.common.source import OF_TABLES, Request, Shape, Source, add_b
 from gimv._readers.delimited import vertex_list
 from gimv._readers.formats.generators import is_generator, read_generator
 from gimv._readers.formats.stored import open_stored
+from gimv._readers.formats.stored_shards import StoredShards, is_stored_in_shards
+from gimv.scheduler.cluster.session import Session
+from gimv.scheduler.dashboard.calls import in_phase
+from gimv.scheduler.graphs.graph_source import GraphSource
 from gimv.tasks.building.batches import Batch, on_side
 from gimv.tasks.errors import InputError
 from gimv.tasks.graph.edges import Generated
 from gimv.tasks.messages import warn
 
 
-def open_source(given: Any, request: Request, seed: int, pipes: ExitStack) -> Source | Graph:
+def open_source(
+    given: Any, request: Request, seed: int, pipes: ExitStack, cluster: Cluster | None
+) -> Source | Graph:
     """A stored graph that the options leave as it is needs no building."""
     if not isinstance(given, str | os.PathLike):
         return _with_vertices(_open_object(given, request), request, pipes)
@@ -36,15 +45,35 @@ def open_source(given: Any, request: Request, seed: int, pipes: ExitStack) -> So
         return read_generator(name, seed)
     if name == "-" and isinstance(request.vertices, str) and request.vertices == "-":
         raise InputError("the edges and the vertices cannot both come from standard input")
-    heads = _heads(name, request, request.skip_rows, pipes)
+    locations = locate(name, request.storage_options)
+    if request.format in (None, "gimv") and is_stored_in_shards(locations):
+        request.refuse("a stored graph", but=("vertices", "bipartite"))
+        stored = StoredShards.open(Folder.of(name, request.storage_options))
+        unloaded, load = GraphSource("", stored.manifest), partial(_load, stored, cluster, None)
+        return _as_asked(Graph(unloaded, stored.reading, 0.0, load), shown(name), request, pipes)
+    heads = _heads(locations, request, request.skip_rows, pipes)
     format = choosing.choose_format(heads, request)
     if format != "gimv":
         return _with_vertices(choosing.read_files(heads, format, request, pipes), request, pipes)
-    name = heads[0].name  # without a URL's secrets
     request.refuse("a stored graph", but=("vertices", "bipartite"))
     opened = open_stored(heads[0])
     graph = Graph(opened.graph_source, opened.reading, 0.0, opened.verify)
-    if request.bipartite and not opened.reading.sides:
+    return _as_asked(graph, heads[0].name, request, pipes)
+
+
+def _load(stored: StoredShards, cluster: Cluster | None, session: Session | None) -> GraphSource:
+    """At the first use, and again if the cluster that had the shards has closed."""
+    with in_phase("reading"), Progress("Reading"):
+        is_open = cluster is not None and not cluster._session.closed
+        source = stored.load(session or for_running(cluster if is_open else None))
+        if not source.local:
+            source.allow_renewal(partial(_load, stored, None))
+    return source
+
+
+def _as_asked(graph: Graph, name: str, request: Request, pipes: ExitStack) -> Source | Graph:
+    """A stored graph, or if the options change it, its edges."""
+    if request.bipartite and not graph._reading.sides:
         raise InputError(f"{name} was stored with one set of ids, and --bipartite cannot undo that")
     reweighed = request.unweighted and graph.weighted
     if request.duplicates == "sum" and graph._manifest.duplicates and not graph.weighted:
@@ -59,8 +88,9 @@ def open_source(given: Any, request: Request, seed: int, pipes: ExitStack) -> So
     return _with_vertices(_rebuilt(graph, request), request, pipes)
 
 
-def _heads(name: str, request: Request, skip_rows: int, pipes: ExitStack) -> list[Head]:
-    locations = locate(name, request.storage_options)
+def _heads(
+    locations: list[Location], request: Request, skip_rows: int, pipes: ExitStack
+) -> list[Head]:
     pipes.enter_context(suspecting_damage(locations))  # until the whole read has ended
     return [read_head(location, request.encoding, skip_rows, pipes) for location in locations]
 
@@ -117,7 +147,7 @@ def _with_listed(
     source: Source, given: Any, side: str | None, request: Request, pipes: ExitStack
 ) -> Source:
     if isinstance(given, str | os.PathLike):
-        heads = _heads(os.fspath(given), request, 0, pipes)
+        heads = _heads(locate(os.fspath(given), request.storage_options), request, 0, pipes)
         if any(head.kind != "parquet" for head in heads):
             return vertex_list.with_vertices(source, heads, header=bool(request.header), side=side)
         from gimv._readers.tables.parquet import whole_table

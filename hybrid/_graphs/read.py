@@ -164,7 +164,7 @@ def read(
     needs, label = _wanted.get(), labels.of_source(source)
     note_label(label)
     with in_phase("reading"), Progress("Reading") as progress, ExitStack() as pipes:
-        found = open_source(source, request, seed, pipes)
+        found = open_source(source, request, seed, pipes, cluster)
         if isinstance(found, Graph):
             found._load_seconds, found._label = time.perf_counter() - started, label
             note_graph(found)
@@ -184,7 +184,7 @@ def read(
     graph._label = label
     note_graph(graph)
     with in_phase("building"):
-        graph._ids  # noqa: B018  (fetched now, while the workers have them)
+        graph._ids  # noqa: B018  (fetched now, unless it is in shards)
         warn_of_doubts(graph, shape)
     return graph
 

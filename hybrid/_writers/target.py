@@ -1,4 +1,4 @@
-"""The file that a graph is written to: its format and its compression, from its name."""
+"""The file or folder that a graph is written to: its format and its compression, from its name."""
 
 import bz2
 import gzip
@@ -14,9 +14,11 @@ from typing import Any
 import pyarrow as pa
 
 from gimv._files import output
+from gimv._files.folders import Folder, names_a_folder
 from gimv._files.locations import COMPRESSED
 from gimv._files.urls import StorageOptions, shown
 from gimv._readers import NETWORKX_FORMATS, OUTPUT_FORMATS
+from gimv._writers import stored_shards
 from gimv.tasks.errors import InputError
 
 _SUFFIXES = {
@@ -47,6 +49,7 @@ class Target:
     compression: str
     given: str = field(repr=False)
     storage_options: StorageOptions = field(repr=False)
+    folder: Folder | None = None  # for a graph stored in shards
 
     @classmethod
     def of(cls, given: str, format: str | None, storage_options: StorageOptions = None) -> "Target":
@@ -56,6 +59,9 @@ class Target:
                 f"output_format must be one of {', '.join(OUTPUT_FORMATS)}, not {format!r}"
             )
         path = shown(given).removeprefix("file://")
+        if format in (None, "gimv") and names_a_folder(given):
+            stored_shards.check_writable(folder := Folder.of(given, storage_options))
+            return cls(path, "gimv", "", "", given, storage_options, folder)
         compression = match[1].lower() if (match := COMPRESSED.search(path)) else ""
         suffix = Path(COMPRESSED.sub("", path)).suffix.lower()
         if not (format := format or ("edgelist" if path == "-" else _SUFFIXES.get(suffix))):

@@ -41,6 +41,7 @@ def convert(graph: str, out: str, output_format: str | None, raw_ids: bool, **op
 
     With the networkx extra, also .graphml, .gexf, .gml or .net.
     Text may also end in .gz, .bz2, .xz or .zst, and - is an edge list on standard output.
+    FOLDER/ stores it in shards, for any number of hosts.
     """
     start(graph, options)
     from gimv._writers.target import Target

@@ -48,10 +48,10 @@ def row_groups(graph: StoredGraph, within: Span | None = None) -> Iterator[Group
     """Arguments for `list_arcs` that cover these ranks, or the graph."""
     if not graph.is_whole:
         raise needs_one_host("listing the edges", graph.manifest)
-    return _held_groups(graph, within)
+    return held_groups(graph, within)
 
 
-def _held_groups(graph: StoredGraph, within: Span | None = None) -> Iterator[Group]:
+def held_groups(graph: StoredGraph, within: Span | None = None) -> Iterator[Group]:
     """The rows that this host does not hold are empty."""
     first, end = graph.offsets("out")[list(graph.held_rows)]
     for ranks, starts, degrees in out_degrees(graph, within):
@@ -134,7 +134,7 @@ def relisted(
         takers = [(intake, slice(0, graph.manifest.vertices))]
         if ids is not None and ids.sides:
             takers = [(intake.on_side(i), ids.of_side(name)) for i, name in enumerate(ids.sides)]
-        intake.context.pool.each(lambda group: add(takers, group), _held_groups(graph))
+        intake.context.pool.each(lambda group: add(takers, group), held_groups(graph))
         if ids is not None:
             for taker, ranks in takers:
                 if among is None:

@@ -433,3 +433,21 @@ def test_the_flags_values():
     ]:
         with refused(message):
             parse_options(pairs)
+
+
+@pytest.mark.extended
+def test_hosts_store_shards_and_parts_in_a_bucket_and_read_them(s3, client, hire):
+    hire(one="one", two="two")
+    expected = gimv.components("rmat:10", cluster=(alone := gimv.Cluster(devices="cpu")))
+    alone.close()
+    with gimv.Cluster(client, shards=2, dashboard=False):
+        for name in "grid:3", "rmat:10":
+            gimv.convert(name, f"{s3.url}/graph/", **s3.given)
+        graph = gimv.read(f"{s3.url}/graph", **s3.given)
+        for _ in range(2):
+            gimv.components(graph).write(f"{s3.url}/labels/", **s3.given)
+        assert len(graph._graph_source.shards) == 2
+    assert len(s3.system.glob(f"{s3.url}/graph/in-columns-*")) == 2
+    assert len(s3.system.find(f"{s3.url}/labels")) == 2
+    written = pd.read_parquet(f"{s3.url}/labels", **s3.given)
+    pd.testing.assert_frame_equal(written, expected.to_pandas())
