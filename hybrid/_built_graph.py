@@ -1,6 +1,7 @@
 """What the rooms below `gimv.Graph` know of a graph."""
 
 import threading
+import time
 import weakref
 from collections.abc import Callable
 from functools import cached_property
@@ -73,11 +74,19 @@ class BuiltGraph:
         while self._derived:
             self._derived.popitem()[1].release()
 
+    def _load(self) -> None:
+        """A folder of shards is loaded at its first use, which a report must count as loading."""
+        if not self._graph_source.name:
+            self._verify()
+
     def _verify(self) -> GraphSource:
         """All that reads the arrays comes through here."""
         with self._lock:
             if self._unverified:
-                self._graph_source = self._unverified() or self._graph_source
+                started = time.perf_counter()
+                if loaded := self._unverified():
+                    self._graph_source = loaded
+                    self._load_seconds += time.perf_counter() - started
                 self._unverified = None
         return self._graph_source
 

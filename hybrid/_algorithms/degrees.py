@@ -43,7 +43,7 @@ def degrees(graph: Any, *, distribution: bool = False, cluster: Cluster | None =
     [4, 4, 1]
     """
     graph = as_graph(graph, cluster)
-    graph._verify()
+    graph._load()
     return assemble(graph, distribution, partial(_count, graph._load_seconds))
 
 

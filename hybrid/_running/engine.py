@@ -83,6 +83,7 @@ def run(
 
     For a graph in shards they stay on a worker, for `assemble`. Indexing them fetches that part.
     """
+    graph._load()
     run_log = RunLog(spec.name, time.perf_counter(), graph._load_seconds)
     kept = checkpoint(graph, name or spec.name, options, cluster)
     with kept, Progress(f"{spec.name}: placing blocks") as progress:

@@ -72,6 +72,12 @@ def test_a_graph_without_edges_is_stored(cpu, tmp_path):
     assert gimv.degrees(tmp_path).to_pandas()["degree"].tolist() == [0]
 
 
+def test_the_report_counts_the_first_use_as_loading(folder):
+    graph = gimv.read(folder)
+    opening = graph._load_seconds
+    assert gimv.components(graph).report.seconds.load == graph._load_seconds != opening
+
+
 def test_info_reads_only_the_manifest(folder):
     for piece in folder.glob("*.bin"):
         piece.unlink()
