@@ -12,7 +12,7 @@ from gimv._graphs.read import as_graph
 from gimv._graphs.recording import recorded
 from gimv._results.report import Report
 from gimv._results.result import Labels
-from gimv._running.on_host import run_on_host
+from gimv._running.on_host import run_on_host, run_on_shards, shards_of
 from gimv._running.partition import labels_of
 from gimv.tasks.algorithms import leiden as method
 from gimv.tasks.operators.host import Host
@@ -47,7 +47,7 @@ def leiden(
     The result has the columns ``vertex`` and ``community``, which is the least id in it, and the
     attribute ``modularity``. Its ``top`` gives the largest communities. In a directed graph, they
     are connected if direction is ignored. It runs on one GPU or on the cores of one host, and
-    its report says which.
+    its report says which. A graph in shards uses the cores of all their hosts.
 
     Parameters
     ----------
@@ -57,7 +57,7 @@ def leiden(
         A higher one gives more and smaller communities.
     seed
         Decides the order in which vertices are visited. One seed gives one result on any number
-        of cores, and one on a GPU with a given budget.
+        of cores and hosts, and one on a GPU with a given budget.
     unweighted
         Ignore the graph's weights.
 
@@ -151,6 +151,8 @@ def _find(
 def _run(
     name: str, graph: Graph, work: Callable[[Host], T], cluster: Cluster | None
 ) -> tuple[T, Report]:
+    if source := shards_of(graph, cluster):
+        return run_on_shards(graph, source, name, work)
     arcs = graph._manifest.arcs * len(graph._manifest.sides)
     return run_on_host(graph, name, work, cluster, int(WORK[name] * arcs))
 

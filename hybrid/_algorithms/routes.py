@@ -16,7 +16,7 @@ from gimv._readers.tables.pairs import read_pairs
 from gimv._results.distances import Routes, is_unreached
 from gimv._results.report import Report
 from gimv._results.result import Result
-from gimv._running.on_host import run_on_host
+from gimv._running.on_host import run_on_host, shards_of
 from gimv.scheduler.running.report import joined
 from gimv.tasks.algorithms import routes
 from gimv.tasks.algorithms.bfs import Bfs
@@ -41,7 +41,7 @@ def shortest_paths(
     as JSON. The last two are empty if there is no path. Distances are those of `sssp`, to rounding.
     Many pairs in one call cost less each. Each is searched on one core of the host that has the
     graph, unless the pairs of one source would visit much of it: the workers search for those, on
-    any device, as long as that proves quicker.
+    any device, as long as that proves quicker. On a graph in shards, they search for every source.
 
     Parameters
     ----------
@@ -65,7 +65,10 @@ def shortest_paths(
     if weighted := graph.weighted and not unweighted:
         graph._require_nonnegative_weights("finding routes")
     method = ShortestRoutes(ends, graph._weight_extremes[2] if weighted else None, True)
-    found, report = run_on_host(graph, NAME, method, cluster)
+    if shards_of(graph, cluster):
+        found, report = _on_shards(graph, method, cluster)
+    else:
+        found, report = run_on_host(graph, NAME, method, cluster)
     if found.left:
         found, report = _with_large_searches(graph, method, found, report, cluster)
     dtype, missing = distance_type(graph, weighted), found.distances == GREATEST
@@ -81,6 +84,29 @@ def shortest_paths(
     }
     notes = (*report._notes, *["Landmarks guided the searches."] * found.guided)
     return Routes(as_table(columns), replace(report, dtype=dtype, _notes=notes), ids)
+
+
+def _on_shards(
+    graph: Graph, method: ShortestRoutes, cluster: Cluster | None
+) -> tuple[routes.Routes, Report]:
+    """No core has every row, so the workers search from each source until it has its targets."""
+    order = method.pairs[:, 0].argsort(kind="stable")
+    groups = np.split(order, np.flatnonzero(np.diff(method.pairs[order, 0])) + 1)
+    parts, reports = list[tuple[HostArray, routes.Routes]](), list[Report]()
+    with Progress(NAME, covering=True) as progress:
+        for done, rows in enumerate(groups):
+            progress.show(f"{NAME}: {done:,} of {len(groups):,} sources", done / len(groups))
+            paths, last = _from_one_source(graph, replace(method, pairs=method.pairs[rows]), cluster)
+            parts.append((rows, paths))
+            reports.append(last)
+    zeros = np.zeros(len(order), np.int64)
+    found = routes.with_rows(routes.Routes(zeros, zeros, np.empty(0, np.uint32)), parts)
+    return found, _as_one(reports, "The graph is in shards, so the workers searched for each source.")
+
+
+def _as_one(reports: list[Report], note: str) -> Report:
+    whole = replace(joined(reports), algorithm=NAME, levels=None, traversed_edges=None, teps=None)
+    return Report._of(replace(whole, _notes=(note,)))
 
 
 def _with_large_searches(
@@ -118,8 +144,7 @@ def _with_large_searches(
         f"The workers searched for the pairs of {count:,} source{'s' * (count > 1)}, on the "
         f"{' and the '.join(sorted(kinds))}. Each other search took one core of the graph's host."
     )
-    whole = replace(joined(reports), algorithm=NAME, levels=None, traversed_edges=None, teps=None)
-    return routes.with_rows(found, parts), Report._of(replace(whole, _notes=(note,)))
+    return routes.with_rows(found, parts), _as_one(reports, note)
 
 
 def _from_one_source(

@@ -16,7 +16,7 @@ from gimv._graphs.read import as_graph
 from gimv._graphs.recording import recorded
 from gimv._readers.tables.pairs import read_pairs
 from gimv._results.result import Listing, Result
-from gimv._running.on_host import run_on_host
+from gimv._running.on_host import require_one_host, run_on_host
 from gimv.tasks.algorithms.similarity import MEASURES, Similarity
 from gimv.tasks.arrays import HostArray
 from gimv.tasks.arrow import as_numpy, as_table
@@ -42,7 +42,8 @@ def similarity(
     The result has the columns ``source``, ``vertex`` and ``score``, and never pairs a vertex with
     itself. In a bipartite graph, ``source`` is ``"SIDE:ID"`` and ``side`` follows ``vertex``. It
     runs on the cores of one host or on one GPU, with the same result, in memory that follows the
-    vertices and the result. The time for a source follows its neighbours' total degree.
+    vertices and the result. The time for a source follows its neighbours' total degree. A graph
+    in shards is refused, with the room that one host would need.
 
     Parameters
     ----------
@@ -71,6 +72,7 @@ def similarity(
     if pairs is not None and source is not None:
         raise InputError("give either --source or --pairs, and not both")
     graph, method = as_graph(graph, cluster), Similarity(measure)
+    require_one_host(graph, "similarity", cluster)
     ends = None if pairs is None else read_pairs(pairs, graph._ids)
     starts = None if source is None else graph._source_ranks(source)
     plain = derived.without_direction(graph, cluster) if graph.directed else graph

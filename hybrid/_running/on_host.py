@@ -1,11 +1,11 @@
-"""Runs a method on one host that has the graph, with no plan and no epochs."""
+"""Runs a method with no plan and no epochs: on a host that has the graph, or on all its shards."""
 
 import time
 import uuid
 from collections.abc import Callable
 from contextlib import nullcontext
 from functools import partial
-from typing import TypeVar
+from typing import TypeVar, cast
 
 from dask.utils import format_bytes
 
@@ -16,9 +16,11 @@ from gimv._results.report import Report
 from gimv.scheduler.cluster import gpus
 from gimv.scheduler.cluster.session import Session, listeners
 from gimv.scheduler.graphs.placed_graph import PlacedGraph
+from gimv.scheduler.graphs.sharded_source import ShardedSource
 from gimv.scheduler.running.report import Seconds, WorkerReport
 from gimv.tasks.epochs.method import Done, run_with_gpu
 from gimv.tasks.errors import AmnesiaError, DeviceFullError, WorkerError
+from gimv.tasks.graph.store import needs_one_host
 from gimv.tasks.messages import warn
 from gimv.tasks.operators import host
 from gimv.tasks.worker.attaching import Introduction
@@ -26,6 +28,31 @@ from gimv.tasks.worker.attaching import Introduction
 T = TypeVar("T")
 LEAST_GPU_WORK = 1 << 24  # for a GPU that is awake to gain anything
 ON_CORES = "It ran on the cores of the host that has the graph."
+
+
+def shards_of(graph: BuiltGraph, cluster: Cluster | None) -> ShardedSource | None:
+    """Unless one host has all of the graph."""
+    if not isinstance(graph._verify(), ShardedSource):
+        return None
+    source = graph._on(for_running(cluster)).graph_source  # another cluster builds it again
+    return source if isinstance(source, ShardedSource) and len(source.shards) > 1 else None
+
+
+def require_one_host(graph: BuiltGraph, name: str, cluster: Cluster | None) -> None:
+    if shards_of(graph, cluster):
+        raise needs_one_host(name, graph._manifest)
+
+
+def run_on_shards(
+    graph: BuiltGraph, source: ShardedSource, name: str, method: Callable[[host.Host], T]
+) -> tuple[T, Report]:
+    """For a method that knows what to do with a `ShardHost`."""
+    started = time.perf_counter()
+    with Progress(name) as progress:
+        progress.show(f"{name}: on {len(source.shards)} shards", None)
+        found = source.together(host.run_on_shard, method)[0]
+    note = f"It ran on the cores of the {len(source.shards)} hosts that have the graph's shards."
+    return cast(T, found), _report(graph, name, started, (), 0, [note])
 
 
 def run_on_host(
@@ -64,12 +91,20 @@ def run_on_host(
             notes.append(f"The arcs do not fit in GPU memory, so {crossed} crossed the link.")
     elif done:
         notes.append("The GPU had too little to do, or too little memory for the vertices.")
+    return found, _report(graph, name, started, workers, int(not done and len(notes) > 1), notes)
+
+
+def _report(
+    graph: BuiltGraph,
+    name: str,
+    started: float,
+    workers: tuple[WorkerReport, ...],
+    recoveries: int,
+    notes: list[str],
+) -> Report:
     load, compute = graph._load_seconds, time.perf_counter() - started
     seconds = Seconds(load, 0, compute, compute, load + compute)
-    recoveries = int(not done and len(notes) > 1)
-    return found, Report(
-        name, "float64", 1, True, None, seconds, workers, (), recoveries, tuple(notes)
-    )
+    return Report(name, "float64", 1, True, None, seconds, workers, (), recoveries, tuple(notes))
 
 
 def _gpu_for(session: Session, work: int) -> Introduction | None:

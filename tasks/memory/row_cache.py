@@ -80,6 +80,15 @@ class RowCache:
         return frozenset(self._homes.blocks)
 
     @property
+    def own_rows(self) -> Span:
+        return self._span(self._homes.blocks) or Span(0, 0)
+
+    @property
+    def widest_block(self) -> int:
+        """In arcs. A GPU has room to stream so many."""
+        return max(block.arcs for block in self._blocks)
+
+    @property
     def is_whole(self) -> bool:
         """Whether every row of the graph is resident here."""
         return len(self._homes.resident) == len(self._blocks)

@@ -33,6 +33,24 @@ class PackedRows(NamedTuple):
     weights: list[HostArray]  # or none
 
 
+class Pass(NamedTuple):
+    """What `kernels.move` works on. The ring and the choices have two places for each vertex."""
+
+    groups: kernels.Groups
+    ring: HostArray
+    waits: HostArray
+    chosen: HostArray
+    more: HostArray
+
+    @property
+    def queue(self) -> kernels.Queue:
+        return address(self.ring), address(self.waits)
+
+    @property
+    def choices(self) -> tuple[int, int]:
+        return address(self.chosen), address(self.more)
+
+
 class CpuLevel(Level):
     xp = np
 
@@ -42,11 +60,7 @@ class CpuLevel(Level):
         self.size, self.strengths, self.unit = len(strengths), strengths, unit
         self.arc_bytes = 4 + (0 if sides[0][3] is None else sides[0][3].itemsize)
         self._host, self._sides, self._tallies = host, sides, threading.local()
-        words = [len(sides)]
-        for side in sides:
-            kind = None if side[3] is None else side[3].dtype.name
-            words += [*map(address, side), kernels.WEIGHT_TYPES.index(kind)]
-        self._table = np.array(words, np.int64)
+        self._table = table_of(sides)
         self._level = address(self._table), self.size, unit, address(strengths)
 
     @classmethod
@@ -79,12 +93,11 @@ class CpuLevel(Level):
         """While the queue is long, the threads choose for a batch of it, and one then makes the
         moves that still gain.
         """
-        size, degrees, pool = self.size, self.degrees, self._host.pool
+        size, degrees = self.size, self.degrees
         totals, members = self._totals(labels, size), _count(labels, size).astype(np.uint32)
         groups = address(labels), address(totals), address(members), self._scale(resolution)
         ring, waits = np.tile(self._order, 2), np.ones(size, np.uint8)
-        chosen, more = np.empty(2 * size, np.uint32), np.empty(2 * size)
-        given = self._level, groups, (address(ring), address(waits))
+        state = Pass(groups, ring, waits, np.empty(2 * size, np.uint32), np.empty(2 * size))
         arcs = int(degrees.sum())
         head, tail, work, gained = 0, size, 0, 0.0
         shared_passes = SHARED_PASSES if arcs > 2 * PIECE_ARCS * BATCHES else 0
@@ -95,48 +108,58 @@ class CpuLevel(Level):
                 waiting = min(waiting // 2, size // BATCHES) + 1
             waiting = min(waiting, 2 * size - head)
             ends = running_total(degrees[ring[head : head + waiting]])
-            batch, choices = cut_rows(ends, Span(0, waiting), STEP_ARCS)[0], (0, 0)
-            if shared_passes and ends[batch.stop] > 2 * PIECE_ARCS:
-                choices = address(chosen), address(more)
-
-                def choose(part: Span, at: int = head, into: tuple[int, int] = choices) -> None:
-                    span = at + part.start, at + part.stop
-                    kernels.choose(*given, span, self._tally(), into)
-
-                pool.across(choose, _pieces(ends[: batch.stop + 1], pool.threads))
-            span = head, head + batch.stop
-            tail, gain = kernels.move(*given, span, tail, self._tally(), choices)
-            head, work, gained = span[1] % (2 * size), work + int(ends[batch.stop]), gained + gain
+            ends = ends[: cut_rows(ends, Span(0, waiting), STEP_ARCS)[0].stop + 1]
+            batch, is_shared = Span(head, head + len(ends) - 1), ends[-1] > 2 * PIECE_ARCS
+            step = self._move_together if shared_passes and is_shared else self._move_in_turn
+            tail, gain = step(state, batch, ends, tail)
+            head, work, gained = batch.stop % (2 * size), work + int(ends[-1]), gained + gain
             if work >= arcs:
                 if gained <= least:
                     return
                 work, gained, shared_passes = 0, 0.0, max(shared_passes - 1, 0)
 
+    def _move_together(
+        self, state: Pass, batch: Span, ends: HostArray, tail: int
+    ) -> tuple[int, float]:
+        """``ends`` is the running total of the batch's arcs. Returns the new tail, and the gain."""
+        given, pool = (self._level, state.groups, state.queue), self._host.pool
+
+        def choose(part: Span) -> None:
+            span = batch.start + part.start, batch.start + part.stop
+            kernels.choose(*given, span, self._tally(), state.choices)
+
+        pool.across(choose, _pieces(ends, pool.threads))
+        return kernels.move(*given, batch, tail, self._tally(), state.choices, 0.0)
+
+    def _move_in_turn(
+        self, state: Pass, batch: Span, ends: HostArray, tail: int
+    ) -> tuple[int, float]:
+        given = self._level, state.groups, state.queue
+        return kernels.move(*given, batch, tail, self._tally(), (0, 0), 0.0)
+
     def refine(self, communities: HostArray, resolution: float) -> HostArray:
-        listed, bounds = _sorted_by(communities, self.size, self._order)
+        listed, bounds = sorted_by(communities, self.size, self._order)
         labels, totals = np.empty_like(listed), self.strengths.take(listed, axis=0)
         labels[listed], members = self.alone(), np.ones(self.size, np.uint32)
         groups = address(labels), address(totals), address(members), self._scale(resolution)
 
         def refine(part: Span, _: int) -> None:
-            places = address(listed), address(bounds)
-            kernels.refine(self._level, groups, *places, part, self._tally())
+            given = self._level, groups, address(listed), address(bounds)
+            kernels.refine(*given, part, (0, self.size), self._tally())
 
         self._by_groups(refine, running_total(self.degrees[listed])[bounds])
         return labels
 
     def contract(self, labels: HostArray, count: int) -> "CpuLevel":
-        listed, bounds = _sorted_by(labels, count, self.alone())
+        listed, bounds = sorted_by(labels, count, self.alone())
         ends = running_total(self.degrees[listed])[bounds]
-        arcs = int(ends[-1])
-        on_disk = not self._host.has_room(16 * arcs)  # the next level may be as large
-        columns, weights = (self._host.empty(arcs, kind, on_disk=on_disk) for kind in ("u4", "f4"))
-        side = np.empty(count, np.int64), np.empty(count, np.int64), columns, weights
+        side = self._empty_side(count, int(ends[-1]))
         coarse = CpuLevel(self._host, [side], 1.0, self._totals(labels, count))
         given = self._level, address(labels), count, address(listed), address(bounds)
 
         def contract(part: Span, first: int) -> None:
-            kernels.contract(*given, part, self._tally(), address(coarse._table), first)
+            into = address(coarse._table), first, 0
+            kernels.contract(*given, part, (0, self.size), self._tally(), *into)
 
         self._by_groups(contract, ends)
         return coarse
@@ -151,6 +174,11 @@ class CpuLevel(Level):
             parts = ([] if a is None else [a[run] for run in runs] for a in (columns, weights))
             found.append(PackedRows(rows, running_total(ends - starts), *parts))
         return found
+
+    def _empty_side(self, rows: int, arcs: int) -> Side:
+        on_disk = not self._host.has_room(16 * arcs)  # the next level may be as large
+        columns, weights = (self._host.empty(arcs, kind, on_disk=on_disk) for kind in ("u4", "f4"))
+        return np.zeros(rows, np.int64), np.zeros(rows, np.int64), columns, weights
 
     def _by_groups(self, work: Callable[[Span, int], None], ends: HostArray) -> None:
         """``ends`` is the running total of their arcs. ``work`` also gets its first."""
@@ -181,6 +209,15 @@ class CpuLevel(Level):
         return address(mine.sums), address(mine.listed)
 
 
+def table_of(sides: Sequence[Side]) -> HostArray:
+    """A graph, as the kernels take it."""
+    words = [len(sides)]
+    for side in sides:
+        kind = None if side[3] is None else side[3].dtype.name
+        words += [*map(address, side), kernels.WEIGHT_TYPES.index(kind)]
+    return np.array(words, np.int64)
+
+
 def unit_of(greatest_weight: float | None) -> float:
     return float(1 / max(greatest_weight or 1, np.finfo(float).tiny))
 
@@ -200,7 +237,7 @@ def _pieces(ends: HostArray, threads: int) -> list[Span]:
     return cut_rows(ends, Span(0, len(ends) - 1), arcs)
 
 
-def _sorted_by(labels: HostArray, count: int, order: HostArray) -> tuple[HostArray, HostArray]:
+def sorted_by(labels: HostArray, count: int, order: HostArray) -> tuple[HostArray, HostArray]:
     """The vertices by label and then as in ``order``, and where each label begins and ends."""
     bounds, listed = running_total(_count(labels, count)), np.empty_like(order)
     places = bounds.copy()

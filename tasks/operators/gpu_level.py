@@ -15,8 +15,9 @@ from gimv.tasks.arrays import DeviceArray, HostArray, Span, cut_rows
 from gimv.tasks.devices.gpu.grouping import GAIN_UNIT, TABLE_BYTES, Groups, Piece
 from gimv.tasks.devices.rows import Rows
 from gimv.tasks.operators.cpu_level import CpuLevel, PackedRows, running_total, unit_of
-from gimv.tasks.operators.host import USABLE, Gpu, Host
+from gimv.tasks.operators.host import USABLE, Gpu, Host, ShardHost
 from gimv.tasks.operators.level import LEAST_GAIN, Level, on_host
+from gimv.tasks.operators.sharded_level import ShardedLevel
 
 LEAST_ARCS = 1 << 15  # one core does a smaller level in the time that its kernels take to launch
 VERTEX_BYTES = 88  # at most: strengths, totals, choices, traffic, labels and their copies
@@ -29,6 +30,8 @@ MOST_PASSES, REFINING_PASSES = 16, 2
 
 def first_level(host: Host, greatest_weight: float | None) -> Level:
     """Of the vertices that have arcs. Without a ``greatest_weight``, every weight is 1."""
+    if isinstance(host, ShardHost):
+        return ShardedLevel.first(host, greatest_weight)
     gpu, manifest = host.gpu, host.manifest
     if not gpu or manifest.arcs < LEAST_ARCS or greatest_weight == 0:
         return CpuLevel.of(host, greatest_weight)

@@ -9,7 +9,9 @@ import numpy as np
 from dask.utils import format_bytes
 
 from gimv.tasks.arrays import DType, HostArray
+from gimv.tasks.building.context import BuildContext
 from gimv.tasks.errors import InputError
+from gimv.tasks.exchange.hosts import Hosts
 from gimv.tasks.graph.store import StoredGraph
 from gimv.tasks.system.scratch import available_memory, temporary_root
 from gimv.tasks.system.threads import Check, Pool
@@ -96,6 +98,22 @@ class Host:
             for _ in range(0, count * np.dtype(dtype).itemsize, UNCOUNTED_BYTES):
                 file.write(bytes(UNCOUNTED_BYTES))  # a full disk fails here, and not in a kernel
             return np.memmap(file, dtype, "r+", shape=count)
+
+
+class ShardHost(Host):
+    """One of the hosts of a sharded graph, which all run the method at once."""
+
+    def __init__(self, context: BuildContext, hosts: Hosts, stored: StoredGraph) -> None:
+        super().__init__(stored, context.memory if context.is_frugal else None)
+        self.hosts, self.pool, self.check = hosts, context.pool, context.check
+
+
+def run_on_shard(
+    context: BuildContext, hosts: Hosts, graph: StoredGraph, method: Callable[[Host], T]
+) -> T | None:
+    """Every host finds the same, so only the first returns it."""
+    found = method(ShardHost(context, hosts, graph))
+    return None if hosts.me else found
 
 
 def run(

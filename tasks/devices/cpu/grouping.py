@@ -158,13 +158,15 @@ def move(
     tail: int,
     tally: Tally,
     choices: tuple[int, int],
+    gained: float,
 ) -> tuple[int, float]:
     """Move the vertices at these places in the ring, by any ``choices``, or else by its own.
 
-    The neighbours that one leaves join the ring at ``tail``. Returns the new tail, and the gain.
+    The neighbours that one leaves join the ring at ``tail``, and its choice is replaced by the tail
+    after them. Returns the new tail, and ``gained`` with these gains added.
     """
     ring, waits, label = words_at(queue[0]), pointer(queue[1], np.uint8), words_at(groups[0])
-    graph, gained = level[0], 0.0
+    graph = level[0]
     for place in range(span[0], span[1]) if choices[0] else range(0):
         waits[ring[place]] = 0  # so one whose choice gets out of date is asked again
     for place in range(span[0], span[1]):
@@ -184,21 +186,43 @@ def move(
                 if not waits[other] and label[other] != group:
                     ring[tail], waits[other] = other, 1
                     tail = 0 if tail + 1 == 2 * level[1] else tail + 1
+        if choices[0]:
+            words_at(choices[0])[place] = tail
     return tail, gained
 
 
 @kernel
+def enqueue(queue: Queue, size: int, vertices: int, count: int, tail: int) -> int:
+    """Those that are not in the ring join it at ``tail``. Returns the new tail."""
+    ring, waits = words_at(queue[0]), pointer(queue[1], np.uint8)
+    for index in range(count):
+        vertex = words_at(vertices)[index]
+        if not waits[vertex]:
+            ring[tail], waits[vertex] = vertex, 1
+            tail = 0 if tail + 1 == 2 * size else tail + 1
+    return tail
+
+
+@kernel
 def refine(
-    level: Level, groups: Groups, members: int, bounds: int, span: tuple[int, int], tally: Tally
+    level: Level,
+    groups: Groups,
+    members: int,
+    bounds: int,
+    span: tuple[int, int],
+    places: tuple[int, int],
+    tally: Tally,
 ) -> None:
     """In each of these communities, every vertex that is still alone joins its best group.
 
     A group's label is a place in ``members``, so it also tells which community the group is in.
+    Only the vertices at these ``places`` in there are visited.
     """
     listed, label, starts = words_at(members), words_at(groups[0]), longs_at(bounds)
     for community in range(span[0], span[1]):
         wanted = starts[community], starts[community + 1]
-        for place in range(wanted[0], wanted[1]) if wanted[1] - wanted[0] > 1 else range(0):
+        first, end = max(wanted[0], places[0]), min(wanted[1], places[1])
+        for place in range(first, end) if wanted[1] - wanted[0] > 1 else range(0):
             vertex = int64(listed[place])
             _fetch(level[0], int64(listed[min(place + AHEAD, level[1] - 1)]))
             if words_at(groups[2])[label[vertex]] == 1:
@@ -214,18 +238,25 @@ def contract(
     members: int,
     bounds: int,
     span: tuple[int, int],
+    places: tuple[int, int],
     tally: Tally,
     coarse: int,
     written: int,
-) -> None:
-    """Write the rows of these groups in the ``coarse`` graph, from arc ``written`` on."""
+    used: int,
+) -> tuple[int, int]:
+    """Write the rows of these groups in the ``coarse`` graph, from arc ``written`` on.
+
+    A group that goes on after these ``places`` in ``members`` stays in the tally. Returns the
+    ``written`` and ``used`` to go on with.
+    """
     listed, starts, made = words_at(members), longs_at(bounds), longs_at(coarse + 8)
     sums, met = _reals(tally[0]), words_at(tally[1])
     for group in range(span[0], span[1]):
-        used = 0
-        for place in range(starts[group], starts[group + 1]):
+        for place in range(max(starts[group], places[0]), min(starts[group + 1], places[1])):
             _fetch(level[0], int64(listed[min(place + AHEAD, level[1] - 1)]))
             used = _add_row(level, int64(listed[place]), labels, (0, count), tally, used)
+        if starts[group + 1] > places[1]:
+            break
         longs_at(made[0])[group] = written
         for index in range(used):
             other = met[index]
@@ -234,7 +265,35 @@ def contract(
                 pointer(made[3], np.float32)[written] = sums[other]
                 written += 1
             sums[other] = 0.0
-        longs_at(made[1])[group] = written
+        longs_at(made[1])[group], used = written, 0
+    return written, used
+
+
+@kernel
+def copy_rows(
+    graph: int, vertices: int, count: int, labels: int, inside: bool, into: tuple[int, int, int]
+) -> int:
+    """Write each one's length, then the columns and weights of all its sides. Returns the arcs.
+
+    With ``labels``, only the arcs ``inside`` its group are copied, or else only the others.
+    """
+    listed, label, written = words_at(vertices), words_at(labels), 0
+    for index in range(count):
+        vertex, first = int64(listed[index]), written
+        _fetch(graph, int64(listed[min(index + AHEAD, count - 1)]))
+        for side in range(longs_at(graph)[0]):
+            words, columns = longs_at(graph + 8 + 8 * SIDE_WORDS * side), _columns(graph, side)
+            weights, kind, (start, stop) = words[3], words[4], _row(graph, side, vertex)
+            for arc in range(start, stop):
+                other = columns[arc]
+                words_at(into[1])[written] = other
+                if kind == FLOAT32:
+                    words_at(into[2])[written] = words_at(weights)[arc]
+                elif kind != UNWEIGHTED:
+                    longs_at(into[2])[written] = longs_at(weights)[arc]
+                written += (label[other] == label[vertex]) == inside if labels else True
+        words_at(into[0])[index] = written - first
+    return written
 
 
 @kernel
