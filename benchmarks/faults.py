@@ -1,17 +1,19 @@
 """A seeded fault campaign: kill, stall, add and cut off real workers at random moments.
 
-Each run is compared with an undisturbed one. It exits with 1 if any is wrong or fails, and ends
-with every thread's stack if one hangs. The seed fixes the faults and their moments, not the timing.
+Each run is compared with one worker's. It exits with 1 if any is wrong or fails, and ends with
+every thread's stack if one hangs. The seed fixes the faults and their moments, not the timing.
+With `--shards`, most workers are hosts of their own, so a fault takes a shard with it.
 """
 
 import argparse
 import faulthandler
 import logging
+import multiprocessing
 import os
 import random
+import shutil
 import signal
 import statistics
-import subprocess
 import sys
 import tempfile
 import threading
@@ -26,6 +28,7 @@ import dask
 import numpy as np
 import pandas as pd
 from distributed import Client, LocalCluster
+from distributed.cli import dask_worker
 from relay import Relay, free_port
 
 import gimv
@@ -34,11 +37,18 @@ from gimv.scheduler.running import run, snapshots
 
 HANG_SECONDS = 240
 WORKERS = 3
-VERTICES, EDGES = 60_000, 400_000
+VERTICES, EDGES, PARTS = 60_000, 400_000, 6
+SHARDED_SCALE = 0.1  # of the graphs and the iterations: every step waits for messages
+# A new worker is forked from a process that has imported these, so it joins at once.
+PRELOADED = [
+    *("__main__", "pyarrow.parquet", "llvmlite.binding", "gimv._cli.commands"),
+    *("gimv.tasks.epochs.iteration", "gimv.tasks.epochs.traversal", "gimv._readers.choosing"),
+]
+PROCESSES = multiprocessing.get_context("forkserver")
 FAULTS = ("kill", "kill", "close", "stall", "stall", "add", "cut in", "cut out", "cut both")
 JOBS = {
     # So slow to converge that one iteration lost or repeated shows.
-    "pagerank": lambda g: gimv.pagerank(g["grid"], alpha=0.9999, iterations=250, dtype="float64"),
+    "pagerank": lambda g: gimv.pagerank(g["grid"], alpha=0.9999, iterations=g["steps"], dtype="float64"),
     "push": lambda g: gimv.pagerank(g["web"], method="push", tol=1e-4),
     "components": lambda g: gimv.components(g["web"]),
     "scc": lambda g: gimv.components(g["web"], strong=True),
@@ -57,33 +67,47 @@ JOBS = {
         combine_all="min",
         assign=min,
         dtype="int64",
-        iterations=150,
+        iterations=g["steps"] * 3 // 5,
     ),
     "load": lambda g: gimv.pagerank(gimv.read(g["file"]), iterations=10, dtype="float64"),
+    "load parts": lambda g: gimv.components(gimv.read(g["parts"], undirected=True, duplicates="min")),
+    "load text ids": lambda g: gimv.components(gimv.read(g["text"]), strong=True),
+    "louvain": lambda g: gimv.louvain(g["web"]),
+    "leiden": lambda g: gimv.leiden(g["small"]),
 }
+
+
+def serve(arguments, environment, log):
+    os.setsid()
+    os.environ.update(environment)
+    os.dup2(os.open(log, os.O_WRONLY | os.O_CREAT), 2)
+    dask_worker.main(arguments)
 
 
 class Worker:
     """A `dask worker` process, with a relay to the scheduler and another for those who call it."""
 
-    def __init__(self, name, kind, scheduler_port, folder, far):
-        self.name, self.kind, self.well = name, kind, True
+    def __init__(self, name, kind, scheduler_port, folder, host):
+        self.name, self.kind, self.host, self.well = name, kind, host, True
         port = free_port()
         self.out, self.into = Relay(scheduler_port), Relay(port)
-        command = [sys.executable, "-m", "dask", "worker", self.out.address, "--name", name]
+        command = [self.out.address, "--name", name]
         command += ["--listen-address", f"tcp://127.0.0.1:{port}"]
-        command += ["--contact-address", self.into.address, "--local-directory", folder]
+        command += ["--contact-address", self.into.address, "--local-directory", str(folder)]
         command += ["--no-dashboard", "--dashboard-address", "127.0.0.1:0", "--nthreads", "1"]
         command += ["--resources", "GPU=1"] if kind == "gpu" else ["--no-nanny"]
-        scratch = {"GIMV_SCRATCH": str(folder / "far")} if far else {}
-        with (folder / f"{name}.log").open("w") as log:
-            self.process = subprocess.Popen(
-                command, env=os.environ | scratch, stderr=log, start_new_session=True
-            )
+        if host:
+            (folder / host).mkdir(exist_ok=True)
+        scratch = {"GIMV_SCRATCH": str(folder / host)} if host else {}
+        given = command, scratch, folder / f"{name}.log"
+        self.process = PROCESSES.Process(target=serve, args=given)
+        self.process.start()
 
     def signal(self, number):
-        with suppress(ProcessLookupError):
-            os.killpg(self.process.pid, number)
+        if self.process.exitcode is None:
+            with suppress(ProcessLookupError):
+                has_group = os.getpgid(self.process.pid) == self.process.pid
+                (os.killpg if has_group else os.kill)(self.process.pid, number)
 
     def heal(self):
         self.signal(signal.SIGCONT)
@@ -93,14 +117,14 @@ class Worker:
 
     def end(self):
         self.signal(signal.SIGKILL)
-        self.process.wait()
+        self.process.join()
         self.out.close()
         self.into.close()
 
 
 class Fleet:
-    def __init__(self, client, folder, rng, gpus):
-        self.workers = []
+    def __init__(self, client, folder, rng, gpus, shards):
+        self.workers, self.size, self._shards = [], shards + 1 if shards else WORKERS, shards
         self._client, self._folder, self._rng, self._gpus = client, folder, rng, gpus
         self._numbers = count()
         self._lasting = []  # stalled or cut off until the run has ended
@@ -109,35 +133,42 @@ class Fleet:
         gpus = sum(each.kind == "gpu" for each in self.workers)
         kind = "gpu" if gpus < self._gpus else "cpu"
         port = int(self._client.scheduler.address.rsplit(":", 1)[1])
-        name, far = f"{kind}{next(self._numbers)}", self._rng.random() < 0.3
-        self.workers.append(Worker(name, kind, port, self._folder, far))
+        name, chance = f"{kind}{next(self._numbers)}", self._rng.random()
+        host = "far" if chance < 0.3 else None  # which is the client's
+        if self._shards:
+            shares = chance < 0.2 and self._hosts() >= self._shards
+            host = self._rng.choice(self.workers).host if shares else f"host-{name}"
+        self.workers.append(Worker(name, kind, port, self._folder, host))
+
+    def _hosts(self):
+        return len({each.host for each in self.workers})
 
     def replenish(self):
         """Until there are enough, and all have joined. Some may still be stalled or cut off."""
         while self._lasting:
             threading.Timer(self._rng.random() / 2, self._lasting.pop().heal).start()
-        for worker in [each for each in self.workers if each.well is None] + self.workers[
-            WORKERS + 1 :
-        ]:
+        for worker in [each for each in self.workers if each.well is None] + self.workers[self.size + 1 :]:
             if worker in self.workers:
                 self.workers.remove(worker)
                 worker.end()
-        while len(self.workers) < WORKERS:
+                if self._shards and all(each.host != worker.host for each in self.workers):
+                    shutil.rmtree(self._folder / worker.host)
+        while len(self.workers) < self.size or self._hosts() < self._shards:
             self.add()
         while True:
             listed = self._client.scheduler_info(n_workers=-1)["workers"].values()
             names = {each["name"] for each in listed}
             missing = [each for each in self.workers if each.name not in names]
-            if ended := [each for each in missing if each.process.poll() is not None]:
+            if ended := [each for each in missing if each.process.exitcode is not None]:
                 ended[0].well = None  # Dask closes one that it had given up
                 return self.replenish()
             if not missing and sum(each.well for each in self.workers) >= 2:
                 return None
-            time.sleep(0.1)
+            time.sleep(0.05)
 
     def strike(self, fault, choice, seconds):
         """One healthy worker is always spared, so every run should succeed."""
-        well = [each for each in self.workers[:WORKERS] if each.well]
+        well = [each for each in self.workers[: self.size] if each.well]
         if fault == "add":
             return self.add()
         if len(well) < 2:
@@ -178,15 +209,27 @@ def _break_the_gpu():
     cupy.RawKernel('extern "C" __global__ void f() { __trap(); }', "f")((1,), (1,), ())
 
 
-def make_graphs(folder):
-    rng = np.random.default_rng(0)
-    src, dst = ((VERTICES * rng.random(EDGES) ** 3).astype(int) for _ in range(2))
-    edges = pd.DataFrame({"src": src, "dst": dst, "weight": rng.integers(1, 99, EDGES)})
+def write_edges(folder, scale):
+    rng, size = np.random.default_rng(0), int(scale * EDGES)
+    src, dst = ((scale * VERTICES * rng.random(size) ** 3).astype(int) for _ in range(2))
+    edges = pd.DataFrame({"src": src, "dst": dst, "weight": rng.integers(1, 99, size)})
     edges = edges.drop_duplicates(["src", "dst"])
     edges.to_csv(folder / "web.csv", index=False)
-    small = gimv.read("rmat:12")
-    graphs = {"web": gimv.read(edges), "grid": gimv.read("grid:100"), "small": small}
-    return {**graphs, "file": folder / "web.csv", "sources": range(20)}, edges
+    ("v" + edges[["src", "dst"]].astype(str)).to_csv(folder / "text.csv", index=False)
+    (folder / "parts").mkdir()
+    for part in range(PARTS):
+        edges[part::PARTS].to_parquet(folder / "parts" / f"{part}.parquet", index=False)
+    return edges
+
+
+def make_graphs(folder, edges, sharded):
+    """In shards, the hosts build one from files, and the client deals out one of its own."""
+    files = {"file": folder / "web.csv", "parts": folder / "parts", "text": folder / "text.csv"}
+    inputs = {"web": edges, "grid": "grid:100", "small": "rmat:12"}
+    if sharded:
+        inputs = {"web": files["parts"], "grid": gimv.read("grid:30").to_pandas(), "small": "rmat:8"}
+    graphs = {name: gimv.read(each) for name, each in inputs.items()}
+    return graphs | files | {"sources": range(20), "steps": 50 if sharded else 250}
 
 
 def check(job, found, expected, edges):
@@ -203,18 +246,28 @@ def check(job, found, expected, edges):
 
 
 def campaign(fleet, rng, folder, options):
-    graphs, edges = make_graphs(folder)
-    jobs, expected, seconds = options.jobs or list(JOBS), {}, {}
+    edges = write_edges(folder, SHARDED_SCALE if options.shards else 1)
+    jobs, seconds = options.jobs or list(JOBS), {}
+    if options.gpus and not (options.jobs or options.shards):
+        jobs = [job for job in jobs if job not in ("leiden", "louvain")]  # a GPU's labels differ
+    with gimv.Cluster(devices="cpu", dashboard=False):
+        graphs = make_graphs(folder, edges, options.shards)
+        expected = {job: JOBS[job](graphs).to_pandas() for job in jobs}
+    graphs = make_graphs(folder, edges, options.shards)
     for job in jobs:
-        expected[job], started = JOBS[job](graphs).to_pandas(), time.monotonic()
+        check(job, JOBS[job](graphs).to_pandas(), expected[job], edges)
+        started = time.monotonic()
         JOBS[job](graphs)
         seconds[job] = time.monotonic() - started
     faults = options.faults or [*FAULTS, *["cuda error"] * 3 * bool(options.gpus)]
     outcomes, delays = defaultdict(int), defaultdict(list)
     for number in range(options.runs):
         faulthandler.dump_traceback_later(HANG_SECONDS, exit=True)
+        job = jobs[number % len(jobs)]
+        if options.shards:  # a build asks for that many hosts, and other jobs may have no spare
+            fleet.size = options.shards + (2 if job.startswith("load") else rng.choice([0, 1]))
         fleet.replenish()
-        job, chosen = jobs[number % len(jobs)], rng.choices(faults, k=1 + (rng.random() < 0.25))
+        chosen = rng.choices(faults, k=1 + (rng.random() < 0.25))
         if rng.random() < 0.3:
             for name in ("web", "grid", "small"):
                 graphs[name].release()
@@ -232,11 +285,11 @@ def campaign(fleet, rng, folder, options):
             timer.start()
         try:
             result = JOBS[job](graphs)
-            recoveries = result.report.recoveries
+            recoveries, found = result.report.recoveries, result.to_pandas()
             delays[" + ".join(chosen) if len(chosen) == 1 else "two"].append(
                 time.monotonic() - started - seconds[job]
             )
-            check(job, result.to_pandas(), expected[job], edges)
+            check(job, found, expected[job], edges)
             outcome, detail = "right", ""
         except (AssertionError, KeyError) as error:
             outcome, detail = "wrong", str(error)
@@ -261,6 +314,7 @@ def main():
     parser.add_argument("--runs", type=int, default=200)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--gpus", type=int, default=0, help="of the three workers, on one card")
+    parser.add_argument("--shards", type=int, default=0, help="keep the graphs on so many hosts")
     parser.add_argument("--deadline", default="24s", help="a stall is noticed in a twelfth of it")
     parser.add_argument("--jobs", nargs="+", choices=JOBS)
     parser.add_argument("--faults", nargs="+", choices={*FAULTS, "cuda error"})
@@ -269,9 +323,9 @@ def main():
     dask.config.set({"gimv.deadline": options.deadline})
     balancer.LONG_EPOCH_SECONDS, snapshots.SNAPSHOT_SECONDS = 0.2, 0.0  # as in a far longer run
     rng = random.Random(options.seed)
+    PROCESSES.set_forkserver_preload(PRELOADED)
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        (folder / "far").mkdir()
         cluster = LocalCluster(
             n_workers=0,
             processes=False,
@@ -282,10 +336,11 @@ def main():
             silence_logs=logging.CRITICAL,
         )
         client = stack.enter_context(Client(stack.enter_context(cluster)))
-        fleet = Fleet(client, folder, random.Random(options.seed), options.gpus)
+        fleet = Fleet(client, folder, random.Random(options.seed), options.gpus, options.shards)
         stack.callback(fleet.close)
         fleet.replenish()
-        stack.enter_context(gimv.Cluster(client, cpu_share=0.5 if options.gpus else 1))
+        share = 0.5 if options.gpus else 1
+        stack.enter_context(gimv.Cluster(client, cpu_share=share, shards=options.shards or None))
         return campaign(fleet, rng, folder, options)
 
 

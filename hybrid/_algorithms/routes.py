@@ -65,7 +65,7 @@ def shortest_paths(
     if weighted := graph.weighted and not unweighted:
         graph._require_nonnegative_weights("finding routes")
     method = ShortestRoutes(ends, graph._weight_extremes[2] if weighted else None, True)
-    if shards_of(graph, cluster):
+    if len(ends) and shards_of(graph, cluster):
         found, report = _on_shards(graph, method, cluster)
     else:
         found, report = run_on_host(graph, NAME, method, cluster)
