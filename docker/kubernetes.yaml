@@ -30,7 +30,7 @@ spec:
       ports:
         - {name: tcp-comm, port: 8786, targetPort: tcp-comm, protocol: TCP}
         - {name: http-dashboard, port: 8787, targetPort: http-dashboard, protocol: TCP}
-  # Pods share no memory, so each holds a copy of the graph: use few, each as large as a node allows.
+  # Pods share no memory, so each holds a copy or a shard: use few, each as large as a node allows.
   worker:
     replicas: 1
     spec:

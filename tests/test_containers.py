@@ -66,8 +66,8 @@ graph = gimv.read("edges.mtx")
 ranks = gimv.pagerank(graph, iterations=10)
 ranks.write("found.csv")
 gimv.convert(graph, "edges.gimv")
-with gimv.Cluster(cpu_share={share}):
-    graph = gimv.read("edges.gimv")
+with gimv.Cluster(cpu_share={share}, shards={shards}):
+    graph = gimv.read("edges.mtx" if {shards} else "edges.gimv")
     shared = gimv.pagerank(graph, iterations=10)
     shared.write("shared.csv")
     [residence] = graph._residences.values()
@@ -77,6 +77,7 @@ facts = {{
     "found": len(ranks.report.workers),
     "working": sum(share > 0 for share in shared.report.epochs[-1].shares.values()),
     "hosts": len(hosts),
+    "shards": len(getattr(graph._graph_source, "shards", [])),
 }}
 pathlib.Path("facts.json").write_text(json.dumps(facts))
 """
@@ -93,11 +94,12 @@ def program(name):
     return needed(shutil.which(name, path=PATH), name)
 
 
-def compose(*, tls=False, **variables):
+def compose(*, tls=False, shards=False, **variables):
     docker = shutil.which("docker")
     plugin = docker and not subprocess.run([docker, "compose"], capture_output=True).returncode
     command = [docker, "compose"] if plugin else [program("docker-compose")]
     command += ["-f", "compose.yaml", *["-f", "compose.tls.yaml"] * tls, "--env-file", os.devnull]
+    command += ["-f", "compose.shards.yaml"] * shards
     command += ["--profile", "gpu", "config", "--format", "json"]
     inherited = {key: value for key, value in os.environ.items() if not key.startswith("GIMV_")}
     return json.loads(subprocess.check_output(command, cwd=DOCKER, env=inherited | variables))
@@ -144,11 +146,11 @@ class Engine:
 
     def start(self, project, name, node, machine="here"):
         service, label = project["services"][name], f"{node}-{name}"
-        ipc = {"host": "host", "shareable": name}.get(mode := service.get("ipc", label))
+        ipc = {"host": "host", "shareable": name, "private": label}.get(mode := service.get("ipc", label))
         memory = self.place(machine, "ipc", ipc or mode.removeprefix("service:"))
         paths = {target: self.place(label, target[1:]) for target in ("/data", "/scratch")}
         for volume in service.get("volumes", []):
-            paths[volume["target"]] = self.place(machine, volume["source"])
+            paths[volume["target"]] = self.place(machine, volume.get("source", f"{label}-volume"))
         for secret in service.get("secrets", []):
             paths[secret["target"]] = project["secrets"][secret["source"]]["file"]
         own = {"TMPDIR": "/scratch", **service["environment"]}
@@ -191,13 +193,14 @@ def engine(tmp_path):
         yield Engine(tmp_path, stack)
 
 
-def rank_in_a_notebook(engine, log, workers, share=1):
+def rank_in_a_notebook(engine, log, workers, share=1, shards=None):
     data, matrix = engine.place("here", "data"), random_matrix(200_000, 600_000)
     (data / "notebooks").mkdir()
     mmwrite(data / "edges.mtx", matrix, field="pattern")
     link = re.compile(r"http://127\.0\.0\.1:8888/lab\?token=([0-9a-f]{32,})")
     until(lambda: link.search(log.read_text()))
-    token, cell = link.search(log.read_text())[1], CELL.format(workers=workers, share=share)
+    token = link.search(log.read_text())[1]
+    cell = CELL.format(workers=workers, share=share, shards=shards)
     done = engine.run("lab", "python", "-c", BROWSER, token, cell)
     assert done.returncode == 0, done.stderr
     for name in ("found.csv", "shared.csv"):
@@ -216,6 +219,16 @@ def test_a_notebook_runs_on_the_compose_workers_through_shared_memory(engine, se
         log = engine.start(project, name, node)
     facts = rank_in_a_notebook(engine, log, 2, 1 if second == "cpu" else 0.5)
     assert (facts["found"], facts["working"], facts["hosts"]) == (2, 2, 1)
+
+
+def test_the_workers_of_the_sharded_file_are_hosts(engine):
+    project = compose(shards=True, GIMV_HOSTS="2")
+    assert project["services"]["cpu"]["deploy"]["replicas"] == 2
+    for node, name in [("scheduler", "scheduler"), ("a", "cpu"), ("b", "cpu"), ("lab", "lab")]:
+        engine.node(node)
+        log = engine.start(project, name, node)
+    facts = rank_in_a_notebook(engine, log, 2, shards=2)
+    assert (facts["working"], facts["hosts"], facts["shards"]) == (2, 2, 2)
 
 
 def test_two_machines_with_tls(engine, tmp_path):
@@ -321,5 +334,7 @@ def test_the_manifest_fits_the_operators_schemas():
         schema = version["schema"]["openAPIV3Schema"]["properties"]["spec"]
         validator = Draft7Validator(strict(schema))
         validator.validate(document["spec"])
+        job = yaml.safe_load((DOCKER / "kubernetes-job.yaml").read_text())["spec"]["template"]
+        validator.validate(document["spec"] | {"worker": job})
         document["spec"]["worker"]["spec"]["containers"][0]["imaje"] = "misspelt"
         assert not validator.is_valid(document["spec"])

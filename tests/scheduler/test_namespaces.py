@@ -1,5 +1,6 @@
 """Workers on hosts that share no memory, no files and no loopback."""
 
+import json
 import os
 import shutil
 import subprocess
@@ -74,3 +75,15 @@ def test_two_hosts():
             timeout=200,
         )
     assert done.stdout == "['host2', 'host3'] 2\n", done.stderr
+
+
+@pytest.mark.extended
+def test_four_capped_hosts_and_a_slow_link_hold_a_graph_that_none_could(python):
+    """The arcs alone take 16 MB."""
+    if os.geteuid() or not shutil.which("tc") or subprocess.call(["unshare", "-mn", "true"]):
+        pytest.skip("making network namespaces needs root and iproute2")
+    done = python(ROOT / "benchmarks" / "shards.py", "--edges", 2_000_000, "--cap", "15MB")
+    assert done.returncode == 0, done.stdout + done.stderr
+    figures = json.loads(done.stdout)
+    assert figures["wrong"] == []
+    assert figures["vectors for each host"] < 1.2
