@@ -48,7 +48,9 @@ PROCESSES = multiprocessing.get_context("forkserver")
 FAULTS = ("kill", "kill", "close", "stall", "stall", "add", "cut in", "cut out", "cut both")
 JOBS = {
     # So slow to converge that one iteration lost or repeated shows.
-    "pagerank": lambda g: gimv.pagerank(g["grid"], alpha=0.9999, iterations=g["steps"], dtype="float64"),
+    "pagerank": lambda g: gimv.pagerank(
+        g["grid"], alpha=0.9999, iterations=g["steps"], dtype="float64"
+    ),
     "push": lambda g: gimv.pagerank(g["web"], method="push", tol=1e-4),
     "components": lambda g: gimv.components(g["web"]),
     "scc": lambda g: gimv.components(g["web"], strong=True),
@@ -70,7 +72,9 @@ JOBS = {
         iterations=g["steps"] * 3 // 5,
     ),
     "load": lambda g: gimv.pagerank(gimv.read(g["file"]), iterations=10, dtype="float64"),
-    "load parts": lambda g: gimv.components(gimv.read(g["parts"], undirected=True, duplicates="min")),
+    "load parts": lambda g: gimv.components(
+        gimv.read(g["parts"], undirected=True, duplicates="min")
+    ),
     "load text ids": lambda g: gimv.components(gimv.read(g["text"]), strong=True),
     "louvain": lambda g: gimv.louvain(g["web"]),
     "leiden": lambda g: gimv.leiden(g["small"]),
@@ -147,7 +151,9 @@ class Fleet:
         """Until there are enough, and all have joined. Some may still be stalled or cut off."""
         while self._lasting:
             threading.Timer(self._rng.random() / 2, self._lasting.pop().heal).start()
-        for worker in [each for each in self.workers if each.well is None] + self.workers[self.size + 1 :]:
+        for worker in [each for each in self.workers if each.well is None] + self.workers[
+            self.size + 1 :
+        ]:
             if worker in self.workers:
                 self.workers.remove(worker)
                 worker.end()
@@ -227,7 +233,11 @@ def make_graphs(folder, edges, sharded):
     files = {"file": folder / "web.csv", "parts": folder / "parts", "text": folder / "text.csv"}
     inputs = {"web": edges, "grid": "grid:100", "small": "rmat:12"}
     if sharded:
-        inputs = {"web": files["parts"], "grid": gimv.read("grid:30").to_pandas(), "small": "rmat:8"}
+        inputs = {
+            "web": files["parts"],
+            "grid": gimv.read("grid:30").to_pandas(),
+            "small": "rmat:8",
+        }
     graphs = {name: gimv.read(each) for name, each in inputs.items()}
     return graphs | files | {"sources": range(20), "steps": 50 if sharded else 250}
 

@@ -71,7 +71,7 @@ class Meter:
         self._watcher.join()
 
     def peak(self, start, stop, since):
-        """The most that any host used between two times, beyond the memory that it had ``since``."""
+        """The most that any host used between two times, less its memory at ``since``."""
         idle = [use.memory for use in next(uses for when, uses in self._samples if when >= since)]
         samples = [(when, uses) for when, uses in self._samples if when >= start]
         uses = [

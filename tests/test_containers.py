@@ -146,7 +146,9 @@ class Engine:
 
     def start(self, project, name, node, machine="here"):
         service, label = project["services"][name], f"{node}-{name}"
-        ipc = {"host": "host", "shareable": name, "private": label}.get(mode := service.get("ipc", label))
+        ipc = {"host": "host", "shareable": name, "private": label}.get(
+            mode := service.get("ipc", label)
+        )
         memory = self.place(machine, "ipc", ipc or mode.removeprefix("service:"))
         paths = {target: self.place(label, target[1:]) for target in ("/data", "/scratch")}
         for volume in service.get("volumes", []):

@@ -96,12 +96,16 @@ def _on_shards(
     with Progress(NAME, covering=True) as progress:
         for done, rows in enumerate(groups):
             progress.show(f"{NAME}: {done:,} of {len(groups):,} sources", done / len(groups))
-            paths, last = _from_one_source(graph, replace(method, pairs=method.pairs[rows]), cluster)
+            paths, last = _from_one_source(
+                graph, replace(method, pairs=method.pairs[rows]), cluster
+            )
             parts.append((rows, paths))
             reports.append(last)
     zeros = np.zeros(len(order), np.int64)
     found = routes.with_rows(routes.Routes(zeros, zeros, np.empty(0, np.uint32)), parts)
-    return found, _as_one(reports, "The graph is in shards, so the workers searched for each source.")
+    return found, _as_one(
+        reports, "The graph is in shards, so the workers searched for each source."
+    )
 
 
 def _as_one(reports: list[Report], note: str) -> Report:

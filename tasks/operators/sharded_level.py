@@ -8,7 +8,7 @@ the host that refines or contracts it. Every call is made by all the hosts.
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
-from itertools import pairwise, zip_longest
+from itertools import pairwise
 
 import numpy as np
 
@@ -79,7 +79,11 @@ class ShardedLevel(CpuLevel):
     ) -> tuple[int, float]:
         """A move's gain needs no row, but only a row's host knows which neighbours it leaves."""
         given, vertices = (self._level, state.groups, state.queue), state.ring[batch.slice]
-        chosen, more, owners = state.chosen[batch.slice], state.more[batch.slice], self._of(vertices)
+        chosen, more, owners = (
+            state.chosen[batch.slice],
+            state.more[batch.slice],
+            self._of(vertices),
+        )
         mine = owners == self._hosts.me
         cuts = batch.start + _even_cuts(running_total(np.diff(ends) * mine + 1), self._threads)
 
@@ -232,8 +236,8 @@ class _Lanes:
     def turns(self) -> Iterator[Sequence[Span]]:
         """As many on every host, since one that has finished must still send its rows."""
         turns = max(self._level._hosts.tell(max(map(len, self._pieces))))
-        for _, *pieces in zip_longest(range(turns), *self._pieces, fillvalue=Span(0, 0)):
-            yield pieces
+        for turn in range(turns):
+            yield [lane[turn] if turn < len(lane) else Span(0, 0) for lane in self._pieces]
 
     def run(
         self,

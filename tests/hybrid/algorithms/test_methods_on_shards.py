@@ -28,7 +28,9 @@ def sharded(request, tmp_path_factory):
         client = stack.enter_context(Client(stack.enter_context(cluster), set_as_default=False))
         for number, host in enumerate([*hosts, hosts[1]]):
             gpu = has_gpu and number > 1
-            worker = dask_worker(cluster.scheduler_address, f"w{number}", gpu=gpu, GIMV_SCRATCH=host)
+            worker = dask_worker(
+                cluster.scheduler_address, f"w{number}", gpu=gpu, GIMV_SCRATCH=host
+            )
             stack.enter_context(worker)
         client.wait_for_workers(4, timeout=100)
         yield stack.enter_context(gimv.Cluster(client, shards=3, cpu_share=0.5 if has_gpu else 1))
