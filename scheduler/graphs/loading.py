@@ -41,6 +41,8 @@ def load(source: Input, session: Session | None, say: Callable[[str], None]) -> 
             assert session is not None
             if not isinstance(error, AmnesiaError):
                 session.dismiss(error)
+            if source.beside:
+                source.beside.doubt()
             if not source.is_repeatable:
                 raise RunError(f"the graph could not be built: {error}") from None
             last = str(error)

@@ -79,10 +79,10 @@ def test_two_hosts():
 
 @pytest.mark.extended
 def test_four_capped_hosts_and_a_slow_link_hold_a_graph_that_none_could(python):
-    """The arcs alone take 16 MB."""
+    """The graph takes 33 MB once it is built."""
     if os.geteuid() or not shutil.which("tc") or subprocess.call(["unshare", "-mn", "true"]):
         pytest.skip("making network namespaces needs root and iproute2")
-    done = python(ROOT / "benchmarks" / "shards.py", "--edges", 2_000_000, "--cap", "15MB")
+    done = python(ROOT / "benchmarks" / "shards.py", "--edges", 4_000_000, "--cap", "30MB")
     assert done.returncode == 0, done.stdout + done.stderr
     figures = json.loads(done.stdout)
     assert figures["wrong"] == []
