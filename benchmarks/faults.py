@@ -18,6 +18,7 @@ import sys
 import tempfile
 import threading
 import time
+import traceback
 import warnings
 from collections import defaultdict
 from contextlib import ExitStack, suppress
@@ -301,10 +302,10 @@ def campaign(fleet, rng, folder, options):
             )
             check(job, found, expected[job], edges)
             outcome, detail = "right", ""
-        except (AssertionError, KeyError) as error:
-            outcome, detail = "wrong", str(error)
-        except gimv.GimvError as error:
-            outcome, detail = "failed", str(error)
+        except (AssertionError, KeyError):
+            outcome, detail = "wrong", traceback.format_exc()
+        except Exception:
+            outcome, detail = "failed", traceback.format_exc()
         took = time.monotonic() - started
         for timer in timers:
             timer.join()
