@@ -42,8 +42,10 @@ VERTICES, EDGES, PARTS = 60_000, 400_000, 6
 SHARDED_SCALE = 0.1  # of the graphs and the iterations: every step waits for messages
 # A new worker is forked from a process that has imported these, so it joins at once.
 PRELOADED = [
-    *("__main__", "pyarrow.parquet", "llvmlite.binding", "gimv._cli.commands"),
-    *("gimv.tasks.epochs.iteration", "gimv.tasks.epochs.traversal", "gimv._readers.choosing"),
+    *("distributed.cli.dask_worker", "distributed.http.worker.prometheus", "distributed.shuffle"),
+    *("pandas", "pyarrow.parquet", "llvmlite.binding", "gimv.tasks.worker.dask_worker"),
+    *(f"gimv.{module}" for module in gimv._MODULES.values()),
+    *("gimv.tasks.epochs.iteration", "gimv.tasks.epochs.traversal", "gimv._readers.tables.parquet"),
 ]
 PROCESSES = multiprocessing.get_context("forkserver")
 FAULTS = ("kill", "kill", "close", "stall", "stall", "add", "cut in", "cut out", "cut both")

@@ -311,11 +311,13 @@ class WholeOrigin:
 def dealt_out(whole: GraphSource, session: Session) -> GraphSource:
     """In shards if those are asked for, or if no host either has it or has room for a copy."""
     manifest, test = whole.manifest, partial(holding.sees, whole.name, whole.link)
-    while True:
+    for attempts_left in reversed(range(MAX_ATTEMPTS)):
         try:
             hosts = choose_hosts(session, shard.arc_bytes(manifest) + _vertex_room(manifest), test)
             break
         except WorkerError as error:
+            if not attempts_left:
+                raise
             session.dismiss(error)
             warn(str(error))
     if not hosts or (not session.options.shards and any(host.seen.passes for host in hosts)):
