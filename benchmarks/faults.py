@@ -7,6 +7,7 @@ With `--shards`, most workers are hosts of their own, so a fault takes a shard w
 
 import argparse
 import faulthandler
+import gc
 import logging
 import multiprocessing
 import os
@@ -47,6 +48,7 @@ PRELOADED = [
     *(f"gimv.{module}" for module in gimv._MODULES.values()),
     *("gimv.tasks.epochs.iteration", "gimv.tasks.epochs.traversal", "gimv._readers.tables.parquet"),
 ]
+QUIET = {"distributed.worker.profile.enabled": False, "distributed.admin.tick.interval": "1s"}
 PROCESSES = multiprocessing.get_context("forkserver")
 FAULTS = ("kill", "kill", "close", "stall", "stall", "add", "cut in", "cut out", "cut both")
 JOBS = {
@@ -85,7 +87,9 @@ JOBS = {
 
 
 def serve(arguments, environment, log):
+    gc.freeze()
     os.setsid()
+    dask.config.set(QUIET)
     os.environ.update(environment)
     os.dup2(os.open(log, os.O_WRONLY | os.O_CREAT), 2)
     dask_worker.main(arguments)
@@ -273,6 +277,7 @@ def campaign(fleet, rng, folder, options):
         JOBS[job](graphs)
         seconds[job] = time.monotonic() - started
     faults = options.faults or [*FAULTS, *["cuda error"] * 3 * bool(options.gpus)]
+    gc.freeze()
     outcomes, delays = defaultdict(int), defaultdict(list)
     for number in range(options.runs):
         faulthandler.dump_traceback_later(HANG_SECONDS, exit=True)
@@ -309,6 +314,7 @@ def campaign(fleet, rng, folder, options):
         except Exception:
             outcome, detail = "failed", traceback.format_exc()
         took = time.monotonic() - started
+        seconds[job] = min(seconds[job], 2 * took)  # the machine may have been busier before
         for timer in timers:
             timer.join()
         outcomes[outcome] += 1
@@ -333,7 +339,7 @@ def main():
     parser.add_argument("--faults", nargs="+", choices={*FAULTS, "cuda error"})
     options = parser.parse_args()
     warnings.simplefilter("ignore")
-    dask.config.set({"gimv.deadline": options.deadline})
+    dask.config.set({"gimv.deadline": options.deadline, **QUIET})
     balancer.LONG_EPOCH_SECONDS, snapshots.SNAPSHOT_SECONDS = 0.2, 0.0  # as in a far longer run
     rng = random.Random(options.seed)
     PROCESSES.set_forkserver_preload(PRELOADED)

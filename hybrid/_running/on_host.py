@@ -35,7 +35,7 @@ def shards_of(graph: BuiltGraph, cluster: Cluster | None) -> ShardedSource | Non
     if not isinstance(graph._verify(), ShardedSource):
         return None
     source = graph._on(for_running(cluster)).graph_source  # another cluster builds it again
-    return source if isinstance(source, ShardedSource) and len(source.shards) > 1 else None
+    return source if isinstance(source, ShardedSource) and source.is_divided else None
 
 
 def require_one_host(graph: BuiltGraph, name: str, cluster: Cluster | None) -> None:

@@ -80,6 +80,11 @@ class ShardedSource(GraphSource):
         self.hosts, self._count = list(hosts), len(hosts)
         self._settle(rows, is_new=True)
 
+    @property
+    def is_divided(self) -> bool:
+        """Even if only one host is left now, because mending may spread the rows again."""
+        return self._count != 1
+
     def serves(self, session: Session) -> bool:
         return session is self.session
 
