@@ -6,14 +6,17 @@ from functools import partial
 from typing import Any, TypeVar
 
 from gimv import _checks
+from gimv._built_graph import BuiltGraph
 from gimv._cluster import Cluster
 from gimv._graphs.graph import Graph
 from gimv._graphs.read import as_graph
 from gimv._graphs.recording import recorded
+from gimv._results.held import assemble
 from gimv._results.report import Report
 from gimv._results.result import Labels
 from gimv._running.on_host import run_on_host, run_on_shards, shards_of
 from gimv._running.partition import labels_of
+from gimv.scheduler.graphs.kept import Kept
 from gimv.tasks.algorithms import leiden as method
 from gimv.tasks.operators.host import Host
 
@@ -24,7 +27,7 @@ WORK = {"leiden": 200, "louvain": 50, "modularity": 0.1}  # for each arc, where 
 class Communities(Labels):
     """Labels, with their `modularity` at the resolution that they were found for."""
 
-    def __init__(self, graph: Graph, found: method.Communities, report: Report) -> None:
+    def __init__(self, graph: BuiltGraph, found: method.Communities, report: Report) -> None:
         report = replace(report, dtype="int64", iterations=found.iterations)
         super().__init__(graph._ids, "community", found.labels, report)
         self.modularity = found.modularity
@@ -134,7 +137,8 @@ def modularity(
     graph = as_graph(graph, cluster)
     greatest = _greatest_weight(graph, "modularity", unweighted)
     measure = partial(method.modularity, labels_of(graph, communities), float(resolution), greatest)
-    return _run("modularity", graph, measure, cluster)[0]
+    found = _run("modularity", graph, measure, cluster)[0]
+    return found.fetch() if isinstance(found, Kept) else found
 
 
 def _find(
@@ -145,12 +149,13 @@ def _find(
     graph = as_graph(graph, cluster)
     greatest = _greatest_weight(graph, name, unweighted)
     find = method.Leiden(float(resolution), int(seed), greatest, refines=name == "leiden")
-    return Communities(graph, *_run(name, graph, find, cluster))
+    found, report = _run(name, graph, find, cluster)
+    return assemble(graph, found, partial(Communities, report=report))
 
 
 def _run(
     name: str, graph: Graph, work: Callable[[Host], T], cluster: Cluster | None
-) -> tuple[T, Report]:
+) -> tuple[T | Kept[T], Report]:
     if source := shards_of(graph, cluster):
         return run_on_shards(graph, source, name, work)
     arcs = graph._manifest.arcs * len(graph._manifest.sides)

@@ -1,11 +1,11 @@
 """Breadth-first search and shortest paths. `gimv.tasks.algorithms` explains the methods."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import partial
 from numbers import Real
-from typing import Any, get_args
+from typing import Any, TypeVar, get_args
 
 import numpy as np
 
@@ -20,7 +20,7 @@ from gimv._results.held import assemble
 from gimv._results.report import Report
 from gimv._running import engine
 from gimv._running.on_host import run_on_host
-from gimv.scheduler.graphs.kept import Values
+from gimv.scheduler.graphs.kept import Values, asked
 from gimv.tasks.algorithms.bfs import Bfs
 from gimv.tasks.algorithms.routes import search_near
 from gimv.tasks.algorithms.sssp import Sssp
@@ -30,6 +30,8 @@ from gimv.tasks.devices.operator_kernels import Balance
 from gimv.tasks.errors import InputError
 from gimv.tasks.graph.store import MAX_VERTICES
 from gimv.tasks.messages import warn
+
+T = TypeVar("T")
 
 
 @recorded
@@ -155,11 +157,14 @@ def refuse_too_far(graph: BuiltGraph, distances: HostArray, ranks: HostArray | N
 
 
 def search_on_workers(
-    graph: Graph, spec: Bfs | Sssp, cluster: Cluster | None
-) -> tuple[HostArray, HostArray, Report]:
-    """Each vertex's distance and parent, fetched."""
+    graph: Graph,
+    spec: Bfs | Sssp,
+    question: Callable[[HostArray, HostArray], T],
+    cluster: Cluster | None,
+) -> tuple[T, Report]:
+    """The ``question`` is given each vertex's distance and parent, wherever those are."""
     found, report = _search(graph, spec, cluster)
-    return *_columns(found[:]), report
+    return asked(found, lambda found: question(*_columns(found))), report
 
 
 def _search(graph: Graph, spec: Bfs | Sssp, cluster: Cluster | None) -> tuple[Values, Report]:

@@ -157,9 +157,10 @@ def _from_one_source(
     source, targets = method.pairs[:1, 0], method.pairs[:, 1]
     dtype = distance_type(graph, weighted := method.greatest_weight is not None)
     spec = Sssp(source, dtype) if weighted else Bfs(source)
-    distances, parents, report = search_on_workers(
-        graph, replace(spec, targets=np.unique(targets)), cluster
-    )
-    distances = distances[targets]
-    bits = np.where(is_unreached(distances), GREATEST, distances.astype(dtype).view(np.int64))
-    return routes.along_parents(bits, parents, targets), report
+
+    def trace(distances: HostArray, parents: HostArray) -> routes.Routes:
+        distances = distances[targets]
+        bits = np.where(is_unreached(distances), GREATEST, distances.astype(dtype).view(np.int64))
+        return routes.along_parents(bits, parents, targets)
+
+    return search_on_workers(graph, replace(spec, targets=np.unique(targets)), trace, cluster)

@@ -5,7 +5,7 @@ import uuid
 from collections.abc import Callable
 from contextlib import nullcontext
 from functools import partial
-from typing import TypeVar, cast
+from typing import TypeVar
 
 from dask.utils import format_bytes
 
@@ -15,6 +15,7 @@ from gimv._display.progress import Progress
 from gimv._results.report import Report
 from gimv.scheduler.cluster import gpus
 from gimv.scheduler.cluster.session import Session, listeners
+from gimv.scheduler.graphs.kept import Kept
 from gimv.scheduler.graphs.placed_graph import PlacedGraph
 from gimv.scheduler.graphs.sharded_source import ShardedSource
 from gimv.scheduler.running.report import Seconds, WorkerReport
@@ -32,7 +33,7 @@ ON_CORES = "It ran on the cores of the host that has the graph."
 
 def shards_of(graph: BuiltGraph, cluster: Cluster | None) -> ShardedSource | None:
     """Unless one host has all of the graph."""
-    if not isinstance(graph._verify(), ShardedSource):
+    if not graph._is_sharded:
         return None
     source = graph._on(for_running(cluster)).graph_source  # another cluster builds it again
     return source if isinstance(source, ShardedSource) and source.is_divided else None
@@ -45,14 +46,14 @@ def require_one_host(graph: BuiltGraph, name: str, cluster: Cluster | None) -> N
 
 def run_on_shards(
     graph: BuiltGraph, source: ShardedSource, name: str, method: Callable[[host.Host], T]
-) -> tuple[T, Report]:
-    """For a method that knows what to do with a `ShardHost`."""
+) -> tuple[Kept[T], Report]:
+    """For a method that knows what to do with a `ShardHost`. Its answer stays on a worker."""
     started = time.perf_counter()
     with Progress(name) as progress:
         progress.show(f"{name}: on {len(source.shards)} shards", None)
-        found = source.together(host.run_on_shard, method)[0]
+        found = source.together_kept(host.run_on_shard, method)
     note = f"It ran on the cores of the {len(source.shards)} hosts that have the graph's shards."
-    return cast(T, found), _report(graph, name, started, (), 0, [note])
+    return found, _report(graph, name, started, (), 0, [note])
 
 
 def run_on_host(

@@ -110,10 +110,9 @@ class ShardHost(Host):
 
 def run_on_shard(
     context: BuildContext, hosts: Hosts, graph: StoredGraph, method: Callable[[Host], T]
-) -> T | None:
-    """Every host finds the same, so only the first returns it."""
-    found = method(ShardHost(context, hosts, graph))
-    return None if hosts.me else found
+) -> T:
+    """Every host finds the same."""
+    return method(ShardHost(context, hosts, graph))
 
 
 def run(

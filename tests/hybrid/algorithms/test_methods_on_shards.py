@@ -11,6 +11,7 @@ from scipy.sparse import csgraph
 from support import as_networkx, check_search, column, dask_worker, oracle_triangles, random_matrix
 
 import gimv
+from gimv._results.held import Held
 
 pytestmark = pytest.mark.extended
 MATRIX = random_matrix(3000, 30_000, weighted=True)
@@ -56,6 +57,8 @@ def test_the_communities_are_those_of_one_host(sharded, path, name, undirected):
         expected = getattr(gimv, name)(whole, seed=5)
     found = getattr(gimv, name)(graph := read(path, undirected=undirected), seed=5)
     assert "the 3 hosts" in found.report.explain()
+    pd.testing.assert_frame_equal(found.top(3), expected.top(3))
+    assert isinstance(found, Held)
     np.testing.assert_array_equal(labels := column(found), column(expected))
     sets = pd.Series(np.arange(len(labels))).groupby(labels).apply(set)
     theirs = nx.community.modularity(as_networkx(whole), sets)
@@ -72,6 +75,7 @@ def test_triangles_in_many_rounds_and_pieces(sharded, path, undirected):
 
     sharded.client.run(shrink)
     found = gimv.triangles(read(path, undirected=undirected))
+    assert isinstance(found, Held)
     counts, arcs = oracle_triangles(MATRIX + MATRIX.T if undirected else MATRIX)
     np.testing.assert_array_equal(column(found), counts)
     edges = (MATRIX + MATRIX.T) != 0
