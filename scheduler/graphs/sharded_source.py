@@ -14,6 +14,7 @@ from gimv.scheduler.graphs.builder import as_run_errors
 from gimv.scheduler.graphs.dealing import Dealer
 from gimv.scheduler.graphs.graph_source import COPY_BYTES, GraphSource, array_bytes, array_sizes
 from gimv.scheduler.graphs.hosts import Host, choose_hosts, meet_hosts, together, workers_of
+from gimv.scheduler.graphs.kept import Kept
 from gimv.scheduler.planning import sharding
 from gimv.tasks.arrays import HostArray, Span, chunks, clip, without
 from gimv.tasks.errors import AmnesiaError, RunError, WorkerError
@@ -25,7 +26,7 @@ from gimv.tasks.sharding import holding
 from gimv.tasks.sharding.building import CHANGED
 from gimv.tasks.sharding.holding import NO_ROWS
 from gimv.tasks.sharding.summary import summarize
-from gimv.tasks.sharding.together import with_graph
+from gimv.tasks.sharding.together import kept_by_first, with_graph
 from gimv.tasks.system.scratch import Scratch, new_name
 from gimv.tasks.worker import attaching
 from gimv.tasks.worker.attaching import Introduction
@@ -80,6 +81,11 @@ class ShardedSource(GraphSource):
         self.hosts, self._count = list(hosts), len(hosts)
         self._settle(rows, is_new=True)
 
+    @property
+    def is_divided(self) -> bool:
+        """Even if only one host is left now, because mending may spread the rows again."""
+        return self._count != 1
+
     def release(self) -> None:
         if self.session.closed:
             self.hosts = []
@@ -108,6 +114,22 @@ class ShardedSource(GraphSource):
     def together(self, step: Callable[..., T], *arguments: Any) -> list[T]:
         """``step(context, hosts, graph, *arguments)`` on every host at once."""
         return self._surviving(partial(self._together, step, *arguments))
+
+    def keep(self, make: Callable[[StoredGraph], T]) -> Kept[T]:
+        """As `ask`, but the answer stays on that host."""
+        there = partial(attaching.ask, self.name, make)
+        return self._surviving(lambda: Kept.made(self.session, self.hosts[0].address, there))
+
+    def together_kept(self, step: Callable[..., Any], *arguments: Any) -> Kept[Any]:
+        """As `together`, but the first host keeps its answer, and none comes here."""
+
+        def attempt() -> Kept[Any]:
+            kept: Kept[Any] = Kept.made(self.session, self.hosts[0].address, tuple)
+            calls = [(self.name, kept_by_first, kept.name, step, *arguments)] * len(self.hosts)
+            together(self.session, self.hosts, step, with_graph, calls)
+            return kept
+
+        return self._surviving(attempt)
 
     def holder(self) -> str:
         self.mend()
@@ -299,7 +321,15 @@ class WholeOrigin:
 def dealt_out(whole: GraphSource, session: Session) -> GraphSource:
     """In shards if those are asked for, or if no host either has it or has room for a copy."""
     manifest, test = whole.manifest, partial(holding.sees, whole.name, whole.link)
-    hosts = choose_hosts(session, shard.arc_bytes(manifest) + _vertex_room(manifest), test)
+    for attempts_left in reversed(range(MAX_ATTEMPTS)):
+        try:
+            hosts = choose_hosts(session, shard.arc_bytes(manifest) + _vertex_room(manifest), test)
+            break
+        except WorkerError as error:
+            if not attempts_left:
+                raise
+            session.dismiss(error)
+            warn(str(error))
     if not hosts or (not session.options.shards and any(host.seen.passes for host in hosts)):
         return whole
     return ShardedSource.open(session, manifest, WholeOrigin(whole), len(hosts))

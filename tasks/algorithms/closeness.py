@@ -94,7 +94,7 @@ class Closeness(Algorithm):
                 return 0
             tree = graph.field("tree", "int64", -1)
             deepest = search(graph, tree, one, MAX_VERTICES, None)
-            graph.peers.fold(tree.array.view("uint64"), "minimum")  # only the finder has the depth
+            graph.peers.fold_least(tree.array.view("uint64"))  # only the finder has the depth
             for_each(graph.everyone, lambda v: add(v, tree[v] >> 32) if tree[v] >= 0 else None)
             return deepest
 
