@@ -18,11 +18,13 @@ from gimv._display import html
 from gimv._files import uploads
 from gimv._files.urls import StorageOptions, Url, is_url
 from gimv.scheduler.cluster.local_session import LocalSession
+from gimv.scheduler.cluster.proven import is_proven
 from gimv.scheduler.cluster.session import Session
 from gimv.scheduler.dashboard.calls import Watcher, current_call
 from gimv.scheduler.options import Devices, Options
 from gimv.tasks.devices.gpu import finding
 from gimv.tasks.errors import InputError
+from gimv.tasks.worker.local_worker import is_started
 
 if TYPE_CHECKING:  # `distributed` takes half a second to import, and most calls do without it
     from distributed import Client
@@ -46,8 +48,9 @@ class Cluster:
         `dashboard_link` is asked for.
     devices
         ``"cpu"`` or ``"gpu"`` uses one kind of worker. ``"hybrid"`` needs both, and lets the
-        scheduler divide the work. ``"auto"`` uses what there is, and wakes this machine's GPUs
-        only for enough work to repay it.
+        scheduler divide the work, so the CPU may finish a short job before the GPU wakes.
+        ``"auto"`` uses what there is, and wakes this machine's GPUs only for enough work to repay
+        it.
     gpu_backend
         ``"cuda"``, ``"rocm"`` or ``"opencl"``, for an embedded cluster. ``"auto"`` is the one in
         the variable ``GIMV_GPU_BACKEND``, or else the first of those that has a GPU to use.
@@ -123,6 +126,8 @@ class Cluster:
             from gimv.scheduler.cluster.connecting import connect
 
             self._session = connect(scheduler, options, dashboard=dashboard)
+        elif (cpu_workers or 1) == 1 and _may_let_gpu_sleep(options):
+            self._session = LocalSession(options, dashboard=dashboard, lazy=True)
         elif _needs_gpu_processes(options) or (cpu_workers or 1) > 1:
             from gimv.scheduler.cluster.connecting import embed
 
@@ -191,6 +196,12 @@ class Cluster:
                 atexit.register(self.close)
             assert isinstance(self._session, DistributedSession)
             return self._session
+
+
+def _may_let_gpu_sleep(options: Options) -> bool:
+    """One that has not been seen to work is woken, so that a useless one is an error."""
+    is_asleep = options.may_start_without_gpu and not is_started("gpu")
+    return is_asleep and is_proven(options.gpu_backend)
 
 
 def _needs_gpu_processes(options: Options) -> bool:

@@ -26,5 +26,10 @@ class Options:
         }
         return {kind for kind, needed in kinds.items() if needed}
 
+    @property
+    def may_start_without_gpu(self) -> bool:
+        """Though it needs one. A host's budget may have room only for a GPU worker's part."""
+        return self.devices == "hybrid" and self.cpu_share is None and not self.host_memory
+
     def allows(self, kind: Kind) -> bool:
         return self.devices in ("auto", "hybrid", kind)

@@ -24,9 +24,9 @@ if TYPE_CHECKING:
     from gimv._graphs.read import Unread
 
 
-def start(name: str, options: dict[str, Any]) -> None:
+def start(name: str, options: dict[str, Any], algorithm: str = "") -> None:
     click.get_current_context().with_resource(default_options(options["storage_options"]))
-    prepare(name, options)
+    prepare(name, options, algorithm)
 
 
 @contextmanager
@@ -64,7 +64,7 @@ def reading_graph(
 def run(algorithm: str, name: str, options: dict[str, Any], **shared: Any) -> None:
     """``shared`` are the input options that the algorithm takes too."""
     began = time.perf_counter()
-    start(name, options)
+    start(name, options, algorithm)
     from gimv._graphs.recording import recording
     from gimv._running.checkpoint import kept_until_done
     from gimv.scheduler.dashboard.calls import Call

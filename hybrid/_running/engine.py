@@ -10,6 +10,7 @@ from gimv._display.progress import Progress, fraction_done
 from gimv._graphs.graph import Graph
 from gimv._results.report import Report
 from gimv._running.checkpoint import Checkpoint
+from gimv._running.waking import Waking
 from gimv.scheduler.cluster.local_session import LocalSession
 from gimv.scheduler.dashboard.calls import current_call
 from gimv.scheduler.running.run import Run
@@ -85,32 +86,29 @@ def run(
     with kept, Progress(f"{spec.name}: placing blocks") as progress:
 
         def show(iteration: int, residual: float) -> None:
+            text, fraction = f"step {iteration}", None
             if sources:
-                progress.show(
-                    f"{spec.name}: {iteration:,} of {sources:,} sources", iteration / sources
-                )
-                return
-            if not spec.iterates:
-                progress.show(f"{spec.name}: step {iteration}")
-                return
-            text = f"{spec.name}: iteration {iteration}, residual {residual:.1e}"
-            progress.show(
-                text, fraction_done(iteration, stopping.limit, residual, stopping.tolerance)
-            )
+                text, fraction = f"{iteration:,} of {sources:,} sources", iteration / sources
+            elif spec.iterates:
+                text = f"iteration {iteration}, residual {residual:.1e}"
+                fraction = fraction_done(iteration, stopping.limit, residual, stopping.tolerance)
+            progress.show(f"{spec.name}: {text}", fraction)
+            waking.note(iteration, fraction)
 
         stored = kept.load()  # one that does not fit is refused before any work
         if widened and stopping.on_stall and stored and stored["values"].dtype == "float64":
             spec, stopping = widened(), replace(stopping, on_stall=False)
         del stored
         while True:
-            session = _cluster.for_running(cluster, work := spec.work(graph._manifest))
+            session = _cluster.for_running(cluster, spec.work(graph._manifest))
             current_call().enter("starting")
-            session.grow_for(work)
+            waking = Waking(session, spec, graph._manifest, stopping)
             current_call().enter("placing")
             placed = graph._on(session)
             try:
                 with placed.in_use(), Run(placed, run_log, show, kept) as running:
-                    return _run_to_end(running, run_log, spec, stopping, widened)
+                    values, report = _run_to_end(running, run_log, spec, stopping, widened)
+                    return values, waking.account(report)
             except RunError:  # only another process can use a GPU that has failed in this one
                 if not (isinstance(session, LocalSession) and session.is_outgrown()):
                     raise

@@ -78,6 +78,7 @@ def _gpu_for(session: Session, work: int) -> Introduction | None:
     if not (options.devices == "gpu" or (options.allows("gpu") and is_worth)):
         return None
     session.grow_for(work)
+    session.wake_gpu(wait=True)
     workers = session.available_workers(starting=True)
     return next((worker for worker in workers if worker.kind == "gpu"), None)
 

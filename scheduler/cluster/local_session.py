@@ -13,7 +13,7 @@ import dask
 from dask.local import get_sync
 from dask.task_spec import Task, TaskRef
 
-from gimv.scheduler.cluster import gpus
+from gimv.scheduler.cluster import gpus, proven
 from gimv.scheduler.cluster.session import Session, tell_progress
 from gimv.scheduler.dashboard.calls import Call
 from gimv.scheduler.dashboard.events import MOST_CALLS
@@ -95,18 +95,19 @@ class LocalSession(Session):
     address = "in this process"
     feed: Backlog | None
 
-    def __init__(self, options: Options, *, dashboard: bool = False) -> None:
+    def __init__(self, options: Options, *, dashboard: bool = False, lazy: bool = False) -> None:
+        """If ``lazy``, even a GPU that the options require sleeps until there is work for it."""
         super().__init__(options)
         self.feed = Backlog() if dashboard else None
         self._closed = False
         self._workers: dict[str, LocalWorker] = {}  # by address, like the next
         self._meetings: dict[str, Future[Introduction]] = {}
-        self._awaited: set[Kind] = {"cpu", *options.required}
+        self._awaited: set[Kind] = {"cpu", *options.required} - ({"gpu"} if lazy else set())
         self._waiting: set[LocalFuture] = set()
-        self._work = 0
-        self._sought_gpu = False
+        self._work = self._runs = 0
+        self._sought_gpu = self._has_met_gpu = False
         self._start("cpu")
-        if "gpu" in options.required or (options.allows("gpu") and is_started("gpu")):
+        if "gpu" in self._awaited or (options.allows("gpu") and is_started("gpu")):
             self._start("gpu")
 
     @property
@@ -182,7 +183,10 @@ class LocalSession(Session):
             meeting, kind = self._meetings[address], worker.name
             ready = meeting.done() or (wait and kind in self._awaited)
             if ready and self.options.allows(kind) and not worker.failure:
-                if (met := meeting.result()).gpu_problem:
+                met = meeting.result()
+                if kind == "gpu" and not self._has_met_gpu:
+                    self._meet_gpu(met)
+                if met.gpu_problem:
                     self._do_without_gpu(met.gpu_problem)
                 else:
                     found.append(met)
@@ -202,14 +206,32 @@ class LocalSession(Session):
 
     def grow_for(self, arcs: int) -> None:
         """Smaller jobs add up. The CPU does the one that wakes the GPU, unless it pays to wait."""
-        if self.options.devices != "auto" or arcs < LEAST_GPU_ARCS:
+        self._work += arcs if arcs >= LEAST_GPU_ARCS else 0
+        if arcs >= LEAST_GPU_ARCS and gpus.is_worth_a_gpu(self._work):
+            self.wake_gpu(wait=gpus.is_worth_a_gpu(arcs))
+
+    def begin_run(self, arcs: int) -> None:
+        """A second run shows that this is no short command, so a GPU that was asked for wakes."""
+        self.grow_for(arcs)
+        self._runs += 1
+        if self._runs > 1 and "gpu" in self.options.required:
+            self.wake_gpu()
+
+    @property
+    def has_sleeping_gpu(self) -> bool:
+        if gpu := self._workers.get(address_of("gpu")):
+            return not (self._has_met_gpu or gpu.failure)
+        is_wanted = self._work > 0 or "gpu" in self.options.required
+        return is_wanted and self.options.allows("gpu") and not self._sought_gpu
+
+    def wake_gpu(self, *, wait: bool = False) -> None:
+        if not self.options.allows("gpu"):
             return
-        self._work += arcs
-        if gpus.is_worth_a_gpu(arcs):
+        if wait:
             self._awaited.add("gpu")
-        if not self._sought_gpu and gpus.is_worth_a_gpu(self._work):
+        if not self._sought_gpu and address_of("gpu") not in self._workers:
             self._sought_gpu = True
-            if may_find(self.options.gpu_backend):
+            if "gpu" in self.options.required or may_find(self.options.gpu_backend):
                 self._start("gpu")
 
     def close(self) -> None:
@@ -227,6 +249,10 @@ class LocalSession(Session):
         if (worker := local_worker(kind, backend, _log_event)).address not in self._workers:
             self._meetings[worker.address] = worker.start(None, introduce)
             self._workers[worker.address] = worker
+
+    def _meet_gpu(self, met: Introduction) -> None:
+        self._has_met_gpu, backend = True, self.options.gpu_backend
+        proven.record(backend, works=not (met.gpu_problem or gpus.has_several_gpus(backend)))
 
     def _do_without_gpu(self, problem: str) -> None:
         if "gpu" in self.options.required:

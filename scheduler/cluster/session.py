@@ -96,10 +96,22 @@ class Session(ABC):
 
     @abstractmethod
     def grow_for(self, arcs: int) -> None:
-        """With ``devices="auto"``, start on the GPUs if that much work repays it."""
+        """Start on any GPUs that sleep, if that much work repays it."""
 
     @abstractmethod
     def close(self) -> None: ...
+
+    def begin_run(self, arcs: int) -> None:
+        """As `grow_for`, once for each run."""
+        self.grow_for(arcs)
+
+    @property
+    def has_sleeping_gpu(self) -> bool:
+        """Whether one may yet wake, and join a run between two epochs."""
+        return False
+
+    def wake_gpu(self, *, wait: bool = False) -> None:  # noqa: B027
+        """Start on a sleeping GPU. With ``wait``, nothing more begins without it."""
 
     def await_workers(self) -> None:  # noqa: B027
         """If the cluster has none yet, ask for one and wait."""

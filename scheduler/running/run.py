@@ -33,6 +33,7 @@ from gimv.tasks.worker.spec import Spec
 
 PAUSE_SECONDS = 4.0  # at least, between the pauses of a traversal that can make them
 PAUSED_DTYPE = "uint8"  # of the snapshot that a pause leaves; no answer has this type
+JOINING_SECONDS = 0.25  # an epoch of sweeps lasts no longer while a GPU may wake
 MAX_FRUITLESS_RECOVERIES = 12  # in a row, without getting further
 TYPICAL_ITERATIONS = 100  # a placement outlives its run, so the first is chosen for this many
 
@@ -84,10 +85,10 @@ class Run:
         A second call, with another spec, carries on from where the first ended.
         """
         on_rows = spec.on_rows()
-        if on_rows and (allowed := self._iterations_on_rows(spec, on_rows, stopping)):
+        while on_rows and (allowed := self._iterations_on_rows(spec, on_rows, stopping)):
             first = self.cursor.iteration
             early = replace(stopping, limit=min(stopping.limit, first + allowed))
-            outcome, values = self._iterate(on_rows, early)
+            outcome, values = self._iterate(on_rows, early, until_gpu=True)
             self._placed.row_iterations[spec.layout] += self.cursor.iteration - first
             if outcome != "limit" or stopping.outcome(self.cursor):
                 return outcome, values
@@ -116,7 +117,9 @@ class Run:
         certain = 0 if stopping.tolerance else stopping.limit - self.cursor.iteration
         return left if left > certain else 0
 
-    def _iterate(self, spec: Spec, stopping: Stopping) -> tuple[Outcome, HostArray]:
+    def _iterate(
+        self, spec: Spec, stopping: Stopping, *, until_gpu: bool = False
+    ) -> tuple[Outcome, HostArray]:
         self._owners = []
         failures, reached = 0, self.cursor.iteration
         while True:
@@ -134,7 +137,10 @@ class Run:
                     if (failures := failures + 1) > MAX_FRUITLESS_RECOVERIES:
                         raise RunError(f"the run cannot make progress: {error}") from None
                     self._recover(error, balancer)
+            was_asleep = self._session.has_sleeping_gpu
             self._present = self._session.available_workers(starting=False)
+            if until_gpu and was_asleep and not self._session.has_sleeping_gpu:
+                stopping = replace(stopping, limit=self.cursor.iteration)  # it may want tiles
 
     def _epoch(self, spec: Spec, stopping: Stopping, balancer: Balancer) -> Outcome:
         placed, workload = self._placed, balancer.workload
@@ -153,6 +159,8 @@ class Run:
         if not workload.needs.by_range:  # a forest cannot be handed on
             seconds = PAUSE_SECONDS if workload.needs.pauses else math.inf
             decision = replace(decision, pace=Pace(seconds))
+        elif self._session.has_sleeping_gpu:
+            decision = replace(decision, pace=Pace(JOINING_SECONDS))
 
         fresh = self._choose_owners(spec, stopping, decision, balancer)
         self._decision, before = decision, self.cursor

@@ -228,6 +228,8 @@ def _clusters(running: dict[str, Any]) -> dict[str, gimv.Cluster]:
     is_hybrid = not running["scheduler"] and has_gpu(running["gpu_backend"])
     first = {**running, "devices": "hybrid" if is_hybrid else "auto"}
     base = gimv.Cluster(**first, dashboard=False)
+    if is_hybrid:
+        base._session.wake_gpu(wait=True)
     kinds = {worker.kind for worker in base._session.workers(wait=True)}
     ways = [kind for kind in ("gpu", "cpu") if kind in kinds] + ["hybrid"] * (len(kinds) > 1)
     if scheduler := _scheduler_of(base):
