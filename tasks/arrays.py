@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from typing import Any, NamedTuple, TypeAlias
 
+import numpy as np
 import numpy.typing as npt
 
 HostArray: TypeAlias = npt.NDArray[Any]
@@ -59,6 +60,13 @@ def chunks(count: int, size: int) -> list[Span]:
 def evenly(count: int, most: int) -> list[Span]:
     """``range(count)`` cut into at most ``most`` spans of like size."""
     return chunks(count, max(-(-count // most), 1))
+
+
+def running_totals(counts: HostArray) -> HostArray:
+    """Where each of these runs starts, and where the last ends."""
+    totals = np.zeros(len(counts) + 1, np.int64)
+    np.cumsum(counts, dtype=np.int64, out=totals[1:])
+    return totals
 
 
 def cut_rows(offsets: HostArray, rows: Span, arcs: int) -> list[Span]:

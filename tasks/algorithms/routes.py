@@ -167,10 +167,7 @@ class _Router:
         self._host, self._ends, self._greatest = host, ends, greatest_weight
         self._threads, self._rates = threading.local(), list[float]()
         self._landmarks: Landmarks = 0, 0.0
-        each = 2 * VERTEX_BYTES * host.manifest.vertices
-        while host.pool.threads > 1 and not host.has_room(each * host.pool.threads):
-            host.pool.threads -= 1
-        host.reserve(each * host.pool.threads, "finding routes")
+        host.reserve_for_threads(2 * VERTEX_BYTES * host.manifest.vertices, "finding routes")
 
     def find(self, method: Callable[[int], Route], pairs: "HostArray | list[int]") -> float:
         """Returns their mean load."""

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from gimv.tasks.arrays import DeviceArray, HostArray, Span, cut_rows
+from gimv.tasks.arrays import DeviceArray, HostArray, Span, cut_rows, running_totals
 from gimv.tasks.compiler.jit import int64, kernel
 from gimv.tasks.devices.cpu.bitmap import address, longs_at, words_at
 from gimv.tasks.devices.cpu.matching import THREAD_ROWS, first_from
@@ -37,13 +37,6 @@ def _count_below(
     for row in range(span[0], span[1]):
         start, stop = longs_at(starts)[row], longs_at(offsets)[row + 1]
         longs_at(into)[row] = int64(first_from(words_at(columns), start, stop, bound) - start)
-
-
-def running_totals(counts: HostArray) -> HostArray:
-    """Where each of these runs starts, and where the last ends."""
-    totals = np.zeros(len(counts) + 1, np.int64)
-    np.cumsum(counts, dtype=np.int64, out=totals[1:])
-    return totals
 
 
 def copy_runs(

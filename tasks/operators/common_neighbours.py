@@ -11,12 +11,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gimv.tasks.arrays import HostArray, Span, chunks, cut_rows
+from gimv.tasks.arrays import HostArray, Span, chunks, cut_rows, running_totals
 from gimv.tasks.compiler.functions import Field, Signature, bind
 from gimv.tasks.devices.cpu.matching import count_neighbours, count_two_steps
 from gimv.tasks.devices.matching import MATCH_BYTES, PAIR_BYTES, Best, Slab, Tally
 from gimv.tasks.devices.protocol import Device
-from gimv.tasks.memory.slabs import Piece, copy_runs, running_totals
+from gimv.tasks.memory.slabs import Piece, copy_runs
 from gimv.tasks.operators.host import Host
 from gimv.tasks.operators.slab_layout import Demand, Layout, brought, lay_out
 from gimv.tasks.system.threads import Pool

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gimv.tasks.arrays import DeviceArray, HostArray, Span, cut_rows
+from gimv.tasks.arrays import DeviceArray, HostArray, Span, cut_rows, running_totals
 from gimv.tasks.devices.cpu import grouping as kernels
 from gimv.tasks.devices.cpu.bitmap import address
 from gimv.tasks.operators.host import Host
@@ -94,7 +94,7 @@ class CpuLevel(Level):
             if shared_passes:
                 waiting = min(waiting // 2, size // BATCHES) + 1
             waiting = min(waiting, 2 * size - head)
-            ends = running_total(degrees[ring[head : head + waiting]])
+            ends = running_totals(degrees[ring[head : head + waiting]])
             batch, choices = cut_rows(ends, Span(0, waiting), STEP_ARCS)[0], (0, 0)
             if shared_passes and ends[batch.stop] > 2 * PIECE_ARCS:
                 choices = address(chosen), address(more)
@@ -122,12 +122,12 @@ class CpuLevel(Level):
             places = address(listed), address(bounds)
             kernels.refine(self._level, groups, *places, part, self._tally())
 
-        self._by_groups(refine, running_total(self.degrees[listed])[bounds])
+        self._by_groups(refine, running_totals(self.degrees[listed])[bounds])
         return labels
 
     def contract(self, labels: HostArray, count: int) -> "CpuLevel":
         listed, bounds = _sorted_by(labels, count, self.alone())
-        ends = running_total(self.degrees[listed])[bounds]
+        ends = running_totals(self.degrees[listed])[bounds]
         arcs = int(ends[-1])
         on_disk = not self._host.has_room(16 * arcs)  # the next level may be as large
         columns, weights = (self._host.empty(arcs, kind, on_disk=on_disk) for kind in ("u4", "f4"))
@@ -149,7 +149,7 @@ class CpuLevel(Level):
             gaps = np.flatnonzero(starts[1:] != ends[:-1])
             runs = list(map(slice, starts[np.r_[0, gaps + 1]], ends[np.r_[gaps, -1]]))
             parts = ([] if a is None else [a[run] for run in runs] for a in (columns, weights))
-            found.append(PackedRows(rows, running_total(ends - starts), *parts))
+            found.append(PackedRows(rows, running_totals(ends - starts), *parts))
         return found
 
     def _by_groups(self, work: Callable[[Span, int], None], ends: HostArray) -> None:
@@ -172,7 +172,7 @@ class CpuLevel(Level):
         def weigh(part: Span, _: int) -> None:
             kernels.weigh(self._level, address(labels), part, address(into))
 
-        self._by_groups(weigh, running_total(self.degrees))
+        self._by_groups(weigh, running_totals(self.degrees))
 
     def _tally(self) -> kernels.Tally:
         """The calling thread's, which is empty."""
@@ -189,12 +189,6 @@ def _count(labels: HostArray, count: int) -> HostArray:
     return np.bincount(labels, minlength=count)
 
 
-def running_total(values: HostArray) -> HostArray:
-    totals = np.zeros(len(values) + 1, np.int64)
-    np.cumsum(values, out=totals[1:])
-    return totals
-
-
 def _pieces(ends: HostArray, threads: int) -> list[Span]:
     arcs = min(max(int(ends[-1]) // (4 * threads), PIECE_ARCS), STEP_ARCS)
     return cut_rows(ends, Span(0, len(ends) - 1), arcs)
@@ -202,7 +196,7 @@ def _pieces(ends: HostArray, threads: int) -> list[Span]:
 
 def _sorted_by(labels: HostArray, count: int, order: HostArray) -> tuple[HostArray, HostArray]:
     """The vertices by label and then as in ``order``, and where each label begins and ends."""
-    bounds, listed = running_total(_count(labels, count)), np.empty_like(order)
+    bounds, listed = running_totals(_count(labels, count)), np.empty_like(order)
     places = bounds.copy()
     kernels.sort_by_label(
         address(order), address(labels), len(order), address(places), address(listed)

@@ -11,10 +11,10 @@ from operator import add
 
 import numpy as np
 
-from gimv.tasks.arrays import DeviceArray, HostArray, Span, cut_rows
+from gimv.tasks.arrays import DeviceArray, HostArray, Span, cut_rows, running_totals
 from gimv.tasks.devices.gpu.grouping import GAIN_UNIT, TABLE_BYTES, Groups, Piece
 from gimv.tasks.devices.rows import Rows
-from gimv.tasks.operators.cpu_level import CpuLevel, PackedRows, running_total, unit_of
+from gimv.tasks.operators.cpu_level import CpuLevel, PackedRows, unit_of
 from gimv.tasks.operators.host import USABLE, Gpu, Host
 from gimv.tasks.operators.level import LEAST_GAIN, Level, on_host
 
@@ -175,7 +175,7 @@ class _StreamedLevel(_GpuLevel):
     ) -> None:
         super().__init__(host, gpu, strengths)
         self._level, self._resident = level, list[Piece]()
-        ends: HostArray = running_total(level.degrees + ROW_CELLS)
+        ends: HostArray = running_totals(level.degrees + ROW_CELLS)
         cell_bytes = TABLE_BYTES + level.arc_bytes
         cells = min(1 << (room // PIECES_OF_ROOM // cell_bytes).bit_length() - 1, MOST_PIECE_CELLS)
         spans = cut_rows(ends, Span(0, self.size), cells)

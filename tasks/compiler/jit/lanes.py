@@ -3,7 +3,7 @@
 LLVM splits a vector that is wider than the CPU's, and spells out an operation that it lacks.
 """
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from gimv.tasks.compiler.jit.source import cgutils, intrinsic, ir, types
@@ -51,22 +51,18 @@ def store_lanes(_: Any, base: Any, index: Any, lanes: Any) -> Any:
     return types.void(base, types.int64, lanes), generate
 
 
-@intrinsic
-def add_lanes(_: Any, left: Any, right: Any) -> Any:
-    def generate(_: Any, builder: Any, __: Any, arguments: Any) -> Any:
-        vectors = (_to_vector(builder, each) for each in arguments)
-        return _to_tuple(builder, builder.fadd(*vectors))
+def _lane_by_lane(instruction: str) -> Callable[..., Any]:
+    def typed(_: Any, left: Any, right: Any) -> Any:
+        def generate(_: Any, builder: Any, __: Any, arguments: Any) -> Any:
+            vectors = (_to_vector(builder, each) for each in arguments)
+            return _to_tuple(builder, getattr(builder, instruction)(*vectors))
 
-    return left(left, right), generate
+        return left(left, right), generate
+
+    return intrinsic(typed)
 
 
-@intrinsic
-def multiply_lanes(_: Any, left: Any, right: Any) -> Any:
-    def generate(_: Any, builder: Any, __: Any, arguments: Any) -> Any:
-        vectors = (_to_vector(builder, each) for each in arguments)
-        return _to_tuple(builder, builder.fmul(*vectors))
-
-    return left(left, right), generate
+add_lanes, multiply_lanes = _lane_by_lane("fadd"), _lane_by_lane("fmul")
 
 
 @intrinsic
