@@ -11,6 +11,7 @@ _C_PARAMETERS = {
     "scalars": "Scalars",
 }
 _BARE = "weight", "v"  # the inputs that have no index
+_NEXT_PARAMETERS = "old", "fresh", "sent", "v", "arrays", "scalars"
 _AS_VECTORS = """
 from gimv.tasks.compiler.jit.lanes import add_lanes as merge, load_lanes, store_lanes
 
@@ -38,14 +39,18 @@ def _merge(program: Traced) -> tuple[Node, ...]:
     return tuple(lanes)
 
 
-def _functions(program: Traced) -> list[tuple[str, tuple[str, ...], tuple[Node, ...]]]:
-    """Each one's name, parameters and results."""
-    vertex = ("v", "arrays", "scalars")
-    step = ("old", "fresh", "sent", *vertex)
+def _next(program: Traced) -> dict[str, tuple[Node, ...]]:
+    """A connected vertex's iteration, after `assign`. Compilers drop an unused load of `sent`."""
     fresh = tuple(Node("input", program.dtype, value=("fresh", i)) for i in range(program.width))
     value, sent, terms = fresh, program.send, program.terms
     if isinstance(program, TracedAhead):
         value, sent, terms = program.ahead_value, program.ahead_sent, program.ahead_terms
+    return {"next_value": value, "next_sent": sent, "next_terms": terms}
+
+
+def _functions(program: Traced) -> list[tuple[str, tuple[str, ...], tuple[Node, ...]]]:
+    """Each one's name, parameters and results."""
+    vertex = ("v", "arrays", "scalars")
     return [
         (
             "identity",
@@ -58,10 +63,6 @@ def _functions(program: Traced) -> list[tuple[str, tuple[str, ...], tuple[Node, 
         ("send", ("fresh", *vertex), program.send),
         ("assign", ("old", "combined", *vertex), program.assign),
         ("terms", ("old", "fresh", *vertex), program.terms),
-        # A connected vertex's iteration, after `assign`. Compilers drop an unused load of `sent`.
-        ("next_value", step, value),
-        ("next_sent", step, sent),
-        ("next_terms", step, terms),
     ]
 
 
@@ -79,7 +80,9 @@ def _in_c(name: str, parameters: tuple[str, ...], results: tuple[Node, ...]) -> 
     return "\n".join([first, *indented([*body.lines, last]), "}"])
 
 
-def _in_numba(name: str, parameters: tuple[str, ...], results: tuple[Node, ...]) -> str:
+def _in_numba(name: str, parameters: tuple[str, ...], *results: tuple[Node, ...]) -> str:
+    """Several results share a function, because Numba's time goes by the statement."""
+
     def read(node: Node, _: list[str]) -> str:
         kind, index = node.value
         if kind == "array":
@@ -87,7 +90,7 @@ def _in_numba(name: str, parameters: tuple[str, ...], results: tuple[Node, ...])
         return kind if kind in _BARE else f"{kind}{'s' * (kind == 'scalar')}[{index}]"
 
     body = NumbaStatements(read)
-    last = f"return ({', '.join(map(body.name, results))},)"
+    last = "return " + ", ".join(f"({', '.join(map(body.name, each))},)" for each in results)
     first = f"@inlined\ndef {name}({', '.join(parameters)}):"
     return "\n".join([first, *indented([*body.lines, last])])
 
@@ -108,6 +111,7 @@ def gpu_source(program: Traced) -> str:
             f"typedef struct {{ double at[{program.scalars}]; }} Scalars;",
             f"typedef struct {{ GLOBAL const scalar* at[{max(program.arrays, 1)}]; }} Arrays;",
             *(_in_c(*each) for each in _functions(program)),
+            *(_in_c(name, _NEXT_PARAMETERS, each) for name, each in _next(program).items()),
         ]
     )
 
@@ -128,6 +132,7 @@ def numba_source(program: Traced) -> str:
             "@unordered\ndef add_sums(left, right):\n"
             f"    return ({', '.join(f'left[{i}] + right[{i}]' for i in sums)},)",
             *(_in_numba(*each) for each in _functions(program)),
+            _in_numba("advance", _NEXT_PARAMETERS, *_next(program).values()),
             *[_AS_VECTORS]
             * (program.width > 1 and program.combine_all == "sum" and "float" in program.dtype),
         ]

@@ -4,7 +4,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 
-from gimv.tasks.compiler.expression import FUNCTIONS, Node
+from gimv.tasks.compiler.expression import COMPARISONS, FUNCTIONS, Node
 
 C_TYPES = {
     "bool": "bool",
@@ -16,6 +16,7 @@ C_TYPES = {
     "float64": "double",
 }
 _CALLED = {"//": "floor_divide", "%": "floor_remainder", "**": "pow"}  # in C
+_KEEP_FLOATS = "+", "-", "*", "/", "abs"  # in Numba, these give their operands' type
 
 
 class Statements(ABC):
@@ -37,14 +38,14 @@ class Statements(ABC):
             operands = list(map(self.name, node.operands))
             code = (self._read if node.op == "input" else self._compute)(node, operands)
             self.names[node] = name = f"t{len(self.names)}"
-            self.lines.append(self._assign(name, node.dtype, code))
+            self.lines.append(self._assign(name, node, code))
         return self.names[node]
 
     @abstractmethod
     def _compute(self, node: Node, operands: list[str]) -> str: ...
 
     @abstractmethod
-    def _assign(self, name: str, dtype: str, code: str) -> str: ...
+    def _assign(self, name: str, node: Node, code: str) -> str: ...
 
 
 class GpuStatements(Statements):
@@ -70,8 +71,8 @@ class GpuStatements(Statements):
                 return f"{_CALLED.get(name, name)}({', '.join(operands)})"
         return f" {node.op} ".join(operands)
 
-    def _assign(self, name: str, dtype: str, code: str) -> str:
-        return f"const {C_TYPES[dtype]} {name} = ({C_TYPES[dtype]})({code});"
+    def _assign(self, name: str, node: Node, code: str) -> str:
+        return f"const {C_TYPES[node.dtype]} {name} = ({C_TYPES[node.dtype]})({code});"
 
 
 class NumbaStatements(Statements):
@@ -93,8 +94,12 @@ class NumbaStatements(Statements):
                 return f"np.{name}({operands[0]})"
         return f" {node.op} ".join(operands)
 
-    def _assign(self, name: str, dtype: str, code: str) -> str:
-        return f"{name} = np.{'bool_' if dtype == 'bool' else dtype}({code})"
+    def _assign(self, name: str, node: Node, code: str) -> str:
+        """A cast takes Numba longer to compile than what it casts, so none is needless."""
+        is_exact = node.dtype.startswith("float") and node.op in _KEEP_FLOATS
+        if is_exact or node.op in ("select", *COMPARISONS):
+            return f"{name} = {code}"
+        return f"{name} = np.{'bool_' if node.dtype == 'bool' else node.dtype}({code})"
 
 
 def indented(lines: list[str]) -> list[str]:

@@ -38,8 +38,7 @@ ZEROS: Any = ()
 if TYPE_CHECKING:
     scalar: Any = None
     WIDTH = WEIGHTED = NO_SUMS = load = store = add_sums = scalar
-    identity = merge = combine2 = initial = send = assign = terms = scalar
-    next_value = next_sent = next_terms = scalar
+    identity = merge = combine2 = initial = send = assign = terms = advance = scalar
 
 
 @inlined
@@ -318,11 +317,11 @@ def update(
         for v in range(start, min(stop, connected)):
             old = load(values, v)
             fresh = assign(old, load(combined, v), v, arrays, scalars)
-            last = load(sent, v)
-            store(values, v, next_value(old, fresh, last, v, arrays, scalars))
-            store(sent, v, next_sent(old, fresh, last, v, arrays, scalars))
+            value, outgoing, own = advance(old, fresh, load(sent, v), v, arrays, scalars)
+            store(values, v, value)
+            store(sent, v, outgoing)
             store(combined, v, identity())
-            sums = add_sums(sums, next_terms(old, fresh, last, v, arrays, scalars))
+            sums = add_sums(sums, own)
         for v in range(max(start, connected), stop):
             old = load(values, v)
             fresh = assign(old, identity(), v, arrays, scalars)
