@@ -98,21 +98,23 @@ class Pool:
         pieces = [Span(span.start + a, span.start + b) for a, b in chunks(span.size, size)]
         return self.across(work, pieces)
 
-    def across(self, work: Callable[[T], R], pieces: Sequence[T]) -> list[R]:
+    def across(
+        self, work: Callable[[T], R], pieces: Sequence[T], tickets: HostArray | None = None
+    ) -> list[R]:
         """As `over`, for given pieces. After an error or Ctrl-C, no thread starts another."""
         results: dict[int, R] = {}
-        tickets = iter(range(len(pieces)))
+        numbers = iter(range(len(pieces)))
 
         def drain() -> None:
             try:
-                for ticket in tickets:
+                for number in numbers:
                     self._check()
-                    results[ticket] = work(pieces[ticket])
+                    results[number] = work(pieces[number])
             finally:
-                deque(tickets, maxlen=0)
+                deque(numbers, maxlen=0)
 
-        self.spread(drain, len(pieces))
-        return [results[ticket] for ticket in range(len(pieces))]
+        self.spread(drain, len(pieces), tickets)
+        return [results[number] for number in range(len(pieces))]
 
     def map(self, work: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
         """Like ``map``, working ahead of the reader by one item a thread."""

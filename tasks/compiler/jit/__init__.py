@@ -18,6 +18,7 @@ from gimv.tasks.compiler.jit.ahead import compile_elsewhere
 from gimv.tasks.compiler.jit.arguments import Kinds, flatten, signature_of
 from gimv.tasks.compiler.jit.cache import Variant
 from gimv.tasks.compiler.jit.intrinsics import (
+    call_address,
     compare_and_swap,
     count_bits,
     fetch_add,
@@ -28,10 +29,11 @@ from gimv.tasks.compiler.jit.intrinsics import (
     prefetch,
     reinterpret,
 )
-from gimv.tasks.compiler.jit.loader import load
+from gimv.tasks.compiler.jit.loader import Call, Loaded
 from gimv.tasks.compiler.jit.source import F, Inlined, inlined, intrinsic, unordered
 
 __all__ = [
+    "call_address",
     "compare_and_swap",
     "compile_ahead",
     "count_bits",
@@ -45,6 +47,7 @@ __all__ = [
     "lowest_bit",
     "pointer",
     "prefetch",
+    "prepared",
     "reinterpret",
     "unordered",
 ]
@@ -58,7 +61,7 @@ class Kernel(Inlined):
     def __init__(self, function: Callable[..., Any]) -> None:
         super().__init__(function)
         functools.update_wrapper(self, function)
-        self.loaded: dict[Kinds, Callable[[list[Any]], Any]] = {}
+        self.loaded: dict[Kinds, Loaded] = {}
         self._variants: dict[Kinds, Variant] = {}
 
     def __call__(self, *arguments: Any, **named: Any) -> Any:
@@ -74,9 +77,9 @@ class Kernel(Inlined):
     def __reduce__(self) -> str:
         return self.function.__qualname__
 
-    def load(self, kinds: Kinds) -> Callable[[list[Any]], Any]:
+    def load(self, kinds: Kinds) -> Loaded:
         variant = self.variant(kinds)
-        loaded = load(self.function.__name__, variant.signature, variant.code())
+        loaded = Loaded(self.function.__name__, variant.signature, variant.code())
         return self.loaded.setdefault(kinds, loaded)
 
     def variant(self, kinds: Kinds) -> Variant:
@@ -88,6 +91,13 @@ class Kernel(Inlined):
 def kernel(function: F) -> F:
     """Compile on the first call with each mix of types, keep the code, and run without the GIL."""
     return cast(F, Kernel(function))
+
+
+def prepared(function: Any, *arguments: Any) -> Call:
+    """A call of that kernel, which is compiled now and made later."""
+    words: list[Any] = []
+    kinds = flatten(arguments, words)
+    return Call(function.loaded.get(kinds) or function.load(kinds), words, arguments)
 
 
 def compile_ahead(*calls: tuple[Any, ...]) -> None:

@@ -95,3 +95,14 @@ def prefetch(_: Any, base: Any, index: Any) -> Any:
         )
 
     return types.void(base, types.int64), generate
+
+
+@intrinsic
+def call_address(_: Any, address: Any, first: Any, second: Any, third: Any) -> Any:
+    """Call a C function of up to three words, and return the low half of any result."""
+
+    def generate(_: Any, builder: Any, __: Any, arguments: Any) -> Any:
+        kind = ir.FunctionType(ir.IntType(32), [ir.IntType(64)] * 3)
+        return builder.call(builder.inttoptr(arguments[0], kind.as_pointer()), arguments[1:])
+
+    return types.int32(*[types.int64] * 4), generate

@@ -4,7 +4,6 @@ import ctypes
 import functools
 import struct
 import sys
-from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -49,25 +48,47 @@ def target_machine() -> Any:
     return target.create_target_machine(cpu, features, opt=3, reloc=reloc, jit=True)
 
 
-def load(name: str, signature: Signature, code: Code) -> Callable[[list[Any]], Any]:
-    """The function takes the words that `flatten` lists. ctypes releases the GIL."""
-    engine = _link(name, code.object_file)
-    entry = _Entry(engine.get_function_address(ENTRY))
-    vars(entry)["engine"] = engine  # it owns the code, and goes when the function does
-    pack = struct.Struct(word_format(signature)).pack
-    result, is_tuple = struct.Struct(code.result.strip("()")), "(" in code.result
-    room = ctypes.c_int64 * (result.size // WORD_BYTES + 1)
+class Loaded:
+    """A kernel's function. It takes the words that `flatten` lists, and ctypes releases the GIL."""
 
-    def call(words: list[Any]) -> Any:
-        returned = room()
-        if entry(returned, _UNREAD_EXCEPTION, pack(*words)):
-            raise RunError(f"the kernel {name} raised an exception")
-        if not code.result:
+    def __init__(self, name: str, signature: Signature, code: Code) -> None:
+        self._name, self._engine = name, _link(name, code.object_file)  # which owns the code
+        self.address = self._engine.get_function_address(ENTRY)
+        self.entry = _Entry(self.address)
+        self.pack = struct.Struct(word_format(signature)).pack
+        self._result, self._is_tuple = struct.Struct(code.result.strip("()")), "(" in code.result
+        self.room = ctypes.c_int64 * (self._result.size // WORD_BYTES + 1)
+
+    def __call__(self, words: list[Any]) -> Any:
+        returned = self.room()
+        return self.result(self.entry(returned, _UNREAD_EXCEPTION, self.pack(*words)), returned)
+
+    def result(self, status: int, returned: Any) -> Any:
+        if status:
+            raise RunError(f"the kernel {self._name} raised an exception")
+        if not self._result.size:
             return None
-        values = result.unpack_from(returned)
-        return values if is_tuple else values[0]
+        values = self._result.unpack_from(returned)
+        return values if self._is_tuple else values[0]
 
-    return call
+
+class Call:
+    """A kernel with its arguments, which another kernel can make by its `words`."""
+
+    def __init__(self, loaded: Loaded, words: list[Any], arguments: object) -> None:
+        self._loaded, self._words, self._kept = loaded, words, arguments
+        self._returned, self._packed = (
+            loaded.room(),
+            ctypes.create_string_buffer(loaded.pack(*words)),
+        )
+        given = self._returned, _UNREAD_EXCEPTION.contents, self._packed
+        self.words = loaded.address, *map(ctypes.addressof, given)
+
+    def make(self) -> Any:
+        return self._loaded(self._words)
+
+    def result(self, status: int) -> Any:
+        return self._loaded.result(status, self._returned)
 
 
 def _link(name: str, object_file: bytes) -> Any:

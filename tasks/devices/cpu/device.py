@@ -11,6 +11,7 @@ import numpy as np
 
 from gimv.tasks.arrays import DType, HostArray, Span
 from gimv.tasks.compiler.program import Traced
+from gimv.tasks.devices.cpu import native_threads
 from gimv.tasks.devices.cpu.build import CpuBuild
 from gimv.tasks.devices.cpu.forest import CpuForest
 from gimv.tasks.devices.cpu.matching import CpuMatching
@@ -97,10 +98,9 @@ class CpuDevice:
         return view
 
     def write(self, source: HostArray, target: HostArray) -> None:
-        self.pool.copy(source, target)
+        native_threads.copy(self.pool, source, target)
 
-    def read(self, source: HostArray, target: HostArray) -> None:
-        self.pool.copy(source, target)
+    read = write
 
     def gather(self, source: HostArray, order: HostArray, target: HostArray) -> None:
         self.pool.gather(source, order, target)
@@ -115,6 +115,8 @@ class CpuDevice:
         return memory[-memory.ctypes.data % LINE_BYTES :][:nbytes].view(dtype).reshape(shape)
 
     def fill(self, target: HostArray, value: float) -> None:
+        if value == 0 and native_threads.clear(self.pool, target):
+            return
         self.pool.over(
             lambda part: target[part.slice].fill(value), Span(0, len(target)), FILLED_ROWS
         )

@@ -6,14 +6,16 @@ from collections.abc import Sequence
 from importlib import resources
 from itertools import pairwise
 from types import ModuleType
-from typing import NoReturn
+from typing import Any, NoReturn
 
 import numpy as np
 
-from gimv.tasks.arrays import HostArray, Span
+from gimv.tasks.arrays import HostArray, Span, chunks
 from gimv.tasks.compiler.emit import numba_source
+from gimv.tasks.compiler.jit import prepared
 from gimv.tasks.compiler.jit.loader import host_cpu
 from gimv.tasks.compiler.program import Traced
+from gimv.tasks.devices.cpu.native_threads import call_all
 from gimv.tasks.devices.protocol import MOST_PROGRAMS, LooseSweep, Step, Sweep, Vectors
 from gimv.tasks.devices.rows import Rows
 from gimv.tasks.graph.layout import LANES, SLICE, STRIPE, Loose, Packed, slice_work
@@ -67,9 +69,8 @@ class CpuSweep:
         def sweep(sent: HostArray, combined: HostArray, cuts: HostArray = cuts) -> None:
             tickets = np.zeros(1, np.int64)
             shared = [array.ctypes.data for array in (tickets, sent, combined)]
-            self._pool.spread(
-                lambda: self._kernels.sweep_rows(*given, cuts, *shared), threads, tickets
-            )
+            call = prepared(self._kernels.sweep_rows, *given, cuts, *shared)
+            call_all(self._pool, [call] * threads, tickets)
 
         sweep(weights, weights, cuts[:0])  # compile now, so that no epoch's timing includes it
         return sweep
@@ -108,7 +109,8 @@ class CpuSweep:
             start = stop
         listed.sort(key=lambda shift: -work[shift[0] : shift[1]].sum())  # small ones fill the end
         shifts = np.array(listed, np.int64).reshape(-1, 4)
-        threads = self._pool.worth(work.sum() * self._program.width / WAKING_WORK)
+        threads = min(self._pool.worth(work.sum() * self._program.width / WAKING_WORK), len(shifts))
+        scratch_bytes = (LANES + STRIPE) * self._program.value_bytes
         itemsize = np.dtype(self._program.dtype).itemsize
         # Compile now, so that no epoch's timing includes it.
         self._kernels.sweep(slices, shifts[:0], 0, _NO_TICKETS.ctypes.data, 0, 0, 0, itemsize)
@@ -117,22 +119,16 @@ class CpuSweep:
         def sweep(data: int, sent: HostArray, combined: HostArray) -> None:
             counters = np.zeros(2 + len(combined) // STRIPE, np.int64)
             shared = [data, *(array.ctypes.data for array in (counters, sent, combined))]
-
-            def take_shifts() -> None:
-                scratch = self._pool.scratch((LANES + STRIPE) * self._program.value_bytes)
-                self._kernels.sweep(slices, shifts, *shared, scratch.ctypes.data, itemsize)
-
-            self._pool.spread(take_shifts, min(threads, len(shifts)), counters)
+            scratch = self._pool.scratch(threads * scratch_bytes).ctypes.data
+            places = range(scratch, scratch + threads * scratch_bytes, scratch_bytes)
+            given = self._kernels.sweep, slices, shifts, *shared
+            call_all(self._pool, [prepared(*given, each, itemsize) for each in places], counters)
 
         return sweep
 
     def merge(self, combined: HostArray, partial: HostArray) -> None:
         addresses = combined.ctypes.data, partial.ctypes.data
-        self._pool.over(
-            lambda rows: self._kernels.merge_partial(*addresses, *rows),
-            Span(0, len(combined)),
-            self._rows_per_call(len(combined)),
-        )
+        self._over(self._kernels.merge_partial, addresses, Span(0, len(combined)), ())
 
     def update(
         self,
@@ -145,16 +141,17 @@ class CpuSweep:
         addresses = tuple(vector.ctypes.data for vector in vectors)
         table = tuple(array.ctypes.data for array in arrays)
         shared = len(vectors.sent), table, tuple(map(float, scalars)), int(step)
-        parts = self._pool.over(
-            lambda part: self._kernels.update(addresses, *part, *shared),
-            rows,
-            self._rows_per_call(rows.size),
-        )
+        parts = self._over(self._kernels.update, (addresses,), rows, shared)
         return tuple(sum(part[i] for part in parts) for i in range(len(self._program.terms)))
 
     def iterate(self, *_: object) -> NoReturn:
         raise TypeError("a CPU waits for nothing between iterations, and takes them one by one")
 
-    def _rows_per_call(self, rows: int) -> int:
-        threads = self._pool.worth(rows * self._program.width / WAKING_VALUES)
-        return rows // (2 * threads if threads == self._pool.threads else threads) + 1
+    def _over(
+        self, kernel: Any, before: Sequence[Any], rows: Span, after: Sequence[Any]
+    ) -> list[Any]:
+        """Call it for each piece of the rows, whose ends go between the other arguments."""
+        threads = self._pool.worth(rows.size * self._program.width / WAKING_VALUES)
+        size = rows.size // (2 * threads if threads == self._pool.threads else threads) + 1
+        ends = [(rows.start + start, rows.start + stop) for start, stop in chunks(rows.size, size)]
+        return call_all(self._pool, [prepared(kernel, *before, *each, *after) for each in ends])
