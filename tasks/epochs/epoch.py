@@ -140,7 +140,7 @@ class Epoch:
 
         buffer = self._worker_state.hold((self._plan.tag, "snapshot"), take, self._anchor)
         target: HostArray = buffer.array.view(np.dtype(values.dtype)).reshape(values.shape)
-        self._worker_graph.in_id_order(values, target, self._spare[0])
+        self._worker_graph.in_id_order(values, target, *self._spare)
         return str(buffer.name)
 
     def _prepare_to_publish(self, nbytes: int) -> None:

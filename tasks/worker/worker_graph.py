@@ -8,6 +8,7 @@ from typing import TypeVar, cast
 import numpy as np
 
 from gimv.tasks.arrays import DeviceArray, DType, HostArray
+from gimv.tasks.devices.allocation import Allocation, pinned
 from gimv.tasks.devices.protocol import Device
 from gimv.tasks.graph.layout import Block
 from gimv.tasks.graph.store import Side, StoredGraph
@@ -22,18 +23,33 @@ SCATTERED_BYTES = (
 
 
 class _Positions:
-    """The table that puts results in id order, kept on a device that has room for it."""
+    """The table that puts results in id order: on a GPU that has room for it, or else pinned."""
 
-    host_bytes = 0
     held: frozenset[int] = frozenset()
     array: DeviceArray | None = None
+    _pinned: Allocation | None = None
+    _was_wanted = False
+
+    @property
+    def host_bytes(self) -> int:
+        return len(self._pinned[0]) if self._pinned else 0
 
     @property
     def device_bytes(self) -> int:
         return 0 if self.array is None else int(self.array.nbytes)
 
+    def pin(self, table: HostArray, device: Device) -> HostArray:
+        """Not the first time, because pinning takes longer than it saves in one use."""
+        if self._was_wanted and not self._pinned:
+            self._pinned = pinned(table.nbytes, device)
+            device.pool.copy(table, self._pinned[0].view(table.dtype))
+        self._was_wanted = True
+        return self._pinned[0].view(table.dtype) if self._pinned else table
+
     def clear(self) -> None:
-        self.array = None
+        kept, self._pinned, self.array, self._was_wanted = self._pinned, None, None, False
+        if kept:
+            kept[1]()
 
 
 class WorkerGraph:
@@ -79,7 +95,9 @@ class WorkerGraph:
             self._rank = weakref.ref(rank := self.device.upload(self.graph.rank))
         return rank
 
-    def in_id_order(self, values: DeviceArray, target: HostArray, spare_bytes: int) -> None:
+    def in_id_order(
+        self, values: DeviceArray, target: HostArray, spare_bytes: int, spare_host: int = 0
+    ) -> None:
         """The table of positions stays on a GPU that has ``spare_bytes`` for it.
 
         One that has not can use the ranks, if it has those, and so spare the link the table.
@@ -96,6 +114,8 @@ class WorkerGraph:
         elif may_scatter and (rank := self._rank()) is not None:
             self.device.scatter(values, rank, target)
             return
+        elif self.device.kind == "gpu" and spare_host >= order.nbytes:
+            order = self.holding("positions", _Positions).pin(order, self.device)
         self.device.gather(values, order, target)
 
     def close(self, *, keep_snapshots: bool = False) -> None:

@@ -26,6 +26,7 @@ from gimv.tasks.devices.cpu.device import CpuDevice
 from gimv.tasks.graph.blocks import sweep_blocks
 from gimv.tasks.memory.tile_cache import TileCache
 from gimv.tasks.operators.sweep import SweepJob
+from gimv.tasks.worker import worker_graph
 from gimv.tasks.worker.job import Homes
 
 
@@ -192,3 +193,16 @@ def test_a_tile_cache_is_right_after_any_moves(case, tmp_path, moves):
         cache.sweep(sent, combined := np.zeros_like(sent), lambda: None)
         assert combined.sum(dtype=float) == sum(block.arcs for block in blocks[start:stop])
     cache.clear()
+
+
+@pytest.mark.gpu
+def test_a_full_gpu_orders_later_results_by_a_pinned_table(monkeypatch):
+    matrix, sizes, pinned = random_matrix(120_000, 1_000_000), [], worker_graph.pinned
+    monkeypatch.setattr(
+        worker_graph, "pinned", lambda size, device: sizes.append(size) or pinned(size, device)
+    )
+    graph, expected = gimv.read(matrix), scipy_pagerank(matrix, 3)
+    with start_team(0, 1) as gpu, beside(gpu, gpu_memory=least(graph, gpu, "gpu_memory")):
+        for count in (0, 1, 1):
+            assert distance(gimv.pagerank(graph, iterations=3), expected) < 2e-6
+            assert sizes == [4 * graph.vertices] * count
