@@ -80,8 +80,13 @@ def test_few_iterations_and_streaming_make_a_gpu_worth_less(stopping, budget, wo
 
 @pytest.mark.parametrize(
     ("seconds", "fraction", "budget", "wakes"),
-    [(0.2, 0.2, None, True), (0.2, 0.8, None, False), (0.01, 0.2, None, False)]
-    + [(0.2, 0.2, ARCS, False), (1.0, 0.2, ARCS, True)],
+    [
+        (0.2, 0.2, None, True),
+        (0.2, 0.8, None, False),
+        (0.01, 0.2, None, False),
+        (0.2, 0.2, ARCS, False),
+        (1.0, 0.2, ARCS, True),
+    ],
 )
 def test_a_gpu_wakes_if_enough_of_the_run_is_left(monkeypatch, seconds, fraction, budget, wakes):
     clock = iter([0, 4 * seconds])
