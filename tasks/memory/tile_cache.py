@@ -101,7 +101,7 @@ class TileCache:
         self, sent: DeviceArray, combined: DeviceArray, check: Check
     ) -> Callable[[], tuple[float, float]]:
         device = self._device
-        if self._bound and self._is_whole_gpu(self._bound[0]):
+        if self._bound and self._is_whole(self._bound[0]):
             for group in self._groups.values():
                 group.sweep(sent, combined)
             return lambda: (0.0, 0.0)
@@ -214,13 +214,13 @@ class TileCache:
             for index, at in zip(batch, starts, strict=False)
         ]
 
-    def _is_whole_gpu(self, homes: Homes) -> bool:
-        """Then one pass over the segments is faster than timing each kind of block apart."""
-        return self._device.kind == "gpu" and len(homes.resident) == len(self._blocks)
+    def _is_whole(self, homes: Homes) -> bool:
+        """Then one pass over all the blocks is faster than timing each kind apart."""
+        return len(homes.resident) == len(self._blocks)
 
     def _group(self, homes: Homes) -> list[tuple[int, ...]]:
         """Resident blocks by kind, so that each kind is timed, and then by size."""
-        if homes.resident and self._is_whole_gpu(homes):
+        if homes.resident and self._is_whole(homes):
             return [tuple(homes.resident)]
         groups: dict[tuple[bool, int], list[int]] = {}
         total, streams = 0, homes.resident != homes.blocks
