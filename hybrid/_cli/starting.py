@@ -17,8 +17,8 @@ def prepare(name: str, options: dict[str, Any], algorithm: str) -> None:
     """Refuse an input that is not there, and let a GPU that will be wanted wake meanwhile."""
     unbuilt, stored = _guess_arcs(name)
     work, devices = gpus.BUILDING_WORK * unbuilt, options["devices"]
-    if algorithm in SWEEPING and options.get("iterations") is None:
-        work += stored // (gpus.STREAMING_WORK if options["gpu_memory"] else 1)
+    if algorithm in SWEEPING and not (options.get("iterations") or options["gpu_memory"]):
+        work += stored
     is_awaited = devices == "gpu" or options["cpu_share"] not in (None, 1)
     wanted = devices != "cpu" and (is_awaited or gpus.is_worth_a_gpu(work))
     in_process = not (options["scheduler"] or options.get("hold") or options.get("dashboard"))

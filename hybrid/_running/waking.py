@@ -1,18 +1,21 @@
 """Wakes a sleeping GPU for a run that will repay it: at once, or while the CPU gets on."""
 
+import math
 import time
 from dataclasses import replace
 
 from gimv._results.report import Report
-from gimv.scheduler.cluster import gpus
 from gimv.scheduler.cluster.session import Session
 from gimv.scheduler.running.report import WorkerReport
 from gimv.tasks.graph.store import Manifest
 from gimv.tasks.worker.plan import Stopping
 from gimv.tasks.worker.spec import MOST_RUNS, SWEEPS, Spec
 
-WAKING_SECONDS = 2.0  # of the CPU's work: starting a GPU, giving it the graph, and stopping it
-TILING_SWEEPS = 15  # on rows take the cores as long as making the tiles that a GPU streams
+WAKING_SECONDS = 1.0  # of the CPU's work: starting a GPU, giving it the graph, and stopping it
+# A GPU can stream only tiles. However large the graph, the cores sweep its rows this often in the
+# time that it takes to make those and stream them as often.
+TILING_SWEEPS = 25
+ARC_BYTES = 4
 FORESIGHT = 4  # times the steps so far: a run is not taken to have more left than that
 ASLEEP = "The run was too short to wait for the GPU to wake."
 
@@ -23,14 +26,15 @@ class Waking:
     def __init__(
         self, session: Session, spec: Spec, manifest: Manifest, stopping: Stopping
     ) -> None:
-        needs = spec.needs(manifest)
+        needs, budget = spec.needs(manifest), session.options.gpu_memory or math.inf
         self._session, self._may_move = session, needs.by_range or needs.pauses
-        self._streams = needs.by_range and gpus.streams(manifest.arcs, session.options.gpu_memory)
+        streams = needs.by_range and ARC_BYTES * manifest.arcs > budget
+        self._least_steps = TILING_SWEEPS if streams else 0
         self._first: tuple[float, int] | None = None  # a time, and the steps by then
-        work: float = spec.work(manifest)
-        if needs.by_range and not stopping.tolerance:
-            work *= min(stopping.limit / SWEEPS, MOST_RUNS)
-        session.begin_run(int(work / gpus.STREAMING_WORK if self._streams else work))
+        is_counted = needs.by_range and not stopping.tolerance
+        sweeps = min(stopping.limit, MOST_RUNS * SWEEPS) if is_counted else SWEEPS
+        work = spec.work(manifest) * sweeps // SWEEPS
+        session.begin_run(*((work, 0) if sweeps > self._least_steps else (0, work)))
 
     def note(self, steps: int, fraction: float | None) -> None:
         """The run has taken ``steps``: about that ``fraction`` of all, or else say half."""
@@ -39,8 +43,9 @@ class Waking:
         now = time.perf_counter()
         then, before = self._first = self._first or (now, steps)
         if steps > before:
-            left = steps * min(1 / (fraction or 0.5) - 1, FORESIGHT) - TILING_SWEEPS * self._streams
-            if left * (now - then) / (steps - before) >= WAKING_SECONDS:
+            left = steps * min(1 / (fraction or 0.5) - 1, FORESIGHT)
+            seconds = left * (now - then) / (steps - before)
+            if seconds >= WAKING_SECONDS and steps + left > self._least_steps:
                 self._session.wake_gpu()
 
     def account(self, report: Report) -> Report:

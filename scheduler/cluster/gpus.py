@@ -14,12 +14,6 @@ from gimv.tasks.system.cores import CPU_COUNT
 # core takes for this many.
 WORTHY_ARCS_PER_CORE = 1 << 24
 BUILDING_WORK = 4  # for each arc that is read and sorted
-STREAMING_WORK = 4  # times as much is needed if the GPU must wait for tiles, to stream them
-ARC_BYTES = 4
-
-
-def streams(arcs: int, budget: int | None) -> bool:
-    return budget is not None and ARC_BYTES * arcs > budget
 
 
 def is_worth_a_gpu(arcs: int) -> bool:

@@ -104,8 +104,8 @@ class LocalSession(Session):
         self._meetings: dict[str, Future[Introduction]] = {}
         self._awaited: set[Kind] = {"cpu", *options.required} - ({"gpu"} if lazy else set())
         self._waiting: set[LocalFuture] = set()
-        self._work = self._runs = 0
-        self._sought_gpu = self._has_met_gpu = False
+        self._work = 0
+        self._sought_gpu = self._has_met_gpu = self._has_run = False
         self._start("cpu")
         if "gpu" in self._awaited or (options.allows("gpu") and is_started("gpu")):
             self._start("gpu")
@@ -210,12 +210,13 @@ class LocalSession(Session):
         if arcs >= LEAST_GPU_ARCS and gpus.is_worth_a_gpu(self._work):
             self.wake_gpu(wait=gpus.is_worth_a_gpu(arcs))
 
-    def begin_run(self, arcs: int) -> None:
+    def begin_run(self, arcs: int, unrepaid: int = 0) -> None:
         """A second run shows that this is no short command, so a GPU that was asked for wakes."""
         self.grow_for(arcs)
-        self._runs += 1
-        if self._runs > 1 and "gpu" in self.options.required:
+        if self._has_run and ("gpu" in self.options.required or gpus.is_worth_a_gpu(self._work)):
             self.wake_gpu()
+        self._has_run = True
+        self._work += unrepaid if unrepaid >= LEAST_GPU_ARCS else 0
 
     @property
     def has_sleeping_gpu(self) -> bool:

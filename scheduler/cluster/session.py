@@ -101,9 +101,9 @@ class Session(ABC):
     @abstractmethod
     def close(self) -> None: ...
 
-    def begin_run(self, arcs: int) -> None:
-        """As `grow_for`, once for each run."""
-        self.grow_for(arcs)
+    def begin_run(self, arcs: int, unrepaid: int = 0) -> None:
+        """As `grow_for`, once for each run. Only later runs can repay ``unrepaid`` work."""
+        self.grow_for(arcs + unrepaid)
 
     @property
     def has_sleeping_gpu(self) -> bool:

@@ -9,7 +9,7 @@ from support import HAS_GPU
 import gimv
 from gimv._algorithms.pagerank import _program
 from gimv._running import waking
-from gimv.scheduler.cluster import gpus, proven
+from gimv.scheduler.cluster import gpus, local_session, proven
 from gimv.scheduler.options import Options
 from gimv.tasks.graph.store import Manifest
 from gimv.tasks.operators.sweep import SweepSpec
@@ -25,7 +25,7 @@ from gimv._running import waking
 from gimv.scheduler.cluster.local_session import LocalSession, is_started
 from gimv.scheduler.running import run
 
-waking.WAKING_SECONDS, run.JOINING_SECONDS = -1e9, 0
+waking.WAKING_SECONDS = waking.TILING_SWEEPS = run.JOINING_SECONDS = 0
 wake = LocalSession.wake_gpu
 LocalSession.wake_gpu = lambda session, wait=False: (wake(session), *[
     meeting.result() for meeting in session._meetings.values()
@@ -56,7 +56,7 @@ def watch(stopping=TO_TOLERANCE, budget=None):
     session = SimpleNamespace(
         options=Options(gpu_memory=budget),
         has_sleeping_gpu=True,
-        begin_run=asked.append,
+        begin_run=lambda *work: asked.append(work),
         wake_gpu=lambda: asked.append("wake"),
     )
     manifest = Manifest(1 << 20, 1 << 20, ARCS, False, None, 0, 0, False)
@@ -67,11 +67,11 @@ def watch(stopping=TO_TOLERANCE, budget=None):
 @pytest.mark.parametrize(
     ("stopping", "budget", "work"),
     [
-        (TO_TOLERANCE, None, ARCS),
-        (TO_TOLERANCE, 8 * ARCS, ARCS),
-        (TO_TOLERANCE, ARCS, ARCS // gpus.STREAMING_WORK),
-        (Stopping(5), None, ARCS // 4),
-        (Stopping(40), None, 2 * ARCS),
+        (TO_TOLERANCE, None, (ARCS, 0)),
+        (TO_TOLERANCE, 8 * ARCS, (ARCS, 0)),
+        (TO_TOLERANCE, ARCS, (0, ARCS)),
+        (Stopping(5), None, (ARCS // 4, 0)),
+        (Stopping(40), ARCS, (2 * ARCS, 0)),
     ],
 )
 def test_few_iterations_and_streaming_make_a_gpu_worth_less(stopping, budget, work):
@@ -84,17 +84,28 @@ def test_few_iterations_and_streaming_make_a_gpu_worth_less(stopping, budget, wo
         (0.2, 0.2, None, True),
         (0.2, 0.8, None, False),
         (0.01, 0.2, None, False),
-        (0.2, 0.2, ARCS, False),
-        (1.0, 0.2, ARCS, True),
+        (1.0, 0.4, ARCS, False),
+        (0.2, 0.2, ARCS, True),
     ],
 )
 def test_a_gpu_wakes_if_enough_of_the_run_is_left(monkeypatch, seconds, fraction, budget, wakes):
-    clock = iter([0, 4 * seconds])
+    clock = iter([0, 8 * seconds])
     monkeypatch.setattr(waking, "time", SimpleNamespace(perf_counter=lambda: next(clock)))
     watcher, asked = watch(budget=budget)
-    watcher.note(1, fraction / 5)
-    watcher.note(5, fraction)
+    watcher.note(1, fraction / 9)
+    watcher.note(9, fraction)
     assert ("wake" in asked) == wakes
+
+
+def test_work_that_one_run_cannot_repay_wakes_the_gpu_for_the_next(monkeypatch):
+    started = []
+    monkeypatch.setattr(local_session, "may_find", lambda _: True)
+    monkeypatch.setattr(local_session, "is_started", lambda _: False)
+    with gimv.Cluster() as cluster:
+        monkeypatch.setattr(session := cluster._session, "_start", started.append)
+        for expected in ([], ["gpu"]):
+            session.begin_run(0, 1 << 40)
+            assert (started, session._awaited) == (expected, {"cpu"})
 
 
 @pytest.mark.usefixtures("own_cache")
