@@ -71,6 +71,7 @@ def with_momentum(
         residual=lambda sums: sums.change,
         ahead=_step,
         rising="weight",
+        is_fixed=True,
     )
 
 

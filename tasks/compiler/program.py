@@ -17,6 +17,7 @@ Tracer = Callable[[str, Callable[[], Any], str, int], tuple[Node, ...]]  # as `t
 # Attributes of ``v`` that are int64 whatever the program's type. The second is a parameter.
 ITERATION, SEED = "the iteration", "the seed"
 POSITION: Any = Symbol(Node("input", "int64", value=("v", 0)))  # of the vertex that is updated
+_fixed: dict[Hashable, "Traced"] = {}
 
 
 class GraphArray(Enum):
@@ -126,6 +127,9 @@ class SweepProgram:
     two iterates. It takes ``(old, new, sent, v)``, where ``sent`` is what the vertex last sent, and
     decides for ``send`` and ``sums`` except at the start and at isolated vertices. While the sum
     that ``rising`` names is not 0, a residual that does not fall is no sign of a stall.
+
+    A program ``is_fixed`` if its functions follow from its types and the names in it, whatever its
+    parameters' values. It is then traced once in a process.
     """
 
     name: str
@@ -145,6 +149,7 @@ class SweepProgram:
     counts: bool = False
     ahead: Callable[..., Ahead] | None = None
     rising: str | None = None
+    is_fixed: bool = False
 
     @property
     def all_sums(self) -> Mapping[str, Function]:
@@ -163,6 +168,13 @@ class SweepProgram:
         return limits.max if self.combine_all == "min" else limits.min
 
     def trace(self, tracer: Tracer = trace) -> Traced:
+        if not self.is_fixed:
+            return self._trace(tracer)
+        names = map(tuple, (self.arrays, self.parameters, self.all_sums))
+        key = tracer, self.name, self.dtype, self.width, self.weighted, *names
+        return _fixed.get(key) or _fixed.setdefault(key, self._trace(tracer))
+
+    def _trace(self, tracer: Tracer) -> Traced:
         dtype, width, sums = self.dtype, self.width, self.all_sums
         real = dtype if dtype.startswith("float") else "float64"
 

@@ -87,6 +87,17 @@ def test_a_traced_function_computes_what_the_original_does(assign):
             assert namespace["assign"]((a,), (b,), 0, None, None) == (assign(a, b, None),)
 
 
+def test_momentum_is_traced_once_for_each_form():
+    def traced(vertices, dtype="float32", restart=None):
+        program = _program(vertices, 0.85, restart, dtype, False)
+        fixed = with_momentum(program, vertices, 8, directed=False)
+        assert fixed.trace() == replace(fixed, is_fixed=False).trace()
+        return fixed.trace()
+
+    assert traced(9) is traced(10)
+    assert len({traced(9), traced(9, "float64"), traced(9, restart=object())}) == 3
+
+
 def halve(a, b, v):
     while a > 1:
         a = a >> 1
