@@ -77,12 +77,14 @@ class Call:
 
     def __init__(self, loaded: Loaded, words: list[Any], arguments: object) -> None:
         self._loaded, self._words, self._kept = loaded, words, arguments
-        self._returned, self._packed = (
-            loaded.room(),
-            ctypes.create_string_buffer(loaded.pack(*words)),
-        )
+
+    @functools.cached_property
+    def words(self) -> tuple[int, ...]:
+        """The function's address and its three arguments."""
+        self._returned = self._loaded.room()
+        self._packed = ctypes.create_string_buffer(self._loaded.pack(*self._words))
         given = self._returned, _UNREAD_EXCEPTION.contents, self._packed
-        self.words = loaded.address, *map(ctypes.addressof, given)
+        return self._loaded.address, *map(ctypes.addressof, given)
 
     def make(self) -> Any:
         return self._loaded(self._words)

@@ -98,6 +98,8 @@ def _run(pool: Pool, words: Any, threads: int, tickets: HostArray | None = None)
 def call_all(pool: Pool, calls: Sequence[Call], tickets: HostArray | None = None) -> list[Any]:
     """The results of kernels' calls, made on the pool's number of threads. It may be stopped."""
     threads = min(pool.threads, len(calls))
+    if len(calls) == 1:
+        return pool.spread(calls[0].make, 1, tickets)
     if threads < LEAST_THREADS:
         return pool.across(Call.make, calls, tickets)
     statuses = _run(pool, [call.words for call in calls], threads, tickets)
@@ -111,7 +113,7 @@ def copy(pool: Pool, source: HostArray, target: HostArray) -> None:
 
 
 def clear(pool: Pool, target: HostArray) -> bool:
-    """Set its bytes to 0, unless the pool would do that as well."""
+    """Set its bytes to 0, or return False if it is too small or scattered for these threads."""
     return _by_bytes(pool, target, None)
 
 

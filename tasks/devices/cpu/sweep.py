@@ -119,8 +119,10 @@ class CpuSweep:
         def sweep(data: int, sent: HostArray, combined: HostArray) -> None:
             counters = np.zeros(2 + len(combined) // STRIPE, np.int64)
             shared = [data, *(array.ctypes.data for array in (counters, sent, combined))]
-            scratch = self._pool.scratch(threads * scratch_bytes).ctypes.data
-            places = range(scratch, scratch + threads * scratch_bytes, scratch_bytes)
+            scratch = self._pool.scratch(threads * scratch_bytes)
+            places = range(first := scratch.ctypes.data, first + len(scratch), scratch_bytes)[
+                :threads
+            ]
             given = self._kernels.sweep, slices, shifts, *shared
             call_all(self._pool, [prepared(*given, each, itemsize) for each in places], counters)
 
