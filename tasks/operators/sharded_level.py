@@ -12,7 +12,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from gimv.tasks.arrays import HostArray, Span, cut_rows
+from gimv.tasks.arrays import HostArray, Span, cut_rows, running_totals
 from gimv.tasks.devices.cpu import grouping as kernels
 from gimv.tasks.devices.cpu.bitmap import address
 from gimv.tasks.operators.cpu_level import (
@@ -20,7 +20,6 @@ from gimv.tasks.operators.cpu_level import (
     CpuLevel,
     Pass,
     Side,
-    running_total,
     sorted_by,
     table_of,
     unit_of,
@@ -85,7 +84,7 @@ class ShardedLevel(CpuLevel):
             self._of(vertices),
         )
         mine = owners == self._hosts.me
-        cuts = batch.start + _even_cuts(running_total(np.diff(ends) * mine + 1), self._threads)
+        cuts = batch.start + _even_cuts(running_totals(np.diff(ends) * mine + 1), self._threads)
 
         def choose(lane: int) -> None:
             span = int(cuts[lane]), int(cuts[lane + 1])
@@ -121,7 +120,7 @@ class ShardedLevel(CpuLevel):
         labels, totals = np.empty_like(listed), self.strengths.take(listed, axis=0)
         labels[listed], members = self.alone(), np.ones(self.size, np.uint32)
         groups = address(labels), address(totals), address(members), self._scale(resolution)
-        lanes = _Lanes(self, bounds, running_total(self.degrees[listed]))
+        lanes = _Lanes(self, bounds, running_totals(self.degrees[listed]))
 
         def refine(level: kernels.Level, lane: int, span: Span, places: Span) -> None:
             given = level, groups, address(listed), address(bounds)
@@ -137,7 +136,7 @@ class ShardedLevel(CpuLevel):
 
     def contract(self, labels: HostArray, count: int) -> CpuLevel:
         listed, bounds = sorted_by(labels, count, self.alone())
-        ends = running_total(self.degrees[listed])
+        ends = running_totals(self.degrees[listed])
         lanes = _Lanes(self, bounds, ends)
         first = int(ends[lanes.places.start])
         side = self._empty_side(count, int(ends[lanes.places.stop]) - first)
@@ -189,7 +188,7 @@ class ShardedLevel(CpuLevel):
         """Only the rows that were ``asked`` for may be read, and only until the next are."""
         self._check()
         lengths, columns, *weights = map(np.concatenate, zip(*parcels, strict=True))
-        vertices, offsets = np.concatenate(asked), running_total(lengths)
+        vertices, offsets = np.concatenate(asked), running_totals(lengths)
         self._starts[vertices], self._ends[vertices] = offsets[:-1], offsets[1:]
         return self._starts, self._ends, columns, weights[0] if weights else None
 
