@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from gimv.scheduler.planning.costs import Rates, Worker
 from gimv.scheduler.planning.simulation import Fabric, Simulation
-from gimv.scheduler.planning.workload import Workload
+from gimv.scheduler.planning.workload import HostBlocks, Workload
 from gimv.tasks.arrays import Span, chunks
 from gimv.tasks.graph.layout import Block
 from gimv.tasks.worker.job import Needs
@@ -22,9 +22,15 @@ GPU = Rates(
 CPU = replace(GPU, dense=7.1e-11, sparse=7.1e-11, update=3.6e-10)
 GPU_BYTES, HOST_BYTES = 75 * GB, 1000 * GB
 DASK_TCP, FAST_NETWORK = 1.5 * GB, 25 * GB  # the second is assumed: gimv has no such transport
+ITERATIONS = 100
+
+# Loading, for each host of 16 cores. A directed graph stores each arc twice, once for each end.
+TEXT_BYTES, PARSING = 1000 * GB, 1 * GB  # a second
+STORED_ARCS, SORTING, SENT_BYTES = 2 * ARCS, 15e-9, 6  # seconds and bytes for each
+SHAPES = [(1, 1), (1, 8), (4, 1), (8, 1), (8, 8), (16, 1), (64, 1)]  # hosts, and GPUs on each
 
 
-def workload():
+def workload(hosts):
     """Every block reads the whole vector, as the blocks of a skewed graph nearly do."""
     arcs = ARCS // BLOCKS
     blocks = [
@@ -32,53 +38,50 @@ def workload():
         for rows in chunks(CONNECTED, CONNECTED // BLOCKS)
     ]
     needs = Needs("float32", 1, 8 * (VERTICES + CONNECTED), 4 * VERTICES)
-    return Workload(blocks, needs, VERTICES, CONNECTED)
+    shards = [
+        HostBlocks(f"host{host:02}", rows, range(*held))
+        for host, (rows, held) in enumerate(
+            zip(chunks(CONNECTED, CONNECTED // hosts), chunks(BLOCKS, BLOCKS // hosts), strict=True)
+        )
+    ]
+    return Workload(blocks, needs, VERTICES, CONNECTED, shards if hosts > 1 else ())
 
 
-def gpus(count, per_host):
+def workers(hosts, gpus):
     return [
-        Worker(f"gpu{i:02}", "gpu", f"host{i // per_host:02}", 16, GPU, GPU_BYTES, HOST_BYTES)
-        for i in range(count)
+        Worker(f"{kind}{host:02}-{number}", kind, f"host{host:02}", 16, rates, room, HOST_BYTES)
+        for host in range(hosts)
+        for number, (kind, rates, room) in enumerate(
+            [("cpu", CPU, 0), *[("gpu", GPU, GPU_BYTES)] * gpus]
+        )
     ]
 
 
-def describe(load, workers, network, cpu_share=None):
+def iteration(hosts, gpus, network):
+    """Its seconds, and what limits it."""
     fabric = Fabric(network_bytes_per_second=network)
-    last = Simulation(load, workers, fabric, cpu_share).run(200)[-1]
-    used = len(last.decision.placement.assignments)
-    return last.iteration_seconds, used, last.limit
+    last = Simulation(workload(hosts), workers(hosts, gpus), fabric).run(ITERATIONS)[-1]
+    return last.iteration_seconds, last.limit
+
+
+def loading(hosts, network):
+    """Parsing, sending and sorting, as if none of them overlapped."""
+    sent = SENT_BYTES * STORED_ARCS * (hosts - 1) / hosts
+    return (TEXT_BYTES / PARSING + sent / network + STORED_ARCS * SORTING) / hosts
 
 
 def main():
-    load = workload()
-    cpu = [Worker("cpu", "cpu", "host00", 16, CPU, 0, HOST_BYTES)]
-    cpu_seconds, _, _ = describe(load, cpu, DASK_TCP)
-    print(
-        f"Blocks: {load.nbytes(load.everything) / GB:.0f} GB. "
-        f"16 cores: {cpu_seconds:.2f} s an iteration.\n"
-    )
-    print("| GPUs | hosts | network | all GPUs used | limit | the planner's choice | limit |")
-    print("| --- | --- | --- | --- | --- | --- | --- |")
-    for count, per_host in [
-        (1, 8),
-        (2, 8),
-        (4, 8),
-        (8, 8),
-        (2, 1),
-        (8, 1),
-        (16, 8),
-        (32, 8),
-        (64, 8),
-    ]:
-        hosts = -(-count // per_host)
-        for network in (DASK_TCP, FAST_NETWORK)[: 1 + (hosts > 1)]:
-            workers = gpus(count, per_host)
-            forced, _, forced_limit = describe(load, workers, network, cpu_share=0)
-            chosen, used, limit = describe(load, workers, network)
+    heads = "hosts", "GPUs on each", "network", "arcs on each, GB", "loading, s", "iteration, s"
+    print(f"| {' | '.join(heads)} | its limit | loading and {ITERATIONS} iterations, s |")
+    print("| --- " * 8 + "|")
+    for hosts, gpus in [(1, 0), (8, 0), *SHAPES]:
+        for network in (DASK_TCP, FAST_NETWORK)[: 1 + (hosts > 1 and gpus > 0)]:
+            (seconds, limit), load = iteration(hosts, gpus, network), loading(hosts, network)
             speed = f"{network / GB:g} GB/s" if hosts > 1 else ""
             print(
-                f"| {count} | {hosts} | {speed} | {forced:.2f} s | {forced_limit} "
-                f"| {chosen:.2f} s on {used} | {limit} |"
+                f"| {hosts} | {gpus} | {speed} | {4 * STORED_ARCS / hosts / GB:.0f} | {load:,.0f} "
+                f"| {seconds:.2f} | {limit} | {load + ITERATIONS * seconds:,.0f} |",
+                flush=True,
             )
 
 
