@@ -98,9 +98,15 @@ class BuiltGraph:
     def _is_sharded(self) -> bool:
         return isinstance(self._verify(), ShardedSource)
 
+    @property
+    def _is_held(self) -> bool:
+        """Whether its ids and its results stay on the workers."""
+        source = self._verify()
+        return isinstance(source, ShardedSource) and source.session.keeps_results
+
     @cached_property
     def _ids(self) -> Ids:
-        if self._manifest.id_kind != "range" and self._is_sharded:
+        if self._manifest.id_kind != "range" and self._is_held:
             sides, graph = self._reading.sides, weakref.proxy(self)  # or it would outlive its use
             return (HeldSidedIds if sides else HeldIds)(
                 self._manifest, sides, lambda: graph._verify()

@@ -61,8 +61,9 @@ class Cluster:
     cpu_share
         Give CPU workers this fraction of the arcs, instead of letting the scheduler choose.
     shards
-        Spread each graph's arcs over this many of the scheduler's hosts. By default a graph is
-        spread over them all if it is too large for any one.
+        Spread each graph's arcs over this many of the scheduler's hosts, and leave its results
+        on the workers until they are used. By default a graph is spread only if it is too large
+        for any one host, and its results come to the client at once.
     checkpoint
         A folder, or the fsspec URL of one, in which long runs save their state. The same call on
         the same graph resumes from it, and removes it when done.
@@ -151,22 +152,15 @@ class Cluster:
         return feed.link() if feed else None
 
     def close(self) -> None:
-        """Free gimv's graphs on the workers, and stop whatever this object started.
-
-        If gimv chose to shard a graph, its results that are still in use are fetched first.
-        """
+        """Free gimv's graphs on the workers, and stop whatever this object started."""
         with _lock:
             if self._session.closed:
                 return
             atexit.unregister(self.close)
             if self in _opened:
                 _opened.remove(self)
-            try:
-                if threading.main_thread().is_alive():  # else the program is ending
-                    self._session.fetch_results()
-            finally:
-                for session in filter(None, (self._outgrown, self._session)):
-                    session.close()
+            for session in filter(None, (self._outgrown, self._session)):
+                session.close()
 
     def __enter__(self) -> Self:
         return self

@@ -1,5 +1,9 @@
 """The errors that gimv raises on purpose."""
 
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 from gimv.tasks.messages import worded
 
 
@@ -60,3 +64,16 @@ class SnapshotLostError(WorkerError):
 
 class AmnesiaError(WorkerError):
     """A worker is there, but not with what it was given: it has restarted at the same address."""
+
+
+@contextmanager
+def emptying_tracebacks() -> Iterator[None]:
+    """Dask keeps a task's error in a cycle, where its frames would keep a graph's files open."""
+    try:
+        yield
+    except BaseException as error:
+        link: BaseException | None = error
+        while link:
+            traceback.clear_frames(link.__traceback__)
+            link = link.__context__
+        raise

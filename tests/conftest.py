@@ -210,9 +210,10 @@ def hire(client, tmp_path):
 def hosts(tmp_path_factory):
     """Three hosts, of which the first has two workers."""
     options = {"host": "127.0.0.1", "protocol": "tcp", "dashboard_address": "127.0.0.1:0"}
+    options |= {"n_workers": 0, "processes": False, "scheduler_kwargs": {"dashboard": False}}
     folders = [tmp_path_factory.mktemp("host") for _ in range(3)]
     with (
-        LocalCluster(0, processes=False, scheduler_kwargs={"dashboard": False}, **options) as local,
+        LocalCluster(**options) as local,
         Client(local, set_as_default=False) as client,
         ExitStack() as stack,
     ):

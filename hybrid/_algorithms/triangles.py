@@ -19,7 +19,7 @@ from gimv.tasks.algorithms.triangles import Triangles
 from gimv.tasks.arrays import HostArray
 from gimv.tasks.graph.degrees import count_ends
 from gimv.tasks.graph.store import StoredGraph
-from gimv.tasks.sharding.holding import graph_here
+from gimv.tasks.worker.attaching import graph_here
 
 _pairs: WeakKeyDictionary[BuiltGraph, HostArray] = WeakKeyDictionary()
 

@@ -49,7 +49,7 @@ def reading_graph(
     with ExitStack() as stack:
         keeper = held if held and dashboard else stack
         cluster = keeper.enter_context(gimv.Cluster(**running, dashboard=dashboard))
-        cluster._session.fetches_at_close = False
+        cluster._session.keeps_results = True
         if (flag or (dashboard and sys.stderr.isatty())) and (link := cluster.dashboard_link):
             say("dashboard", link)
         elif flag and running["scheduler"]:
@@ -60,7 +60,7 @@ def reading_graph(
             raise gimv.InputError(f"{flag} needs the dashboard: pip install bokeh")
         unread = Unread(name, reading)
         yield unread
-        if held and unread.graph and unread.graph._is_sharded:
+        if held and unread.graph and unread.graph._is_held:
             held.enter_context(stack.pop_all())
         unread.graph = None  # or closing the cluster would first copy it from the GPU
 
@@ -98,8 +98,13 @@ def _run_and_write(
     if output_format := options.pop("output_format", None):
         writing["output"] = writing["output"] or "-"
     output.check_distinct({f"--{key}": writing[key] for key in ("output", "report", "plot")})
-    if writing["output"] and not output_format and names_a_folder(writing["output"]):
-        parts.check_writable(Folder.of(writing["output"]))
+    if not output_format and names_a_folder(writing["output"] or "", but=output.DELIMITERS):
+        parts.check_writable(folder := Folder.of(writing["output"]))
+        for key in "report", "plot":
+            if writing[key] and folder.would_hold(writing[key]):
+                raise gimv.InputError(
+                    f"--{key} names a file in {folder.name}, which is to hold only the result"
+                )
     elif writing["output"] not in (None, "-"):
         (output.check_writable if output_format else output.check_table_path)(writing["output"])
     if writing["report"] is not None:

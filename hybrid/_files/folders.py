@@ -17,8 +17,13 @@ from gimv.tasks.system.atomic_files import draft_name
 _MARKER = re.compile(r"\.gimv-[0-9a-f]{12}")
 
 
-def names_a_folder(path: str) -> bool:
-    """It ends in a slash, or is a folder already and is not named like a file."""
+def names_a_folder(path: str, but: Collection[str]) -> bool:
+    """It ends in a slash, or is a folder already and is not named like a file.
+
+    A name with a suffix in ``but`` asks for another format than the folder's, so it is a file.
+    """
+    if output.suffix_of(path) in but:
+        return False
     is_bare = not output.suffix_of(path) and Path(path.removeprefix("file://") or "\0").is_dir()
     return shown(path).endswith(("/", os.sep)) or is_bare
 
@@ -53,6 +58,11 @@ class Folder:
 
     def show(self, name: str) -> str:
         return posixpath.join(self.name, name)
+
+    def would_hold(self, path: str) -> bool:
+        if isinstance(self.where, Path):
+            return Path(path.removeprefix("file://")).resolve().parent == self.where.resolve()
+        return posixpath.dirname(shown(path)) == self.name.rstrip("/")
 
     def names(self) -> list[str]:
         if isinstance(self.where, Path):

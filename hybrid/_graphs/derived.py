@@ -23,7 +23,7 @@ from gimv.tasks.building.batches import Batch, Intake
 from gimv.tasks.graph.edges import Duplicates
 from gimv.tasks.graph.store import StoredGraph, check_vertex_count
 from gimv.tasks.messages import warn
-from gimv.tasks.sharding.holding import graph_here
+from gimv.tasks.worker.attaching import graph_here
 
 G = TypeVar("G", bound=BuiltGraph)
 Relist = Callable[..., Source]  # given a stored graph, and any ids
@@ -140,27 +140,41 @@ def _build_from(
     *,
     named: bool,
 ) -> tuple[GraphSource, Shape]:
-    """The hosts of a sharded graph each list their own rows, and make another in shards."""
-    parent, sides = graph._verify(), graph._reading.sides
-
-    def whole(stored: StoredGraph) -> Source:
-        return relist(stored, ids=ids_of(stored.manifest, sides, stored.open) if named else None)
-
-    if not (isinstance(parent, ShardedSource) and parent.serves(for_running(cluster))):
-        source = whole(graph._stored)
+    source = edges_of(graph, relist, shape, cluster, named=named)
+    if not (source.beside and (whole := source.whole)):
         return build(source, request, for_running(cluster, source.edges * named), progress)
-    name = parent.name
-
-    def part(intake: Intake) -> list[Scanned]:
-        parts = whole(graph_here(name)).parts
-        assert isinstance(parts, list)
-        return [scanned for each in parts for scanned in each(intake)]
 
     def again(session: Session | None) -> GraphSource:
         with Progress("Building again") as shown:
-            return build(whole(parent.fetch()), request, session, shown, again=True)[0]
+            return build(whole(), request, session, shown, again=True)[0]
 
-    source = Source([part], lambda _: shape, graph._manifest.arcs, [], beside=parent)
-    made, found = build(source, request, parent.session, progress)
+    made, found = build(source, request, source.beside.session, progress)
     made.allow_renewal(again)
     return made, found
+
+
+def edges_of(
+    graph: BuiltGraph, relist: Relist, shape: Shape, cluster: Cluster | None, *, named: bool
+) -> Source:
+    """The hosts of a sharded graph each list their own rows, and so make another in shards."""
+    parent, sides = graph._verify(), graph._reading.sides
+    name, bipartite = parent.name, named and sides is not None
+
+    def listed(stored: StoredGraph) -> Source:
+        ids = ids_of(stored.manifest, sides, stored.open) if named else None
+        return replace(relist(stored, ids=ids), bipartite=bipartite)
+
+    def part(intake: Intake) -> list[Scanned]:
+        parts = listed(graph_here(name)).parts
+        assert isinstance(parts, list)
+        return [scanned for each in parts for scanned in each(intake)]
+
+    def whole() -> Source:
+        return listed(parent.fetch())
+
+    if not (isinstance(parent, ShardedSource) and parent.serves(for_running(cluster))):
+        return whole()
+    count = graph._manifest.arcs
+    return Source(
+        [part], lambda _: shape, count, [], bipartite=bipartite, beside=parent, whole=whole
+    )

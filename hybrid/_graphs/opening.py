@@ -16,6 +16,7 @@ from gimv._files.head import Head, read_head
 from gimv._files.locations import Location, locate
 from gimv._files.streams import suspecting_damage
 from gimv._files.urls import is_remote, shown
+from gimv._graphs import derived
 from gimv._graphs.graph import Graph
 from gimv._readers import choosing
 from gimv._readers.common import arcs
@@ -48,9 +49,10 @@ def open_source(
     locations = locate(name, request.storage_options)
     if request.format in (None, "gimv") and is_stored_in_shards(locations):
         request.refuse("a stored graph", but=("vertices", "bipartite"))
-        stored = StoredShards.open(Folder.of(name, request.storage_options))
+        stored = StoredShards.open(Folder.of(name, request.storage_options), locations)
         unloaded, load = GraphSource("", stored.manifest), partial(_load, stored, cluster, None)
-        return _as_asked(Graph(unloaded, stored.reading, 0.0, load), shown(name), request, pipes)
+        graph = Graph(unloaded, stored.reading, 0.0, load)
+        return _as_asked(graph, shown(name), request, pipes, cluster)
     heads = _heads(locations, request, request.skip_rows, pipes)
     format = choosing.choose_format(heads, request)
     if format != "gimv":
@@ -58,7 +60,7 @@ def open_source(
     request.refuse("a stored graph", but=("vertices", "bipartite"))
     opened = open_stored(heads[0])
     graph = Graph(opened.graph_source, opened.reading, 0.0, opened.verify)
-    return _as_asked(graph, heads[0].name, request, pipes)
+    return _as_asked(graph, heads[0].name, request, pipes, cluster)
 
 
 def _load(stored: StoredShards, cluster: Cluster | None, session: Session | None) -> GraphSource:
@@ -71,7 +73,9 @@ def _load(stored: StoredShards, cluster: Cluster | None, session: Session | None
     return source
 
 
-def _as_asked(graph: Graph, name: str, request: Request, pipes: ExitStack) -> Source | Graph:
+def _as_asked(
+    graph: Graph, name: str, request: Request, pipes: ExitStack, cluster: Cluster | None
+) -> Source | Graph:
     """A stored graph, or if the options change it, its edges."""
     if request.bipartite and not graph._reading.sides:
         raise InputError(f"{name} was stored with one set of ids, and --bipartite cannot undo that")
@@ -85,7 +89,7 @@ def _as_asked(graph: Graph, name: str, request: Request, pipes: ExitStack) -> So
     changed = reweighed or looped or retyped or request.vertices is not None
     if request.directed in (None, graph.directed) and not changed:
         return graph
-    return _with_vertices(_rebuilt(graph, request), request, pipes)
+    return _with_vertices(_rebuilt(graph, request, cluster), request, pipes)
 
 
 def _heads(
@@ -160,10 +164,11 @@ def _with_listed(
     return replace(source, parts=[*source.parts, part])
 
 
-def _rebuilt(graph: Graph, request: Request) -> Source:
+def _rebuilt(graph: Graph, request: Request, cluster: Cluster | None) -> Source:
     """A stored graph's edges, for options that make another graph of them."""
     weighted = graph.weighted and not request.unweighted
     reading = replace(graph._reading, weights=graph._reading.weights if weighted else None)
     shape = Shape(reading, graph.directed)
-    source = arcs.relisted(graph._stored, shape, both_ways=bool(request.directed), ids=graph._ids)
-    return replace(source, bipartite=reading.sides is not None)
+    relist = partial(arcs.relisted, shape=shape, both_ways=bool(request.directed))
+    source = derived.edges_of(graph, relist, shape, cluster, named=True)
+    return source.whole() if source.whole and request.vertices is not None else source

@@ -184,7 +184,7 @@ def read(
     graph._label = label
     note_graph(graph)
     with in_phase("building"):
-        graph._ids  # noqa: B018  (fetched now, unless it is in shards)
+        graph._ids  # noqa: B018  (fetched now, unless the workers hold them)
         warn_of_doubts(graph, shape)
     return graph
 
@@ -227,6 +227,8 @@ def _build_again(source: Source, request: Request, session: Session | None) -> G
         raise InputError(
             f"the workers no longer have the graph, and {changed[0]} has changed since it was read"
         )
+    if source.whole:
+        source = cleaned(source.whole(), request)
     if source.lazy:
         session = session or for_running(None, lazy=True)
         session.await_workers()

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import distributed
@@ -46,9 +46,14 @@ class Partition:
     def __reduce__(self) -> tuple[Callable[..., Any], tuple[Any, ...]]:
         source = self.source
         if not source.session.is_default:
-            return partial, (pd.DataFrame, self())
+            return partial, (pd.DataFrame, self._taken)
         addresses, rows = [each.address for each in source.shards], source.manifest.connected
         return partial, (_from_hosts, source.name, addresses, rows, self._question)
+
+    @cached_property
+    def _taken(self) -> pd.DataFrame:
+        """Once: a scheduler in this process pickles it again, and cannot answer meanwhile."""
+        return self()
 
     @property
     def _question(self) -> Callable[[StoredGraph], _Share]:

@@ -37,9 +37,10 @@ def assemble(graph: BuiltGraph, values: V | Kept[V], build: Callable[[BuiltGraph
     source, there = graph._verify(), partial(_build, graph._reading, build)
     if isinstance(values, Kept):
         with suppress(_NoGraphError):  # the values may be those of a derived graph
-            return _stand_in(values.then(partial(_beside, source.name, there)))
+            if graph._is_held:
+                return _stand_in(values.then(partial(_beside, source.name, there)))
         values = cast(V, values.fetch())
-    if isinstance(source, ShardedSource) and not source.session.closed:
+    if graph._is_held and isinstance(source, ShardedSource) and not source.session.closed:
         return _stand_in(source.keep(partial(there, values)))
     return build(graph, values)
 
@@ -124,14 +125,12 @@ class Held(Result):
         vars(self).update(vars(result) | vars(self))
         self.__class__ = type(result)
         vars(self).pop("_kept", None)
-        kept.session.results.discard(self)
 
 
 def _stand_in(kept: Kept[R]) -> R:
     outline = kept.ask(_Outline.of)
     held = object.__new__(_held_kind(outline.kind))
     vars(held).update(outline.small, _kept=kept, _outline=outline)
-    kept.session.results.add(held)
     return cast(R, held)
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import dask.dataframe as dd
@@ -38,7 +38,12 @@ class _Partition:
         return self.kept.ask(partial(_frame, self.rows))
 
     def __reduce__(self) -> tuple[Callable[..., Any], tuple[Any, ...]]:
-        return partial, (pd.DataFrame, self())
+        return partial, (pd.DataFrame, self._taken)
+
+    @cached_property
+    def _taken(self) -> pd.DataFrame:
+        """Once: a scheduler in this process pickles it again, and cannot answer meanwhile."""
+        return self()
 
 
 def _frame(rows: Span, result: Result) -> pd.DataFrame:

@@ -103,7 +103,7 @@ class Result:
         ``path`` may be an fsspec URL, which is opened with ``storage_options``.
         """
         path = os.fspath(path)
-        if output_format is None and names_a_folder(path):
+        if output_format is None and names_a_folder(path, but=output.DELIMITERS):
             parts.write(self, Folder.of(path, storage_options))
         elif output_format is None:
             output.write_table(self._tables(), path, storage_options, raw_ids=raw_ids)

@@ -110,7 +110,7 @@ def run(
             current_call().enter("placing")
             placed = graph._on(session)
             try:
-                running = Run(placed, run_log, show, kept, fetches=not graph._is_sharded)
+                running = Run(placed, run_log, show, kept, fetches=not graph._is_held)
                 with placed.in_use(), running:
                     values, report = _run_to_end(running, run_log, spec, stopping, widened)
                     return values, waking.account(report)

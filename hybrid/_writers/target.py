@@ -59,7 +59,8 @@ class Target:
                 f"output_format must be one of {', '.join(OUTPUT_FORMATS)}, not {format!r}"
             )
         path = shown(given).removeprefix("file://")
-        if format in (None, "gimv") and names_a_folder(given):
+        others = {*_SUFFIXES, *(f".{name}" for name in _COMPRESSORS)} - {".gimv"}
+        if format in (None, "gimv") and names_a_folder(given, but=others):
             stored_shards.check_writable(folder := Folder.of(given, storage_options))
             return cls(path, "gimv", "", "", given, storage_options, folder)
         compression = match[1].lower() if (match := COMPRESSED.search(path)) else ""

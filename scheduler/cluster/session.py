@@ -6,7 +6,7 @@
 import weakref
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Generator, Sequence
-from contextlib import AbstractContextManager, suppress
+from contextlib import AbstractContextManager
 from typing import Any
 
 import dask
@@ -15,7 +15,7 @@ from dask.utils import parse_timedelta
 from gimv.scheduler.dashboard.calls import Watcher
 from gimv.scheduler.options import Options
 from gimv.tasks.arrays import HostArray
-from gimv.tasks.errors import RunError, WorkerError
+from gimv.tasks.errors import WorkerError
 from gimv.tasks.worker.attaching import Introduction
 
 CORES_PER_GPU = 2  # one launches kernels, and one runs that worker's event loop
@@ -35,8 +35,8 @@ class Session(ABC):
         self.options = options
         self.had_enough_hosts = False  # for the shards that the options ask for
         self.residents: weakref.WeakSet[Any] = weakref.WeakSet()  # each has a `release`
-        self.results: weakref.WeakSet[Any] = weakref.WeakSet()  # each has a `_fetch`
-        self.fetches_at_close = options.shards is None  # whoever asks for shards knows of them
+        # Whoever asks for shards knows that results go with the workers. Others may outlive them.
+        self.keeps_results = options.shards is not None
 
     @property
     @abstractmethod
@@ -131,12 +131,6 @@ class Session(ABC):
     def is_default(self) -> bool:
         """Whether Dask computes a collection on these workers, unless it is told otherwise."""
         return False
-
-    def fetch_results(self) -> None:
-        """Those that must outlive the workers. One that is lost says so when it is used."""
-        for result in list(self.results) if self.fetches_at_close else ():
-            with suppress(RunError):
-                result._fetch()
 
     def release_graphs(self) -> None:
         for resident in list(self.residents):

@@ -15,6 +15,10 @@ SMALL_EDGES = 1 << 18  # the client builds fewer in less time than the steps wou
 SORTED_BYTES, LISTED_BYTES = 12, 12  # for an edge, at a guess: in buckets, and as it was read
 
 
+def is_large(edges: int) -> bool:
+    return edges >= SMALL_EDGES
+
+
 @dataclass(frozen=True)
 class Input:
     parts: Sequence[batches.Part] | Generated
@@ -30,7 +34,7 @@ class Input:
     @property
     def is_delegated(self) -> bool:
         """Whether workers should read it."""
-        return bool(self.can_read and self.edges >= SMALL_EDGES) or bool(self.lazy)
+        return bool(self.can_read and is_large(self.edges)) or bool(self.lazy)
 
     @property
     def is_repeatable(self) -> bool:

@@ -11,7 +11,7 @@ from gimv.scheduler.dashboard.calls import current_call
 from gimv.scheduler.graphs.builder import Builder
 from gimv.scheduler.graphs.gpu_loading import GpuLoader
 from gimv.scheduler.graphs.graph_source import GraphSource, Keeper
-from gimv.scheduler.graphs.input import SMALL_EDGES, Input
+from gimv.scheduler.graphs.input import Input, is_large
 from gimv.scheduler.graphs.sharded_loading import load_in_shards
 from gimv.scheduler.planning.advice import Admit
 from gimv.tasks.building import batches, order, renumber, sort
@@ -74,7 +74,7 @@ def _load(
         def gpu_for(edges: int) -> GpuLoader | None:
             if not isinstance(session, LocalSession) or session.options.gpu_memory:
                 return None
-            is_worth_it = may_stay_on_gpu and edges >= SMALL_EDGES
+            is_worth_it = may_stay_on_gpu and is_large(edges)
             return GpuLoader(session, builder, edges) if is_worth_it else None
 
         admit = source.admit or (lambda *_: None)
@@ -111,7 +111,7 @@ def _load(
         say(f"Sorting {edges.count:,} edges")
         if gpu and (graph_source := gpu.build(edges, recipe)):
             return graph_source
-        if delegated or edges.count >= SMALL_EDGES:
+        if delegated or is_large(edges.count):
             working = min(GPU_EDGE_BYTES * edges.count, GPU_PIECE_BYTES)
             builder.recruit(work, GPU_VERTEX_BYTES * edges.vertices + working)
         while True:

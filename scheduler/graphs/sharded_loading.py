@@ -96,7 +96,10 @@ def _build(
     team += [host for host in found if host not in team]
     readers = [_host_of(other.worker, found) for other in others]
     if not (readers := readers or [host for host in team if host.seen.passes]):
-        raise RunError("some of the graph was lost with a host, and no other can read its input")
+        raise RunError(
+            "some of the graph was lost with a host, and no other can read its input: the files "
+            "have changed or gone since gimv.read, or only the lost host could see them"
+        )
 
     edges: list[Any] = [source.parts] * len(team)
     if isinstance(source.parts, Generated):

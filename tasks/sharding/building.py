@@ -21,11 +21,11 @@ from gimv.tasks.exchange.hosts import Hosts
 from gimv.tasks.graph import shard
 from gimv.tasks.graph.edges import Generated
 from gimv.tasks.graph.store import Manifest
-from gimv.tasks.sharding.holding import begin_shard, graph_here
+from gimv.tasks.sharding.holding import begin_shard
 from gimv.tasks.sharding.ids import list_by_rank
 from gimv.tasks.sharding.shuffle import shuffle
 from gimv.tasks.system.scratch import Scratch
-from gimv.tasks.worker.attaching import copy_here
+from gimv.tasks.worker.attaching import copy_here, graph_here
 from gimv.tasks.worker.current import current_state
 
 MOVED_BYTES = 4 << 20

@@ -5,12 +5,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from gimv.tasks.arrays import HostArray, Span, chunks
-from gimv.tasks.errors import AmnesiaError
 from gimv.tasks.graph import shard
 from gimv.tasks.graph.store import Manifest, StoredGraph
 from gimv.tasks.system.mapped import FileLink
 from gimv.tasks.system.scratch import Scratch, available_memory, largest_room
-from gimv.tasks.worker.attaching import copy_here, keep_folder, write_copy
+from gimv.tasks.worker.attaching import copy_here, graph_here, keep_folder, write_copy
 from gimv.tasks.worker.current import current_state
 
 READ_BYTES = 16 << 20
@@ -40,12 +39,6 @@ def look(name: str, nbytes: int, on_disk: bool, test: Callable[[], bool]) -> Sig
 def sees(name: str, link: FileLink | None) -> bool:
     """Whether this host has that whole graph already."""
     return bool(StoredGraph.find(name) or (link and link.sections()))
-
-
-def graph_here(name: str) -> StoredGraph:
-    if (graph := StoredGraph.find(name)) is None:
-        raise AmnesiaError(current_state().worker.address, "has lost its shard of the graph")
-    return graph
 
 
 def divide(parts: Sequence[float], graph: StoredGraph) -> list[Span]:

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from gimv.tasks.building.context import Allowance, BuildContext, run_step
-from gimv.tasks.errors import AmnesiaError
+from gimv.tasks.errors import AmnesiaError, emptying_tracebacks
 from gimv.tasks.exchange.hosts import Hosts
 from gimv.tasks.graph.store import StoredGraph
-from gimv.tasks.sharding.holding import graph_here
 from gimv.tasks.worker import keeping
+from gimv.tasks.worker.attaching import graph_here
 from gimv.tasks.worker.current import current_state
 
 T = TypeVar("T")
@@ -35,7 +35,8 @@ def run_together(
         return step(context, hosts, *arguments)
 
     try:
-        return run_step(allowance, with_hosts)
+        with emptying_tracebacks():
+            return run_step(allowance, with_hosts)
     finally:
         worker_state.mailbox.discard(team.tag)
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from gimv.tasks.arrays import HostArray
 from gimv.tasks.devices.protocol import Kind
-from gimv.tasks.errors import AmnesiaError, SnapshotLostError
+from gimv.tasks.errors import AmnesiaError, SnapshotLostError, emptying_tracebacks
 from gimv.tasks.graph.store import VECTOR_BYTES, Manifest, StoredGraph, write_link
 from gimv.tasks.system.cores import CPU_COUNT
 from gimv.tasks.system.machines import machine
@@ -140,9 +140,14 @@ def keep_folder(name: str, nbytes: int, on_disk: bool, guessed: bool = False) ->
 
 def ask(name: str, question: Callable[[StoredGraph], T]) -> T:
     """For a client whose host has no copy."""
+    with emptying_tracebacks():
+        return question(graph_here(name))
+
+
+def graph_here(name: str) -> StoredGraph:
     if (graph := StoredGraph.find(name)) is None:
         raise AmnesiaError(current_state().worker.address, "has lost its copy of the graph")
-    return question(graph)
+    return graph
 
 
 def write_copy(name: str, file: str, start: int, data: HostArray) -> None:

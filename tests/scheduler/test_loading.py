@@ -15,7 +15,7 @@ from support import as_matrix, distance, scipy_pagerank, start_team, until
 
 import gimv
 from gimv._readers.delimited import scanning
-from gimv.scheduler.graphs import builder, loading
+from gimv.scheduler.graphs import builder
 from gimv.tasks.building import context, sort
 
 VERTICES = 3000
@@ -36,7 +36,7 @@ def write_edges(path, count, prefix=""):
 
 @pytest.fixture
 def small_parts(monkeypatch):
-    monkeypatch.setattr(loading, "SMALL_EDGES", 0)
+    monkeypatch.setattr("gimv.scheduler.graphs.input.SMALL_EDGES", 0)
     monkeypatch.setattr(scanning, "PIECE_BYTES", 20_000)
     monkeypatch.setattr(scanning, "PART_BYTES", 100_000)
 

@@ -10,7 +10,6 @@ from distributed import Client, LocalCluster
 from support import as_matrix, column, distance, random_matrix, scipy_labels, scipy_pagerank, until
 
 import gimv
-from gimv.scheduler.graphs import loading
 
 pytestmark = pytest.mark.extended
 WAITING = "no workers yet; waiting"
@@ -21,7 +20,7 @@ def edges(tmp_path, monkeypatch):
     """A file that workers read, on a host that is not the client's."""
     (tmp_path / "client").mkdir()
     monkeypatch.setenv("GIMV_SCRATCH", str(tmp_path / "client"))
-    monkeypatch.setattr(loading, "SMALL_EDGES", 0)
+    monkeypatch.setattr("gimv.scheduler.graphs.input.SMALL_EDGES", 0)
     src, dst = random_matrix(500, 2000).nonzero()
     pd.DataFrame({"src": src, "dst": dst}).to_csv(path := tmp_path / "edges.csv", index=False)
     return path

@@ -34,7 +34,7 @@ def built(parts, recipe, device, workers=1, memory=None):
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(builder, "run_here", run)
-        patch.setattr(loading, "SMALL_EDGES", 0)
+        patch.setattr("gimv.scheduler.graphs.input.SMALL_EDGES", 0)
         patch.setattr(radix, "is_numpy_slow", lambda: workers > 1)  # so that both sorts are tried
         patch.setattr(builder.Builder, "size", workers)
         recruited = {"kind": device.kind, "gpu_bytes": (memory or 2**40) // workers**2}

@@ -22,7 +22,6 @@ from support import (
 import gimv
 from gimv._readers.common import source
 from gimv._readers.delimited import scanning
-from gimv.scheduler.graphs import loading
 from gimv.scheduler.graphs.gpu_loading import GpuLoader
 from gimv.tasks.building.batches import Intake
 from gimv.tasks.errors import DeviceFailedError, DeviceFullError
@@ -40,7 +39,7 @@ def gpu(cpu):
 
 @pytest.fixture(autouse=True)
 def small_pieces(monkeypatch):
-    monkeypatch.setattr(loading, "SMALL_EDGES", 0)
+    monkeypatch.setattr("gimv.scheduler.graphs.input.SMALL_EDGES", 0)
     monkeypatch.setattr(scanning, "PIECE_BYTES", 64)
     monkeypatch.setattr(scanning, "PART_BYTES", 1500)
     monkeypatch.setattr(source, "BATCH_EDGES", 5000)

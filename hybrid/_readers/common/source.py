@@ -126,6 +126,7 @@ class Source:
     open_ended: bool = False  # a pipe or a URL, which may hold any amount
     bipartite: bool = False  # whether or not that was asked for
     beside: ShardedSource | None = None  # then its one part runs on each of that graph's hosts
+    whole: Callable[[], "Source"] | None = None  # and this gives the same edges in the client
 
     @property
     def scratch_bytes(self) -> int:

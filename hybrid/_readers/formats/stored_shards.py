@@ -31,6 +31,7 @@ from gimv.tasks.messages import warn
 from gimv.tasks.sharding import holding
 from gimv.tasks.system.scratch import Scratch, largest_room, new_name
 from gimv.tasks.system.threads import Pool
+from gimv.tasks.worker.attaching import graph_here
 
 NO_ROWS = Span(0, 0)
 DOWNLOADS = 4  # at once
@@ -53,14 +54,11 @@ class StoredShards:
     checksums: dict[str, list[int]] = field(repr=False)
 
     @classmethod
-    def open(cls, folder: Folder) -> "StoredShards":
-        """Reads only the manifest."""
+    def open(cls, folder: Folder, found: Sequence[Location]) -> "StoredShards":
+        """Reads only the manifest. ``found`` are the files that the folder's name led to."""
         try:
             if not folder.sees(layout.MANIFEST):
-                raise InputError(
-                    f"{folder.name} has pieces of a stored graph, but no {layout.MANIFEST}: it was "
-                    "not written or copied to the end, or is not the folder that they are in"
-                )
+                raise _no_manifest(folder, found)
             data = folder.read(layout.MANIFEST)
         except OSError as error:
             raise unreadable(folder.show(layout.MANIFEST), error) from None
@@ -133,9 +131,9 @@ class StoredShards:
 
         if StoredGraph.find(name) is None:
             holding.take_rows(name, self.manifest, NO_ROWS, read)
-            self._refuse(stored_checks.of_vertices(holding.graph_here(name)))
+            self._refuse(stored_checks.of_vertices(graph_here(name)))
         holding.take_rows(name, self.manifest, rows, read)
-        self._refuse(stored_checks.of_rows(holding.graph_here(name), rows))
+        self._refuse(stored_checks.of_rows(graph_here(name), rows))
 
     def _piece(self, array: str, index: int) -> HostArray:
         part = Span(*self.bounds[array][index : index + 2])
@@ -172,6 +170,20 @@ def _unsealed(folder: Folder, data: bytes) -> Any:
     text = data[heading.end() :]
     require(zlib.crc32(text) == int(heading[2], 16), "it does not match its checksum")
     return json.loads(text)
+
+
+def _no_manifest(folder: Folder, found: Sequence[Location]) -> InputError:
+    for each in found:
+        if PurePath(each.path).name == layout.MANIFEST:
+            there = each.name.removesuffix(layout.MANIFEST) or "./"
+            return InputError(
+                f"{folder.name} takes in files of the stored graph {there}: read that folder by "
+                "its own name, or else leave it out"
+            )
+    return InputError(
+        f"{folder.name} has pieces of a stored graph, but no {layout.MANIFEST}: it was not written "
+        "or copied to the end, or is not the folder that they are in"
+    )
 
 
 def _damaged(folder: Folder, name: str, cause: object) -> InputError:

@@ -2,12 +2,15 @@
 
 import copy
 import gc
+import os
 import pickle
+from pathlib import Path
 
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
+from distributed import Client
 from support import until
 
 import gimv
@@ -191,6 +194,14 @@ def test_under_the_default_client_the_partitions_stay_on_the_workers(hosts, grap
     pd.testing.assert_frame_equal(listed, edges)
 
 
+def test_another_client_of_the_same_scheduler_can_compute_them(hosts, graph):
+    frames = graph.to_dask(npartitions=2), gimv.components(graph).to_dask(npartitions=2)
+    expected = [frame.compute() for frame in frames]
+    with Client(hosts.scheduler.address):
+        for frame, rows in zip(frames, expected, strict=True):
+            pd.testing.assert_frame_equal(frame.compute(), rows)
+
+
 def test_the_edges_of_shards_are_listed_in_order(whole, graph, monkeypatch):
     monkeypatch.setattr(type(graph._graph_source), "fetch", None)
     ours, theirs = (each.to_dask(npartitions=4).compute() for each in (graph, whole))
@@ -220,13 +231,43 @@ def test_after_closing_a_result_that_was_asked_to_be_in_shards_is_gone(hosts, pa
             use()
 
 
-def test_closing_fetches_what_gimv_chose_to_shard(hosts, path, whole, cpu, monkeypatch):
+@pytest.mark.parametrize("name", ["components", "triangles", "leiden", "hits"])
+def test_results_outlive_a_cluster_that_gimv_chose_to_shard_on(
+    hosts, path, whole, cpu, name, monkeypatch
+):
+    expected = getattr(gimv, name)(whole, cluster=cpu).to_pandas()
     monkeypatch.setattr(sharding, "LEAST_BYTES", 0)
     monkeypatch.setattr(sharding, "count_shards", lambda nbytes, rooms: len(rooms))
     with gimv.Cluster(hosts, dashboard=False):
-        result = gimv.components(path)
-        assert isinstance(result, Held)
-    assert_alike(result.to_pandas(), gimv.components(whole, cluster=cpu).to_pandas())
+        result = getattr(gimv, name)(graph := gimv.read(path))
+        assert len(graph._graph_source.shards) == 3
+        frame = result.to_dask()
+    del graph
+    for found in result.to_pandas(), frame.compute():
+        pd.testing.assert_frame_equal(found, expected, check_dtype=False, atol=1e-5)
+
+
+def test_a_step_that_fails_does_not_keep_the_shards(hosts, path):
+    def folders():
+        return sum(
+            map(len, hosts.run(lambda: [*Path(os.environ["GIMV_SCRATCH"]).iterdir()]).values())
+        )
+
+    def refuse(*_):
+        raise gimv.InputError("no")
+
+    hosts.run(gc.collect), hosts.run(gc.disable)
+    before = folders()
+    with gimv.Cluster(hosts, shards=3, dashboard=False):
+        source = gimv.read(path)._graph_source
+        for ask in source.ask_each, source.together:
+            with pytest.raises(gimv.InputError):
+                ask(refuse)
+        assert folders() > before
+    del source, ask
+    gc.collect()
+    until(lambda: folders() <= before)
+    hosts.run(gc.enable)
 
 
 @pytest.mark.filterwarnings("ignore:the worker")

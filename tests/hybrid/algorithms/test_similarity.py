@@ -12,7 +12,6 @@ from support import random_matrix, start_team, table
 
 import gimv
 from gimv._running import on_host
-from gimv.scheduler.graphs import loading
 from gimv.tasks.operators import common_neighbours, slab_layout
 
 pytestmark = pytest.mark.usefixtures("cpu")
@@ -94,7 +93,7 @@ def test_a_gpu_gives_the_same_rows_within_its_budget(cpu, distributed, gpu_memor
 
 @pytest.mark.gpu
 def test_a_gpu_uses_the_arcs_that_it_has_built(cpu, monkeypatch):
-    monkeypatch.setattr(loading, "SMALL_EDGES", 0)
+    monkeypatch.setattr("gimv.scheduler.graphs.input.SMALL_EDGES", 0)
     edges = table(*np.random.default_rng(0).integers(0, 400, (3000, 2)))
     expected = gimv.similarity(gimv.read(edges, undirected=True, cluster=cpu), cluster=cpu)
     with start_team(0, 1):

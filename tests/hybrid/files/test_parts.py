@@ -76,3 +76,17 @@ def test_what_is_not_a_result_is_never_replaced(tmp_path):
         with pytest.raises(gimv.InputError, match=problem):
             result.write(path)
     assert names(str(tmp_path)) == ["part-0.parquet"]
+
+
+def test_a_slash_does_not_turn_another_format_into_a_folder(tmp_path):
+    gimv.degrees("grid:3").write(f"{tmp_path}/a.csv/")
+    gimv.convert("grid:3", f"{tmp_path}/b.parquet/")
+    assert len(pd.read_csv(tmp_path / "a.csv")) == 9
+    assert len(pd.read_parquet(tmp_path / "b.parquet")) == 12
+
+
+def test_a_report_inside_the_folder_is_refused_before_the_work(python, tmp_path):
+    (tmp_path / "out").mkdir()
+    done = python("-m", "gimv", "degrees", "grid:3", "-o", "out/", "--report", "out/run.json")
+    assert "--report names a file in out/" in done.stderr
+    assert not names(str(tmp_path / "out"))

@@ -122,6 +122,12 @@ def test_a_manifest_that_makes_no_sense_is_refused(folder, change):
         gimv.read(folder)
 
 
+def test_a_name_that_takes_in_a_stored_graph_says_where_it_is(folder):
+    for name in folder / "gimv-manifest", folder / "*", folder.parent:
+        with pytest.raises(gimv.InputError, match=f"stored graph {folder}/: read that folder"):
+            gimv.read(name)
+
+
 def test_a_later_version_and_an_unfinished_folder_say_what_they_are(folder):
     seal(folder, {}, version=2)
     with pytest.raises(gimv.InputError, match=r"shards of version 2.*upgrade gimv"):
@@ -173,6 +179,26 @@ def test_three_hosts_write_what_any_number_read(cpu, hosts, sharded, table, coun
         assert as_file(graph, tmp_path / "a.gimv") == as_file(whole, tmp_path / "b.gimv")
     assert distances.equals(gimv.sssp(whole, source="3", cluster=cpu).to_pandas()["distance"])
     assert distances.equals(gimv.sssp(graph, source="3", cluster=cpu).to_pandas()["distance"])
+
+
+@pytest.mark.extended
+@pytest.mark.filterwarnings("ignore:some repeated edges")
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"unweighted": True, "drop_self_loops": True},
+        {"directed": False, "id_type": "text"},
+        {"vertices": [5000]},
+    ],
+)
+def test_options_make_another_graph_of_stored_shards(cpu, hosts, table, options, tmp_path):
+    gimv.read(table, cluster=cpu).save(path := f"{tmp_path}/graph/")
+    expected = gimv.read(path, **options, cluster=cpu).to_pandas()
+    with gimv.Cluster(hosts, shards=3, dashboard=False):
+        graph, unused = gimv.read(path, **options), gimv.read(path, **options)
+        assert graph._is_sharded == ("vertices" not in options)
+        assert graph.to_pandas().equals(expected)
+    assert unused.to_pandas().equals(expected)
 
 
 @pytest.mark.extended
