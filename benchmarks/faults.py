@@ -76,14 +76,18 @@ JOBS = {
         dtype="int64",
         iterations=g["steps"] * 3 // 5,
     ),
-    "load": lambda g: gimv.pagerank(gimv.read(g["file"]), iterations=10, dtype="float64"),
-    "load parts": lambda g: gimv.components(
-        gimv.read(g["parts"], undirected=True, duplicates="min")
-    ),
-    "load text ids": lambda g: gimv.components(gimv.read(g["text"]), strong=True),
+    "load": lambda g: gimv.pagerank(read(g, "file"), iterations=10, dtype="float64"),
+    "load parts": lambda g: gimv.components(read(g, "parts", undirected=True, duplicates="min")),
+    "load text ids": lambda g: gimv.components(read(g, "text"), strong=True),
     "louvain": lambda g: gimv.louvain(g["web"]),
     "leiden": lambda g: gimv.leiden(g["small"]),
 }
+
+
+def read(graphs, name, **options):
+    """The graph is kept until the next, as a result that stays on a worker may need it."""
+    graphs["last read"] = gimv.read(graphs[name], **options)
+    return graphs["last read"]
 
 
 def serve(arguments, environment, log):

@@ -62,6 +62,7 @@ def reading_graph(
         yield unread
         if held and unread.graph and unread.graph._is_held:
             held.enter_context(stack.pop_all())
+            held.callback(unread.graph.release)  # it is needed if the result's worker is lost
         unread.graph = None  # or closing the cluster would first copy it from the GPU
 
 

@@ -115,8 +115,7 @@ class Held(Result):
         from gimv._results.held_frame import to_dask
 
         spans = chunks(len(self), -(-len(self) // npartitions) or 1) or [Span(0, 0)]
-        with self._kept.reaching():
-            return to_dask(self._kept, spans)
+        return self._kept.surviving(partial(to_dask, self._kept, spans))
 
     def _fetch(self) -> None:
         if (kept := vars(self).get("_kept")) is None:  # another thread has

@@ -13,9 +13,10 @@ from gimv._running.checkpoint import Checkpoint
 from gimv._running.waking import Waking
 from gimv.scheduler.cluster.local_session import LocalSession
 from gimv.scheduler.dashboard.calls import current_call
-from gimv.scheduler.graphs.kept import Values, asked, changed
+from gimv.scheduler.graphs.kept import Kept, Values, changed
 from gimv.scheduler.running.run import Run
 from gimv.scheduler.running.run_log import RunLog
+from gimv.tasks.arrays import HostArray
 from gimv.tasks.compiler.program import SweepProgram
 from gimv.tasks.errors import RunError
 from gimv.tasks.operators.algorithm import Algorithm
@@ -84,6 +85,13 @@ def run(
 
     For a graph in shards they stay on a worker, for `assemble`. Indexing them fetches that part.
     """
+
+    def again(graph: Graph) -> Kept[HostArray] | None:
+        if _cluster.for_running(cluster) is not session:
+            return None
+        values = run(graph, spec, stopping, cluster, widened=widened, sources=sources)[0]
+        return values if isinstance(values, Kept) else None
+
     graph._load()
     run_log = RunLog(spec.name, time.perf_counter(), graph._load_seconds)
     kept = checkpoint(graph, name or spec.name, options, cluster)
@@ -113,7 +121,9 @@ def run(
                 running = Run(placed, run_log, show, kept, fetches=not graph._is_held)
                 with placed.in_use(), running:
                     values, report = _run_to_end(running, run_log, spec, stopping, widened)
-                    return values, waking.account(report)
+                if isinstance(values, Kept):
+                    values.remade_by(graph, again)
+                return values, waking.account(report)
             except RunError:  # only another process can use a GPU that has failed in this one
                 if not (isinstance(session, LocalSession) and session.is_outgrown()):
                     raise
@@ -152,5 +162,4 @@ def _run_to_end(
         )
         _, values = running.iterate(widened(), replace(stopping, on_stall=False))
     run_log.notes += running.justification
-    dtype = asked(values, lambda values: values.dtype.name)
-    return values, Report._of(run_log.report(dtype, running.cursor, converged=True))
+    return values, Report._of(run_log.report(running.dtype, running.cursor, converged=True))

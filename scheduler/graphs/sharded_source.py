@@ -118,7 +118,8 @@ class ShardedSource(GraphSource):
     def keep(self, make: Callable[[StoredGraph], T]) -> Kept[T]:
         """As `ask`, but the answer stays on that host."""
         there = partial(attaching.ask, self.name, make)
-        return self._surviving(lambda: Kept.made(self.session, self.hosts[0].address, there))
+        kept = self._surviving(lambda: Kept.made(self.session, self.hosts[0].address, there))
+        return kept.remade_by(self, lambda source: source.keep(make))
 
     def together_kept(self, step: Callable[..., Any], *arguments: Any) -> Kept[Any]:
         """As `together`, but the first host keeps its answer, and none comes here."""
@@ -129,7 +130,8 @@ class ShardedSource(GraphSource):
             together(self.session, self.hosts, step, with_graph, calls)
             return kept
 
-        return self._surviving(attempt)
+        kept = self._surviving(attempt)
+        return kept.remade_by(self, lambda source: source.together_kept(step, *arguments))
 
     def holder(self) -> str:
         self.mend()

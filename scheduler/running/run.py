@@ -87,6 +87,12 @@ class Run:
         for future in [*self._anchors, *(saved.anchors if saved else ())]:
             future.release()
 
+    @property
+    def dtype(self) -> str:
+        """Of the values that `iterate` last returned."""
+        assert self._snapshots.saved is not None
+        return self._snapshots.saved.snapshot.dtype
+
     def iterate(self, spec: Spec, stopping: Stopping) -> tuple[Outcome, Values]:
         """Run to the end, and return the values in id order.
 

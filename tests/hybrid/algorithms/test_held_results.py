@@ -284,6 +284,19 @@ def test_a_result_whose_worker_died_says_so(client, hire):
             frame.compute()
 
 
+@pytest.mark.filterwarnings("ignore:the worker")
+@pytest.mark.parametrize("name", ["pagerank", "degrees", "leiden"])
+def test_while_its_graph_is_kept_a_lost_result_is_computed_again(cpu, client, hire, name):
+    expected = getattr(gimv, name)("rmat:8", cluster=cpu).to_pandas()
+    processes = hire(one="one", two="two", three="three")
+    with gimv.Cluster(client, shards=2, dashboard=False):
+        result = getattr(gimv, name)(graph := gimv.read("rmat:8"))
+        processes[client.scheduler_info()["workers"][result._kept.address]["name"]].kill()
+        with pytest.warns(UserWarning, match="the result was computed again, because the worker"):
+            assert_alike(result.to_pandas(), expected)
+        del graph
+
+
 def test_the_command_takes_shards(hosts, path, python, tmp_path, whole, cpu):
     command = "-m", "gimv", "components", path, "--scheduler", hosts.scheduler.address
     shown, written = python(*command, "--shards", 2), python(*command, "--shards", 3, "-o", "out/")
