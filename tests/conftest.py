@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 from distributed import Client, LocalCluster
 from hypothesis import HealthCheck, settings
-from support import BACKEND, HAS_GPU, dask_worker, gpu_device, start_team
+from support import BACKEND, HAS_GPU, dask_worker, gpu_device, start_team, three_hosts
 
 import gimv
 from gimv.scheduler.planning import balancer, tiling
@@ -208,19 +208,7 @@ def hire(client, tmp_path):
 
 @pytest.fixture(scope="module")
 def hosts(tmp_path_factory):
-    """Three hosts, of which the first has two workers."""
-    options = {"host": "127.0.0.1", "protocol": "tcp", "dashboard_address": "127.0.0.1:0"}
-    options |= {"n_workers": 0, "processes": False, "scheduler_kwargs": {"dashboard": False}}
-    folders = [tmp_path_factory.mktemp("host") for _ in range(3)]
-    with (
-        LocalCluster(**options) as local,
-        Client(local, set_as_default=False) as client,
-        ExitStack() as stack,
-    ):
-        for number, folder in enumerate([*folders, folders[0]]):
-            address = client.scheduler.address
-            stack.enter_context(dask_worker(address, f"w{number}", GIMV_SCRATCH=str(folder)))
-        client.wait_for_workers(4, timeout=100)
+    with three_hosts(tmp_path_factory) as client:
         yield client
 
 

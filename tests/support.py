@@ -5,12 +5,13 @@ import subprocess
 import sys
 import threading
 import time
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+from distributed import Client, LocalCluster
 from scipy import sparse
 from scipy.sparse import csgraph
 
@@ -278,6 +279,24 @@ def dask_worker(address, name, *, gpu=False, prefix=(), flags=(), host="127.0.0.
         if process.poll() is None:
             os.killpg(process.pid, 9)
         process.wait()
+
+
+@contextmanager
+def three_hosts(tmp_path_factory, *, gpus=False):
+    """A client. The first host has two workers. With ``gpus``, it and the second have one each."""
+    options = {"host": "127.0.0.1", "protocol": "tcp", "dashboard_address": "127.0.0.1:0"}
+    options |= {"n_workers": 0, "processes": False, "scheduler_kwargs": {"dashboard": False}}
+    folders = [str(tmp_path_factory.mktemp("host")) for _ in range(3)]
+    with (
+        LocalCluster(**options) as local,
+        Client(local, set_as_default=False) as client,
+        ExitStack() as stack,
+    ):
+        for number, folder in enumerate([*folders, folders[0]]):
+            gpu, address = gpus and number < 2, client.scheduler.address
+            stack.enter_context(dask_worker(address, f"w{number}", gpu=gpu, GIMV_SCRATCH=folder))
+        client.wait_for_workers(4, timeout=100)
+        yield client
 
 
 def in_mounts(folder, mounts, script, **environment):

@@ -15,6 +15,7 @@ from gimv._display.progress import Progress
 from gimv._results.report import Report
 from gimv.scheduler.cluster import gpus
 from gimv.scheduler.cluster.session import Session, listeners
+from gimv.scheduler.dashboard.calls import warn_of_failure
 from gimv.scheduler.graphs.kept import Kept
 from gimv.scheduler.graphs.placed_graph import PlacedGraph
 from gimv.scheduler.graphs.sharded_source import ShardedSource
@@ -22,7 +23,6 @@ from gimv.scheduler.running.report import Seconds, WorkerReport
 from gimv.tasks.epochs.method import Done, run_with_gpu
 from gimv.tasks.errors import AmnesiaError, DeviceFullError, WorkerError
 from gimv.tasks.graph.store import needs_one_host
-from gimv.tasks.messages import warn
 from gimv.tasks.operators import host
 from gimv.tasks.worker.attaching import Introduction
 
@@ -81,7 +81,7 @@ def run_on_host(
             except WorkerError as error:
                 failure = f"the worker at {error.address} {error.reason}".rstrip(".")
                 notes.append(f"It started again there when {failure}.")
-                warn(failure)
+                warn_of_failure(failure)
         found = done.found if done else _on_cores(graph, session, method, show)
     workers: tuple[WorkerReport, ...] = ()
     if done and worker and done.gpu_bytes is not None:

@@ -11,8 +11,9 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Protocol
 
-from gimv.scheduler.dashboard.events import CallEvent, Event, Phase, State
+from gimv.scheduler.dashboard.events import CallEvent, Event, FailureEvent, Phase, State
 from gimv.scheduler.dashboard.phases import Phases
+from gimv.tasks.messages import warn
 
 MOST_WAITING = 1000  # events that a call keeps while no scheduler takes them
 
@@ -62,6 +63,10 @@ class Call:
     def send(self, event: Event) -> None:
         self._waiting.append(event)
 
+    def note_failure(self, text: str) -> None:
+        if self.watcher:
+            self.send(FailureEvent(kind="failure", call=self.id, at=self.at, text=text))
+
     def end(self) -> None:
         self._final = self.phases.current, self.phases.sample()[1]
         if self.watcher and self._was_collected:  # the program may close its client next
@@ -108,6 +113,12 @@ def under_way() -> Call | None:
 def current_call() -> Call:
     """Outside any call, one that nobody sees."""
     return under_way() or Call()
+
+
+def warn_of_failure(text: str) -> None:
+    """Of a worker's, which the call survives. The dashboard lists it too."""
+    current_call().note_failure(text)
+    warn(text)
 
 
 @contextmanager

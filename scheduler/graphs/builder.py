@@ -14,11 +14,10 @@ from typing import Any, Self, TypeVar
 import dask
 
 from gimv.scheduler.cluster.session import Session, deadline, threads_for
-from gimv.scheduler.dashboard.calls import current_call
+from gimv.scheduler.dashboard.calls import current_call, warn_of_failure
 from gimv.tasks.building.context import Access, Allowance, look, make_folder, run_here, run_step
 from gimv.tasks.devices.protocol import Kind
 from gimv.tasks.errors import DeviceFullError, GimvError, RunError, WorkerError
-from gimv.tasks.messages import warn
 from gimv.tasks.system.cores import CPU_COUNT
 from gimv.tasks.system.memory_scratch import MemoryScratch
 from gimv.tasks.system.scratch import Scratch, new_name
@@ -136,7 +135,7 @@ class Builder:
             self._spare = [each for each in self._spare if each.address != error.address]
             if error.address == self.keeper or (self.keeper and not self._spare):
                 raise error
-            warn(str(error))
+            warn_of_failure(str(error))
         others = [each for each in self._workers if each.address != error.address]
         if self.kind == "gpu" and others:
             self._workers = others
@@ -242,7 +241,7 @@ class Builder:
                 try:
                     seen.append((worker, session.result(future, [worker.address], deadline())))
                 except WorkerError as error:
-                    warn(str(error))
+                    warn_of_failure(str(error))
         return seen
 
 

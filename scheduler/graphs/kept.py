@@ -9,9 +9,9 @@ from operator import itemgetter
 from typing import Any, Generic, TypeAlias, TypeVar
 
 from gimv.scheduler.cluster.session import Session
+from gimv.scheduler.dashboard.calls import warn_of_failure
 from gimv.tasks.arrays import HostArray
 from gimv.tasks.errors import AmnesiaError, RunError, WorkerError
-from gimv.tasks.messages import warn
 from gimv.tasks.worker import keeping
 
 T = TypeVar("T")
@@ -84,7 +84,7 @@ class Kept(Generic[T]):
                     self.session.dismiss(error)
                 if (attempts := attempts + 1) == MAX_ATTEMPTS or (new := self._again()) is None:
                     raise _gone(error) from None
-                warn(f"the result was computed again, because {error}")
+                warn_of_failure(f"the result was computed again, because {error}")
                 self.address, self.name, self.anchor = new.address, new.name, new.anchor
 
     def __getitem__(self, index: Any) -> HostArray:

@@ -7,7 +7,7 @@ from typing import Any
 from gimv.scheduler.cluster.gpus import BUILDING_WORK
 from gimv.scheduler.cluster.local_session import LocalSession
 from gimv.scheduler.cluster.session import Session
-from gimv.scheduler.dashboard.calls import current_call
+from gimv.scheduler.dashboard.calls import current_call, warn_of_failure
 from gimv.scheduler.graphs.builder import Builder
 from gimv.scheduler.graphs.gpu_loading import GpuLoader
 from gimv.scheduler.graphs.graph_source import GraphSource, Keeper
@@ -22,7 +22,6 @@ from gimv.tasks.errors import AmnesiaError, InputError, RunError, ScratchFullErr
 from gimv.tasks.graph.edges import Generated, Listed
 from gimv.tasks.graph.private_graph import PrivateGraph
 from gimv.tasks.graph.store import VECTOR_BYTES, Manifest, StoredGraph
-from gimv.tasks.messages import warn
 from gimv.tasks.system.memory_scratch import MemoryScratch
 
 MAX_ATTEMPTS = 5
@@ -55,7 +54,7 @@ def load(source: Input, session: Session | None, say: Callable[[str], None]) -> 
             if not source.is_repeatable:
                 raise RunError(f"the graph could not be built: {error}") from None
             last = str(error)
-            warn(last)
+            warn_of_failure(last)
     raise RunError(f"the graph could not be built: {last}")
 
 

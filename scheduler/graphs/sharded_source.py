@@ -9,7 +9,7 @@ from functools import partial
 from typing import Any, NamedTuple, Protocol, TypeVar
 
 from gimv.scheduler.cluster.session import Session
-from gimv.scheduler.dashboard.calls import current_call
+from gimv.scheduler.dashboard.calls import current_call, warn_of_failure
 from gimv.scheduler.graphs.builder import as_run_errors
 from gimv.scheduler.graphs.dealing import Dealer
 from gimv.scheduler.graphs.graph_source import COPY_BYTES, GraphSource, array_bytes, array_sizes
@@ -21,7 +21,6 @@ from gimv.tasks.errors import AmnesiaError, RunError, WorkerError
 from gimv.tasks.graph import shard
 from gimv.tasks.graph.fingerprint import Fingerprint, held_print, joined
 from gimv.tasks.graph.store import VECTOR_BYTES, Manifest, StoredGraph
-from gimv.tasks.messages import warn
 from gimv.tasks.sharding import holding
 from gimv.tasks.sharding.building import CHANGED
 from gimv.tasks.sharding.holding import NO_ROWS
@@ -187,7 +186,7 @@ class ShardedSource(GraphSource):
                     self._in_doubt, last = True, str(error)
                     if not isinstance(error, AmnesiaError):
                         self.session.dismiss(error)
-                        warn(last)
+                        warn_of_failure(last)
         raise RunError(f"the graph's shards cannot be reached: {last}")
 
     def _look_again(self) -> None:
@@ -331,7 +330,7 @@ def dealt_out(whole: GraphSource, session: Session) -> GraphSource:
             if not attempts_left:
                 raise
             session.dismiss(error)
-            warn(str(error))
+            warn_of_failure(str(error))
     if not hosts or (not session.options.shards and any(host.seen.passes for host in hosts)):
         return whole
     return ShardedSource.open(session, manifest, WholeOrigin(whole), len(hosts))

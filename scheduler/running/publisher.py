@@ -4,7 +4,7 @@ import zlib
 from collections.abc import Mapping, Sequence
 
 from gimv.scheduler.dashboard.calls import Call
-from gimv.scheduler.dashboard.events import EpochEvent, FailureEvent, Member, ShardFacts, TimedEvent
+from gimv.scheduler.dashboard.events import EpochEvent, Member, ShardFacts, TimedEvent
 from gimv.scheduler.planning import budgets, placement
 from gimv.scheduler.planning.balancer import Balancer, Decision
 from gimv.scheduler.planning.costs import Worker
@@ -85,8 +85,7 @@ class Publisher:
         )
 
     def failed(self, failure: str) -> None:
-        if now := self.now():
-            self._call.send(FailureEvent(kind="failure", call=now.call, at=now.at, text=failure))
+        self._call.note_failure(failure)
 
 
 def _member(worker: Worker, name: str, homes: Homes | None, workload: Workload) -> Member:

@@ -144,6 +144,7 @@ def test_a_worker_that_restarts_at_the_same_address(client):
 
 
 @pytest.mark.usefixtures("short_epochs")
+@pytest.mark.extended
 def test_releasing_a_graph_or_closing_a_cluster_during_a_run(either_cpu, monkeypatch):
     graph = gimv.read("grid:40")
     during_the_third_epoch(monkeypatch, graph.release)

@@ -15,6 +15,7 @@ from support import as_matrix, distance, scipy_pagerank, start_team, until
 
 import gimv
 from gimv._readers.delimited import scanning
+from gimv.scheduler.dashboard.calls import Call
 from gimv.scheduler.graphs import builder
 from gimv.tasks.building import context, sort
 
@@ -116,7 +117,7 @@ def named(warned):
 @pytest.mark.usefixtures("small_parts")
 @pytest.mark.extended
 def test_a_worker_that_dies_while_reading_is_named(client, hire, tmp_path, monkeypatch):
-    workers, spread = hire(a=None, b=None), builder.Builder.map
+    workers, spread, listed = hire(a=None, b=None), builder.Builder.map, []
     matrix, before = write_edges(tmp_path / "a.csv", 50_000), set(client.nthreads())
 
     def spy(self, step, calls):
@@ -124,10 +125,12 @@ def test_a_worker_that_dies_while_reading_is_named(client, hire, tmp_path, monke
         return spread(self, step, calls)
 
     monkeypatch.setattr(builder.Builder, "map", spy)
+    monkeypatch.setattr(Call, "note_failure", lambda _, text: listed.append(text))
     with pytest.warns(UserWarning, match="the worker at") as warned:
         graph = gimv.read(tmp_path / "a.csv", duplicates="min")
     assert (as_matrix(graph) != matrix).nnz == 0
     assert named(warned) == list(before - set(client.nthreads()))
+    assert [text.split()[3] for text in listed] == named(warned), "on the dashboard"
 
 
 @pytest.mark.extended

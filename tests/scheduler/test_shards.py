@@ -1,15 +1,12 @@
 """Graphs whose arcs are spread over hosts. Here a host is a worker with its own scratch folder."""
 
-from contextlib import ExitStack
-
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
-from distributed import Client, LocalCluster
 from scipy import sparse
 from scipy.sparse import csgraph
-from support import dask_worker, distance, scipy_pagerank
+from support import distance, scipy_pagerank, three_hosts
 
 import gimv
 from gimv.scheduler.graphs import loading
@@ -23,19 +20,7 @@ VERTICES = 3000
 
 @pytest.fixture(scope="module", params=["cpu", pytest.param("gpu", marks=pytest.mark.gpu)])
 def hosts(request, tmp_path_factory):
-    """Three hosts. The first has two CPU workers, or else a CPU and a GPU, and the second a GPU."""
-    options = {"host": "127.0.0.1", "protocol": "tcp", "dashboard_address": "127.0.0.1:0"}
-    options |= {"n_workers": 0, "processes": False, "scheduler_kwargs": {"dashboard": False}}
-    folders = [str(tmp_path_factory.mktemp("host")) for _ in range(HOSTS)]
-    with (
-        LocalCluster(**options) as local,
-        Client(local, set_as_default=False) as client,
-        ExitStack() as stack,
-    ):
-        for number, folder in enumerate([*folders, folders[0]]):
-            gpu, address = request.param == "gpu" and number < 2, client.scheduler.address
-            stack.enter_context(dask_worker(address, f"w{number}", gpu=gpu, GIMV_SCRATCH=folder))
-        client.wait_for_workers(HOSTS + 1, timeout=100)
+    with three_hosts(tmp_path_factory, gpus=request.param == "gpu") as client:
         client.cpu_share = 0.5 if request.param == "gpu" else 1  # so that every worker takes blocks
         yield client
 

@@ -190,6 +190,7 @@ with gimv.Cluster(devices="cpu", host_memory=int(sys.argv[1]), dashboard=False):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+@pytest.mark.extended
 def test_parquet_needs_no_pandas_and_memory_follows_the_budget(tmp_path):
     budget, vertices = 80_000_000, 200_000
     names = pa.array([f"someone.{each}@example.com" for each in range(vertices)])

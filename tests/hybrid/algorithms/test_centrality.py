@@ -106,6 +106,7 @@ def test_past_gpu_memory(cpus, share):
 
 @pytest.mark.usefixtures("cpu")
 class TestOnCores:
+    @pytest.mark.extended
     @pytest.mark.parametrize(
         "name", ["email-Eu-core.txt.gz", "lesmis.graph", "rome99.gr", "foodweb-baydry.konect"]
     )
@@ -156,6 +157,7 @@ class TestOnCores:
         assert set(column(gimv.core_number(graph))) == {1}
         assert column(gimv.betweenness(graph, k=2)).max() > 0
 
+    @pytest.mark.extended
     def test_more_paths_than_a_float_can_count_from_one(self):
         def diamonds(count):
             tops = 3 * np.arange(count)

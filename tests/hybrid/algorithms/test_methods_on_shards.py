@@ -1,14 +1,18 @@
 """Communities, triangles, routes and similarity on a graph that no host has all of."""
 
-from contextlib import ExitStack
-
 import networkx as nx
 import numpy as np
 import pandas as pd
 import pytest
-from distributed import Client, LocalCluster
 from scipy.sparse import csgraph
-from support import as_networkx, check_search, column, dask_worker, oracle_triangles, random_matrix
+from support import (
+    as_networkx,
+    check_search,
+    column,
+    oracle_triangles,
+    random_matrix,
+    three_hosts,
+)
 
 import gimv
 from gimv._results.held import Held
@@ -19,22 +23,12 @@ MATRIX = random_matrix(3000, 30_000, weighted=True)
 
 @pytest.fixture(scope="module", params=["cpu", pytest.param("gpu", marks=pytest.mark.gpu)])
 def sharded(request, tmp_path_factory):
-    """Three hosts, of which the first has a second worker."""
-    options = {"host": "127.0.0.1", "protocol": "tcp", "dashboard_address": "127.0.0.1:0"}
-    hosts, has_gpu = [tmp_path_factory.mktemp("host") for _ in range(3)], request.param == "gpu"
-    with ExitStack() as stack:
-        cluster = LocalCluster(
-            n_workers=0, processes=False, scheduler_kwargs={"dashboard": False}, **options
-        )
-        client = stack.enter_context(Client(stack.enter_context(cluster), set_as_default=False))
-        for number, host in enumerate([*hosts, hosts[1]]):
-            gpu = has_gpu and number > 1
-            worker = dask_worker(
-                cluster.scheduler_address, f"w{number}", gpu=gpu, GIMV_SCRATCH=host
-            )
-            stack.enter_context(worker)
-        client.wait_for_workers(4, timeout=100)
-        yield stack.enter_context(gimv.Cluster(client, shards=3, cpu_share=0.5 if has_gpu else 1))
+    gpus = request.param == "gpu"
+    with (
+        three_hosts(tmp_path_factory, gpus=gpus) as client,
+        gimv.Cluster(client, shards=3, cpu_share=0.5 if gpus else 1) as cluster,
+    ):
+        yield cluster
 
 
 @pytest.fixture(scope="module")

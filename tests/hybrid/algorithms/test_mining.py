@@ -94,6 +94,7 @@ class TestEveryDevice:
         np.testing.assert_allclose(found["hub"], hub / hub.sum(), atol=1e-9)
         np.testing.assert_allclose(found["authority"], authority / authority.sum(), atol=1e-9)
 
+    @pytest.mark.extended
     def test_many_walks(self):
         found = gimv.rwr(MATRIX, source=range(17), top=None).to_pandas()
         best = gimv.rwr(MATRIX, source=range(16), top=3).to_pandas()

@@ -108,6 +108,7 @@ def test_hosts_that_share_no_memory(client, hire):
         assert all(len(report.workers) == 2 for report in check_all(gimv.read(MATRIX)))
 
 
+@pytest.mark.extended
 @pytest.mark.parametrize("name", REAL)
 def test_public_graphs(name, real):
     graph, expected = real(name)
