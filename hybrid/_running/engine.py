@@ -112,9 +112,9 @@ def run(
             spec, stopping = widened(), replace(stopping, on_stall=False)
         del stored
         while True:
-            session = _cluster.for_running(cluster, spec.work(graph._manifest))
+            session = _cluster.for_running(cluster, work := spec.work(graph._manifest))
             current_call().enter("starting")
-            waking = Waking(session, spec, graph._manifest, stopping)
+            waking = Waking(session, spec, graph._manifest, work, stopping)
             current_call().enter("placing")
             placed = graph._on(session)
             try:

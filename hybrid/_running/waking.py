@@ -24,7 +24,7 @@ class Waking:
     """For one run on one session."""
 
     def __init__(
-        self, session: Session, spec: Spec, manifest: Manifest, stopping: Stopping
+        self, session: Session, spec: Spec, manifest: Manifest, work: int, stopping: Stopping
     ) -> None:
         needs, budget = spec.needs(manifest), session.options.gpu_memory or math.inf
         self._session, self._may_move = session, needs.by_range or needs.pauses
@@ -33,7 +33,7 @@ class Waking:
         self._first: tuple[float, int] | None = None  # a time, and the steps by then
         is_counted = needs.by_range and not stopping.tolerance
         sweeps = min(stopping.limit, MOST_RUNS * SWEEPS) if is_counted else SWEEPS
-        work = spec.work(manifest) * sweeps // SWEEPS
+        work = work * sweeps // SWEEPS
         session.begin_run(*((work, 0) if sweeps > self._least_steps else (0, work)))
 
     def note(self, steps: int, fraction: float | None) -> None:
