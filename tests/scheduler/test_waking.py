@@ -61,7 +61,7 @@ def watch(stopping=TO_TOLERANCE, budget=None):
     )
     manifest = Manifest(1 << 20, 1 << 20, ARCS, False, None, 0, 0, False)
     spec = SweepSpec.of(_program(manifest.vertices, 0.85, None, "float32", False))
-    return waking.Waking(session, spec, manifest, stopping), asked
+    return waking.Waking(session, spec, manifest, spec.work(manifest), stopping), asked
 
 
 @pytest.mark.parametrize(
