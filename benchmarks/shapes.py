@@ -4,7 +4,7 @@ Each is a warm call on the cores. GIMV_GRAPHS names the folder of the real graph
 """
 
 import os
-import time
+import timeit
 from functools import partial
 from pathlib import Path
 from statistics import median
@@ -20,15 +20,12 @@ RNG = np.random.default_rng(0)
 
 
 def seconds(call, rounds):
-    started = time.perf_counter()
-    for _ in range(rounds):
-        call()
-        yield -started + (started := time.perf_counter())
+    return median(timeit.repeat(call, repeat=rounds + 1, number=1)[1:])
 
 
 def show(name, ours, theirs=None, rounds=3):
-    cells = [median(list(seconds(call, rounds + 1))[1:]) for call in (ours, theirs) if call]
-    print(f"| {name} | {' | '.join(f'{each:.3g}' for each in cells)} |", flush=True)
+    cells = [seconds(call, rounds) for call in (ours, theirs) if call]
+    print(f"| {name} | {cells[0]:.3g} | {f'{cells[1]:.3g} ' if theirs else ''}|", flush=True)
 
 
 def path(edges):
