@@ -202,6 +202,7 @@ def test_a_full_gpu_orders_later_results_by_a_pinned_table(monkeypatch):
         worker_graph, "pinned", lambda size, device: sizes.append(size) or pinned(size, device)
     )
     graph, expected = gimv.read(matrix), scipy_pagerank(matrix, 3)
+    gc.collect()  # an earlier test's failed task may still hold some of the GPU
     with start_team(0, 1) as gpu, beside(gpu, gpu_memory=least(graph, gpu, "gpu_memory")):
         for count in (0, 1, 1):
             assert distance(gimv.pagerank(graph, iterations=3), expected) < 2e-6
