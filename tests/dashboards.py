@@ -62,7 +62,7 @@ def made_up(name="gpu-0", *, timed=True, sharded=False):
     if timed:
         balancer.learn(timings, 0.2)
     publisher.timed(decision, workers, balancer, timings)
-    publisher.failed(f"the worker {name} died")
+    call.note_failure(f"the worker {name} died")
     latest, events = call.collect("me")
     alone = placement.alone(balancer.informed(workers)[1], load.part(load.everything))
     return json.loads(json.dumps([latest, *events])), decision.placement.homes[GPU], alone.seconds

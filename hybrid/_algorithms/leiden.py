@@ -16,7 +16,7 @@ from gimv._results.report import Report
 from gimv._results.result import Labels
 from gimv._running.on_host import run_on_host, run_on_shards, shards_of
 from gimv._running.partition import labels_of
-from gimv.scheduler.graphs.kept import Kept
+from gimv.scheduler.graphs.kept import Kept, fetched
 from gimv.tasks.algorithms import leiden as method
 from gimv.tasks.operators.host import Host
 
@@ -137,8 +137,7 @@ def modularity(
     graph = as_graph(graph, cluster)
     greatest = _greatest_weight(graph, "modularity", unweighted)
     measure = partial(method.modularity, labels_of(graph, communities), float(resolution), greatest)
-    found = _run("modularity", graph, measure, cluster)[0]
-    return found.fetch() if isinstance(found, Kept) else found
+    return fetched(_run("modularity", graph, measure, cluster)[0])
 
 
 def _find(

@@ -17,7 +17,7 @@ from gimv._built_graph import BuiltGraph
 from gimv._readers.common.source import Reading
 from gimv._results.result import Result
 from gimv.scheduler.graphs.graph_source import GraphSource
-from gimv.scheduler.graphs.kept import Kept
+from gimv.scheduler.graphs.kept import Kept, fetched
 from gimv.scheduler.graphs.sharded_source import ShardedSource
 from gimv.tasks.arrays import Span, chunks
 from gimv.tasks.errors import RunError
@@ -35,14 +35,14 @@ def assemble(graph: BuiltGraph, values: V | Kept[V], build: Callable[[BuiltGraph
     There it gets a graph of its own, whose arcs it must not read, and cannot close over this one.
     """
     source, there = graph._verify(), partial(_build, graph._reading, build)
+    if not (isinstance(source, ShardedSource) and graph._is_held):
+        return build(graph, fetched(values))
     if isinstance(values, Kept):
         with suppress(_NoGraphError):  # the values may be those of a derived graph
-            if graph._is_held:
-                return _stand_in(values.then(partial(_beside, source.name, there)))
-        values = cast(V, values.fetch())
-    if graph._is_held and isinstance(source, ShardedSource) and not source.session.closed:
-        return _stand_in(source.keep(partial(there, values)))
-    return build(graph, values)
+            return _stand_in(values.then(partial(_beside, source.name, there)))
+    if source.session.closed:
+        return build(graph, fetched(values))
+    return _stand_in(source.keep(partial(there, fetched(values))))
 
 
 class _NoGraphError(RunError):

@@ -101,6 +101,10 @@ def changed(values: Values, change: Callable[[HostArray], HostArray]) -> Values:
     return values.then(change) if isinstance(values, Kept) else change(values)
 
 
+def fetched(value: U | Kept[U]) -> U:
+    return value.fetch() if isinstance(value, Kept) else value
+
+
 def asked(values: Values, question: Callable[[HostArray], U]) -> U:
     return values.ask(question) if isinstance(values, Kept) else question(values)
 

@@ -84,9 +84,6 @@ class Publisher:
             )
         )
 
-    def failed(self, failure: str) -> None:
-        self._call.note_failure(failure)
-
 
 def _member(worker: Worker, name: str, homes: Homes | None, workload: Workload) -> Member:
     memory = {}

@@ -318,7 +318,7 @@ class Run:
         named = f"{name} " if name and name != error.address else ""
         self._last_failure = f"the worker {named}at {error.address} {error.reason}".rstrip(".")
         self._run_log.notes.append(f"The run recovered when {self._last_failure}.")
-        self._publisher.failed(self._last_failure)
+        self._call.note_failure(self._last_failure)
         self._call.enter("recovering")
         if self._placed.sharded:
             self._placed.sharded.doubt()
