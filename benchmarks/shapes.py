@@ -4,13 +4,12 @@ Each is a warm call on the cores. GIMV_GRAPHS names the folder of the real graph
 """
 
 import os
-import timeit
 from functools import partial
 from pathlib import Path
-from statistics import median
 
 import numpy as np
 from distributed import Client, LocalCluster
+from headline import race
 from scipy import sparse
 from scipy.sparse import csgraph
 
@@ -19,12 +18,8 @@ import gimv
 RNG = np.random.default_rng(0)
 
 
-def seconds(call, rounds):
-    return median(timeit.repeat(call, repeat=rounds + 1, number=1)[1:])
-
-
 def show(name, ours, theirs=None, rounds=3):
-    cells = [seconds(call, rounds) for call in (ours, theirs) if call]
+    cells = race(ours, theirs, rounds=rounds)
     print(f"| {name} | {cells[0]:.3g} | {f'{cells[1]:.3g} ' if theirs else ''}|", flush=True)
 
 
