@@ -14,6 +14,7 @@ from gimv._running.waking import Waking
 from gimv.scheduler.cluster.local_session import LocalSession
 from gimv.scheduler.dashboard.calls import current_call
 from gimv.scheduler.graphs.kept import Kept, Values, changed
+from gimv.scheduler.planning.forecast import iterations_left
 from gimv.scheduler.running.run import Run
 from gimv.scheduler.running.run_log import RunLog
 from gimv.tasks.arrays import HostArray
@@ -98,14 +99,16 @@ def run(
     with kept, Progress(f"{spec.name}: placing blocks") as progress:
 
         def show(iteration: int, residual: float) -> None:
-            text, fraction = f"step {iteration}", None
+            text, fraction, left = f"step {iteration}", None, float(iteration)
             if sources:
                 text, fraction = f"{iteration:,} of {sources:,} sources", iteration / sources
+                left = sources - iteration
             elif spec.iterates:
                 text = f"iteration {iteration}, residual {residual:.1e}"
                 fraction = fraction_done(iteration, stopping.limit, residual, stopping.tolerance)
+                left = iterations_left(iteration, run_log.residuals, stopping, otherwise=left)
             progress.show(f"{spec.name}: {text}", fraction)
-            waking.note(iteration, fraction)
+            waking.note(iteration, left)
 
         stored = kept.load()  # one that does not fit is refused before any work
         if widened and stopping.on_stall and stored and stored["values"].dtype == "float64":

@@ -12,9 +12,9 @@ from gimv.tasks.worker.plan import Stopping
 from gimv.tasks.worker.spec import MOST_RUNS, SWEEPS, Spec
 
 WAKING_SECONDS = 1.0  # of the CPU's work: starting a GPU, giving it the graph, and stopping it
-# A GPU can stream only tiles. However large the graph, the cores sweep its rows this often in the
-# time that it takes to make those and stream them as often.
-TILING_SWEEPS = 25
+# A GPU can stream only tiles, from pinned memory. However large the graph, the cores sweep its rows
+# about this often in the time that it takes to make those, pin them and stream them as often.
+STREAMING_SWEEPS = 50
 ARC_BYTES = 4
 FORESIGHT = 4  # times the steps so far: a run is not taken to have more left than that
 ASLEEP = "The run was too short to wait for the GPU to wake."
@@ -29,23 +29,23 @@ class Waking:
         needs, budget = spec.needs(manifest), session.options.gpu_memory or math.inf
         self._session, self._may_move = session, needs.by_range or needs.pauses
         streams = needs.by_range and ARC_BYTES * manifest.arcs > budget
-        self._least_steps = TILING_SWEEPS if streams else 0
+        self._least_steps = STREAMING_SWEEPS if streams else 0
         self._first: tuple[float, int] | None = None  # a time, and the steps by then
         is_counted = needs.by_range and not stopping.tolerance
         sweeps = min(stopping.limit, MOST_RUNS * SWEEPS) if is_counted else SWEEPS
         work = work * sweeps // SWEEPS
         session.begin_run(*((work, 0) if sweeps > self._least_steps else (0, work)))
 
-    def note(self, steps: int, fraction: float | None) -> None:
-        """The run has taken ``steps``: about that ``fraction`` of all, or else say half."""
+    def note(self, steps: int, left: float) -> None:
+        """The run has taken ``steps``, and seems to have so many ``left``."""
         if not (self._may_move and self._session.has_sleeping_gpu):
             return
         now = time.perf_counter()
         then, before = self._first = self._first or (now, steps)
         if steps > before:
-            left = steps * min(1 / (fraction or 0.5) - 1, FORESIGHT)
+            left = min(left, FORESIGHT * steps)
             seconds = left * (now - then) / (steps - before)
-            if seconds >= WAKING_SECONDS and steps + left > self._least_steps:
+            if seconds >= WAKING_SECONDS and left > self._least_steps:
                 self._session.wake_gpu()
 
     def account(self, report: Report) -> Report:

@@ -10,7 +10,6 @@ from contextlib import contextmanager
 from typing import Any
 
 import dask
-from dask.local import get_sync
 from dask.task_spec import Task, TaskRef
 
 from gimv.scheduler.cluster import gpus, proven
@@ -142,8 +141,8 @@ class LocalSession(Session):
         graph = future.graph()
         self._waiting.add(future)
         try:
-            if len(graph) == 1:
-                return get_sync(graph, future.key, callbacks=())
+            if len(graph) == 1:  # there is nothing to schedule
+                return graph[future.key]()
             from dask.threaded import get
 
             return get(graph, future.key, num_workers=len(self._workers), callbacks=())

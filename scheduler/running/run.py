@@ -14,6 +14,7 @@ from gimv.scheduler.graphs.placed_graph import PlacedGraph
 from gimv.scheduler.planning import advice, budgets, placement, sharding, tiling
 from gimv.scheduler.planning.balancer import Balancer, Decision
 from gimv.scheduler.planning.costs import Worker
+from gimv.scheduler.planning.forecast import iterations_left
 from gimv.scheduler.planning.shares import make_shares
 from gimv.scheduler.running import epochs
 from gimv.scheduler.running.publisher import Publisher
@@ -38,6 +39,7 @@ MAX_FRUITLESS_RECOVERIES = 12  # in a row, without getting further
 TYPICAL_ITERATIONS = 100  # a placement outlives its run, so the first is chosen for this many
 
 Progress = Callable[[int, float], None]  # the iteration and its residual
+Ending = tuple[Outcome, Values]
 
 
 class Run:
@@ -68,7 +70,7 @@ class Run:
         self._owners: list[Worker] = []  # none when a new generation must start
         self._anchors: list[Any] = []
         self._snapshots = Snapshots(placed, checkpoint)
-        self._decay = 0.0  # of the residual's logarithm in one iteration, once known
+        self._failures = self._furthest = 0  # since it last got further, and to which iteration
         self._workers: list[Worker] = []
         self._plan: EpochPlan | None = None
         self._last_failure = ""
@@ -93,20 +95,23 @@ class Run:
         assert self._snapshots.saved is not None
         return self._snapshots.saved.snapshot.dtype
 
-    def iterate(self, spec: Spec, stopping: Stopping) -> tuple[Outcome, Values]:
+    def iterate(self, spec: Spec, stopping: Stopping) -> Ending:
         """Run to the end, and return the values in id order.
 
         A second call, with another spec, carries on from where the first ended.
         """
-        on_rows = spec.on_rows()
-        while on_rows and (allowed := self._iterations_on_rows(spec, on_rows, stopping)):
-            first = self.cursor.iteration
-            early = replace(stopping, limit=min(stopping.limit, first + allowed))
-            outcome, values = self._iterate(on_rows, early, until_gpu=True)
+        self._owners, first = [], self.cursor.iteration
+        if on_rows := spec.on_rows():
+            ending = None
+            while not ending and (most := self._iterations_on_rows(spec, on_rows, stopping)):
+                ending = self._advance(on_rows, stopping, most)
             self._placed.row_iterations[spec.layout] += self.cursor.iteration - first
-            if outcome != "limit" or stopping.outcome(self.cursor):
-                return outcome, values
-        return self._iterate(spec, stopping)
+            if ending:
+                return ending
+            if self._owners:  # they leave a snapshot for the owners on tiles
+                self._run_out(on_rows, replace(stopping, limit=self.cursor.iteration))
+                self._owners = []
+        return self._run_out(spec, stopping)
 
     def _hear(self, event: dict[str, Any]) -> None:
         """From the leading worker, while an epoch runs."""
@@ -116,7 +121,7 @@ class Run:
             self._call.phases.placed(event["ready"])
 
     def _iterations_on_rows(self, spec: Spec, on_rows: Spec, stopping: Stopping) -> int:
-        """Before tiles repay themselves. 0 if the run is to start on them."""
+        """Before asking again. 0 if the run is to go on with tiles."""
         placed = self._placed
         if not self._present or placed.has_tiles(spec) or placed.graph_source.tiles_at_once:
             return 0
@@ -126,37 +131,41 @@ class Run:
                 workers = placed.workers(self._present, balancer)
             except WorkerError:  # the first epoch meets it again, and recovers
                 return 0
-        left = tiling.iterations_on_rows(workers, balancer.workload, self._session.options)
-        left -= placed.row_iterations[spec.layout]
-        certain = 0 if stopping.tolerance else stopping.limit - self.cursor.iteration
-        return left if left > certain else 0
+        done = self.cursor.iteration
+        return tiling.iterations_on_rows(
+            tiling.repaying_iterations(workers, balancer.workload, self._session.options),
+            stopping,
+            earlier=placed.row_iterations[spec.layout],
+            done=done,
+            left=iterations_left(done, self._run_log.residuals, stopping, otherwise=done),
+        )
 
-    def _iterate(
-        self, spec: Spec, stopping: Stopping, *, until_gpu: bool = False
-    ) -> tuple[Outcome, Values]:
-        self._owners = []
-        failures, reached = 0, self.cursor.iteration
+    def _run_out(self, spec: Spec, stopping: Stopping) -> Ending:
         while True:
-            with self._placed.lock:
-                balancer = self._placed.balancer(spec, self._present)
-                try:
-                    outcome = self._epoch(spec, stopping, balancer)
-                    if outcome in FINAL:
-                        return outcome, self._finish(balancer)
-                    if self.cursor.iteration > reached or outcome == "paused":
-                        failures, reached = 0, self.cursor.iteration
-                    self._snapshots.offer_to_checkpoint(balancer.workload)
-                    self._consider_moving_rows(stopping, balancer)
-                except WorkerError as error:
-                    if (failures := failures + 1) > MAX_FRUITLESS_RECOVERIES:
-                        raise RunError(f"the run cannot make progress: {error}") from None
-                    self._recover(error, balancer)
-            was_asleep = self._session.has_sleeping_gpu
-            self._present = self._session.available_workers(starting=False)
-            if until_gpu and was_asleep and not self._session.has_sleeping_gpu:
-                stopping = replace(stopping, limit=self.cursor.iteration)  # it may want tiles
+            if ending := self._advance(spec, stopping):
+                return ending
 
-    def _epoch(self, spec: Spec, stopping: Stopping, balancer: Balancer) -> Outcome:
+    def _advance(self, spec: Spec, stopping: Stopping, most: float = math.inf) -> Ending | None:
+        """By one epoch of at ``most`` that many iterations, or by recovering from its failure."""
+        with self._placed.lock:
+            balancer = self._placed.balancer(spec, self._present)
+            try:
+                outcome = self._epoch(spec, stopping, balancer, most)
+                if outcome in FINAL:
+                    return outcome, self._finish(balancer)
+                if self.cursor.iteration > self._furthest or outcome == "paused":
+                    self._failures, self._furthest = 0, self.cursor.iteration
+                self._snapshots.offer_to_checkpoint(balancer.workload)
+                self._consider_moving_rows(stopping, balancer)
+            except WorkerError as error:
+                self._failures += 1
+                if self._failures > MAX_FRUITLESS_RECOVERIES:
+                    raise RunError(f"the run cannot make progress: {error}") from None
+                self._recover(error, balancer)
+        self._present = self._session.available_workers(starting=False)
+        return None
+
+    def _epoch(self, spec: Spec, stopping: Stopping, balancer: Balancer, most: float) -> Outcome:
         placed, workload = self._placed, balancer.workload
         if not self._present:
             raise advice.desertion(self._last_failure, self._workers, workload)
@@ -171,10 +180,10 @@ class Run:
         if decision is None:
             raise advice.refusal(workers, workload, self._session.options)
         if not workload.needs.by_range:  # a forest cannot be handed on
-            seconds = PAUSE_SECONDS if workload.needs.pauses else math.inf
-            decision = replace(decision, pace=Pace(seconds))
-        elif self._session.has_sleeping_gpu:
-            decision = replace(decision, pace=Pace(JOINING_SECONDS))
+            pace = Pace(PAUSE_SECONDS if workload.needs.pauses else math.inf)
+        else:
+            pace = Pace(JOINING_SECONDS) if self._session.has_sleeping_gpu else decision.pace
+        decision = replace(decision, pace=replace(pace, most_iterations=most))
 
         fresh = self._choose_owners(spec, stopping, decision, balancer)
         self._decision, before = decision, self.cursor
@@ -192,8 +201,6 @@ class Run:
             self._owners = []  # all its state is in the snapshot
         self._run_log.record(decision, workers, workload, finished.timings, done, began)
         self._publisher.timed(decision, workers, balancer, finished.timings)
-        if done and 0 < self.cursor.residual < before.residual < math.inf:
-            self._decay = (math.log(before.residual) - math.log(self.cursor.residual)) / done
         self._progress(self.cursor.iteration, self.cursor.residual)
         return outcome
 
@@ -292,15 +299,9 @@ class Run:
         self._wanted_a_move = bool(parts)
 
     def _remaining(self, stopping: Stopping) -> float:
-        left: float = stopping.limit - self.cursor.iteration
-        if not self.cursor.iteration:
+        if not (done := self.cursor.iteration):
             return TYPICAL_ITERATIONS
-        if not stopping.tolerance:
-            return left
-        if not self._decay or not self.cursor.residual:
-            return min(left, TYPICAL_ITERATIONS)
-        to_fall = math.log(self.cursor.residual) - math.log(stopping.tolerance)
-        return min(left, to_fall / self._decay)
+        return iterations_left(done, self._run_log.residuals, stopping, TYPICAL_ITERATIONS)
 
     def _go_back(self, preferred: Worker) -> None:
         """To the latest state that is left, for new owners to start from."""

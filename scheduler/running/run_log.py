@@ -18,13 +18,13 @@ class RunLog:
         self.notes: list[str] = []
         self.recoveries = 0
         self.resumed: int | None = None
+        self.residuals: dict[int, float] = {}  # by iteration
         self._algorithm = algorithm
         self._started = started
         self._load = load_seconds
         self._prepare: float | None = None
         self._kernel = 0.0
         self._findings: Mapping[str, Any] = {}
-        self._residuals: dict[int, float] = {}
         self._traversed: int | None = None
         self._workers: dict[str, WorkerReport] = {}
         self._epochs: list[EpochReport] = []
@@ -38,6 +38,8 @@ class RunLog:
         iterations: int,
         began: float,
     ) -> None:
+        if self._epochs and not iterations and workload.needs.by_range:  # it only took a snapshot
+            return
         homes, seconds = decision.placement.homes, time.perf_counter() - began
         if self._prepare is None:
             placing = max(timing.ready_seconds for timing in timings.values())
@@ -72,7 +74,7 @@ class RunLog:
             (each.traversed_edges for each in timings.values() if each.traversed_edges is not None),
             None,
         )
-        self._residuals.update(next(iter(timings.values())).residuals)
+        self.residuals.update(next(iter(timings.values())).residuals)
         self._findings = next(iter(timings.values())).findings
         self._epochs.append(
             EpochReport(
@@ -104,7 +106,7 @@ class RunLog:
             recoveries=self.recoveries,
             resumed_from=self.resumed,
             _notes=tuple(self.notes),
-            _residuals=tuple(sorted(self._residuals.items())),
+            _residuals=tuple(sorted(self.residuals.items())),
             _findings=self._findings,
             traversed_edges=self._traversed,
             teps=None if self._traversed is None else self._traversed / self._kernel,

@@ -47,7 +47,8 @@ class Pacer:
             return "drift"
         is_undecided = self._slow and not outlasts
         enough = len(self.laps) + 1 >= self._pace.least_iterations and not is_undecided
-        return "time" if enough and self._clock() - self._started >= self._pace.seconds else None
+        is_due = enough and self._clock() - self._started >= self._pace.seconds
+        return "time" if is_due or len(self.laps) + 1 >= self._pace.most_iterations else None
 
     def typical(self, outcome: Outcome) -> Lap:
         """Medians. After drift only the last iterations tell; the first warms caches."""

@@ -88,6 +88,7 @@ class Pace:
     expected: float = math.inf  # seconds an iteration
     drift: float = 1.2  # times that: a longer iteration is slow
     patience: float = 0.0  # seconds for which slow ones must last
+    most_iterations: float = math.inf
 
 
 @dataclass(frozen=True)

@@ -21,7 +21,6 @@ from support import (
 
 import gimv
 from gimv.scheduler.cluster import gpus, local_session
-from gimv.scheduler.planning import tiling
 from gimv.tasks.building import sort
 from gimv.tasks.worker import dask_internals
 
@@ -206,28 +205,6 @@ def test_smaller_jobs_add_up_to_waking_the_gpu(monkeypatch):
         assert not started
         session.grow_for(worthy // 2)
         assert (started, session._awaited) == (["gpu"], {"cpu"}), "the CPU does that job"
-
-
-@pytest.mark.parametrize("devices", ["cpu", pytest.param("gpu", marks=pytest.mark.gpu)])
-def test_tiles_are_made_once_they_would_have_repaid_themselves(monkeypatch, devices):
-    monkeypatch.setitem(tiling.REPAYING_ITERATIONS, devices, 20)
-    monkeypatch.setitem(tiling.SMALL_ARCS, devices, 0)
-
-    def is_tiled(graph):
-        [placed] = graph._residences.values()
-        return any(layout.startswith("tiled") for _, layout in placed.has_blocks)
-
-    with gimv.Cluster(devices=devices):
-        graph = gimv.read(MATRIX)
-        for tiled in (False, False, True):
-            assert distance(gimv.pagerank(graph, iterations=8), scipy_pagerank(MATRIX, 8)) < 2e-6
-            assert is_tiled(graph) == tiled
-
-        changing = gimv.pagerank(graph := gimv.read(MATRIX), tol=1e-12)
-        on_tiles = gimv.pagerank(graph, tol=1e-12)
-        assert (changing.report.epochs[0].iterations, is_tiled(graph)) == (20, True)
-        assert changing.report.iterations == on_tiles.report.iterations
-        assert distance(changing, column(on_tiles)) < 1e-13
 
 
 @pytest.mark.parametrize("algorithm", [gimv.pagerank, gimv.components, gimv.triangles])

@@ -25,7 +25,7 @@ from gimv._running import waking
 from gimv.scheduler.cluster.local_session import LocalSession, is_started
 from gimv.scheduler.running import run
 
-waking.WAKING_SECONDS = waking.TILING_SWEEPS = run.JOINING_SECONDS = 0
+waking.WAKING_SECONDS = waking.STREAMING_SWEEPS = run.JOINING_SECONDS = 0
 wake = LocalSession.wake_gpu
 LocalSession.wake_gpu = lambda session, wait=False: (wake(session), *[
     meeting.result() for meeting in session._meetings.values()
@@ -71,7 +71,8 @@ def watch(stopping=TO_TOLERANCE, budget=None):
         (TO_TOLERANCE, 8 * ARCS, (ARCS, 0)),
         (TO_TOLERANCE, ARCS, (0, ARCS)),
         (Stopping(5), None, (ARCS // 4, 0)),
-        (Stopping(40), ARCS, (2 * ARCS, 0)),
+        (Stopping(40), ARCS, (0, 2 * ARCS)),
+        (Stopping(60), ARCS, (3 * ARCS, 0)),
     ],
 )
 def test_few_iterations_and_streaming_make_a_gpu_worth_less(stopping, budget, work):
@@ -79,21 +80,22 @@ def test_few_iterations_and_streaming_make_a_gpu_worth_less(stopping, budget, wo
 
 
 @pytest.mark.parametrize(
-    ("seconds", "fraction", "budget", "wakes"),
+    ("seconds", "steps", "left", "budget", "wakes"),
     [
-        (0.2, 0.2, None, True),
-        (0.2, 0.8, None, False),
-        (0.01, 0.2, None, False),
-        (1.0, 0.4, ARCS, False),
-        (0.2, 0.2, ARCS, True),
+        (0.2, 9, 36, None, True),
+        (0.2, 9, 2, None, False),
+        (0.01, 9, 36, None, False),
+        (1.0, 20, 40, ARCS, False),
+        (0.2, 20, 60, ARCS, True),
+        (0.2, 5, 600, ARCS, False),
     ],
 )
-def test_a_gpu_wakes_if_enough_of_the_run_is_left(monkeypatch, seconds, fraction, budget, wakes):
-    clock = iter([0, 8 * seconds])
+def test_a_gpu_wakes_if_enough_is_left(monkeypatch, seconds, steps, left, budget, wakes):
+    clock = iter([0, (steps - 1) * seconds])
     monkeypatch.setattr(waking, "time", SimpleNamespace(perf_counter=lambda: next(clock)))
     watcher, asked = watch(budget=budget)
-    watcher.note(1, fraction / 9)
-    watcher.note(9, fraction)
+    watcher.note(1, 1)
+    watcher.note(steps, left)
     assert ("wake" in asked) == wakes
 
 
