@@ -9,11 +9,11 @@ import os
 import subprocess
 import sys
 import tempfile
-import time
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 
 from distributed import Client, LocalCluster
+from timing import timed
 
 import gimv
 from gimv.scheduler.planning.simulation import Simulation
@@ -47,11 +47,6 @@ def hosts(count):
             yield cluster
 
 
-def timed(function, *arguments, **options):
-    started = time.perf_counter()
-    return function(*arguments, **options), time.perf_counter() - started
-
-
 def simulated(graph, cluster):
     """An iteration, from only the rates at which each worker was measured to sweep and update."""
     placed = graph._on(cluster._session)
@@ -64,8 +59,8 @@ def simulated(graph, cluster):
 def measure(label, cluster, source):
     for warm in (gimv.read("rmat:16"), gimv.read("grid:600")):  # compiles the kernels
         gimv.pagerank(warm, iterations=2), gimv.components(warm), gimv.bfs(warm, source=0)
-    graph, building = timed(gimv.read, source)
-    ranks, ranking = timed(gimv.pagerank, graph, iterations=ITERATIONS)
+    building, graph = timed(gimv.read, source)
+    ranking, ranks = timed(gimv.pagerank, graph, iterations=ITERATIONS)
     hub = ranks.top(1)["vertex"].item()
     cells = [
         building,
@@ -73,7 +68,7 @@ def measure(label, cluster, source):
         ranks.report.seconds.compute / ITERATIONS,
         simulated(graph, cluster),
     ]
-    cells += [timed(gimv.components, graph)[1], timed(gimv.bfs, graph, source=hub)[1]]
+    cells += [timed(gimv.components, graph)[0], timed(gimv.bfs, graph, source=hub)[0]]
     print(f"| {label} | {' | '.join(f'{1000 * each:,.0f}' for each in cells)} |", flush=True)
 
 

@@ -32,6 +32,7 @@ from statistics import median
 
 import numpy as np
 import pyarrow as pa
+from timing import timed
 
 import gimv
 from gimv.scheduler.planning import budgets, tiling
@@ -63,12 +64,6 @@ def web(copies):
     dst[moved] += crawl.vertices * rng.integers(1, copies, len(moved), dtype=np.int32)
     dst[moved] %= crawl.vertices * copies
     return pa.table({"src": src, "dst": dst})
-
-
-def timed(function, *arguments, **named):
-    started = time.perf_counter()
-    result = function(*arguments, **named)
-    return time.perf_counter() - started, result
 
 
 def run_gimv(*words, **flags):

@@ -15,6 +15,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 from pyarrow import csv
+from timing import timed
 
 import gimv
 from gimv.tasks.arrays import chunks
@@ -60,12 +61,6 @@ def text_file(folder, scale, factor=16):
     return path
 
 
-def timed(work, *arguments):
-    started = time.perf_counter()
-    work(*arguments)
-    return time.perf_counter() - started
-
-
 def run(*command):
     subprocess.run([sys.executable, *map(str, command)], check=True)
 
@@ -82,7 +77,7 @@ def peers(folder, repeats, scale):
     commands = {"gimv": ["-m", "gimv", "pagerank", path, "-o", out]}
     commands |= {name: ["-c", code + WRITE, path, out] for name, code in PEERS.items()}
     run(*commands["gimv"])  # compiles the kernels, once for each installation
-    rounds = [[timed(run, *command) for command in commands.values()] for _ in range(repeats)]
+    rounds = [[timed(run, *command)[0] for command in commands.values()] for _ in range(repeats)]
     for name, seconds in zip(commands, zip(*rounds, strict=True), strict=True):
         show(name, seconds)
 
@@ -97,7 +92,7 @@ def placed(folder, repeats, scale):
             seconds = gimv.pagerank(graph, iterations=1).report.seconds
             cold = time.perf_counter() - started
             del graph
-            warm = timed(lambda: gimv.pagerank(path, iterations=1))
+            warm, _ = timed(gimv.pagerank, path, iterations=1)
         rounds.append((cold, seconds.load, seconds.prepare, warm))
         print(*(f"{each:.2f}" for each in rounds[-1]), flush=True)
     labels = "all, with one iteration", "load", "prepare", "all, on a cluster that is up"
@@ -126,7 +121,8 @@ def budget(folder, repeats, scale):
         threading.Thread(target=watch).start()
         try:
             show(
-                "convert", [timed(gimv.convert, path, folder / "out.gimv") for _ in range(repeats)]
+                "convert",
+                [timed(gimv.convert, path, folder / "out.gimv")[0] for _ in range(repeats)],
             )
         finally:
             done.set()
@@ -140,7 +136,7 @@ def scaling(folder, repeats, scale):
     for allowed in (None, paths[1].stat().st_size // 5):
         with gimv.Cluster(devices="cpu", host_memory=allowed, dashboard=False):
             gimv.read(paths[0])
-            rounds = [[timed(gimv.read, path) for path in paths] for _ in range(repeats)]
+            rounds = [[timed(gimv.read, path)[0] for path in paths] for _ in range(repeats)]
         small, large = map(show, [path.name for path in paths], zip(*rounds, strict=True))
         print(f"budget {allowed}: {large / small:.1f} times")
 
@@ -150,8 +146,8 @@ def opening(folder, repeats, scale):
     if not path.exists():
         gimv.convert(f"rmat:{scale}", path)
     gimv.read("grid:2")  # loads the code
-    show(f"open {path.stat().st_size:,} bytes", [timed(gimv.read, path) for _ in range(repeats)])
-    show("verify", [timed(lambda: gimv.info(path, verify=True)) for _ in range(repeats)])
+    show(f"open {path.stat().st_size:,} bytes", [timed(gimv.read, path)[0] for _ in range(repeats)])
+    show("verify", [timed(gimv.info, path, verify=True)[0] for _ in range(repeats)])
 
 
 def huge(folder, repeats, scale):

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
 from typing import Any, NamedTuple
 
 import distributed
@@ -12,6 +12,7 @@ import pandas as pd
 import pyarrow as pa
 
 from gimv._readers.common import arcs
+from gimv._results.fetched_frame import FetchedFrame
 from gimv._sides import ids_of
 from gimv._writers.objects import edge_schema, named_edges
 from gimv.scheduler.graphs.sharded_source import ShardedSource
@@ -32,7 +33,7 @@ class _Share(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Partition:
+class Partition(FetchedFrame):
     """Sent to the graph's own cluster, it asks the hosts there. Elsewhere it takes its edges."""
 
     source: ShardedSource
@@ -46,14 +47,9 @@ class Partition:
     def __reduce__(self) -> tuple[Callable[..., Any], tuple[Any, ...]]:
         source = self.source
         if not source.session.is_default:
-            return partial, (pd.DataFrame, self._taken)
+            return super().__reduce__()
         addresses, rows = [each.address for each in source.shards], source.manifest.connected
         return partial, (_from_hosts, source.name, addresses, rows, self._question)
-
-    @cached_property
-    def _taken(self) -> pd.DataFrame:
-        """Once: a scheduler in this process pickles it again, and cannot answer meanwhile."""
-        return self()
 
     @property
     def _question(self) -> Callable[[StoredGraph], _Share]:

@@ -1,14 +1,14 @@
 """A result that a worker keeps, as a Dask DataFrame."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
 from typing import Any
 
 import dask.dataframe as dd
 import pandas as pd
 from dask.delayed import delayed
 
+from gimv._results.fetched_frame import FetchedFrame
 from gimv._results.result import Result
 from gimv.scheduler.cluster.distributed_session import DistributedSession
 from gimv.scheduler.graphs.kept import Kept
@@ -28,22 +28,12 @@ def to_dask(kept: Kept[Result], spans: list[Span]) -> Any:
 
 
 @dataclass(frozen=True, eq=False)
-class _Partition:
-    """Fetched when it is computed. Sent to another process, it takes its rows along."""
-
+class _Partition(FetchedFrame):
     kept: Kept[Result]
     rows: Span
 
     def __call__(self) -> pd.DataFrame:
         return self.kept.ask(partial(_frame, self.rows))
-
-    def __reduce__(self) -> tuple[Callable[..., Any], tuple[Any, ...]]:
-        return partial, (pd.DataFrame, self._taken)
-
-    @cached_property
-    def _taken(self) -> pd.DataFrame:
-        """Once: a scheduler in this process pickles it again, and cannot answer meanwhile."""
-        return self()
 
 
 def _frame(rows: Span, result: Result) -> pd.DataFrame:
