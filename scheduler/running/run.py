@@ -187,7 +187,7 @@ class Run:
 
         fresh = self._choose_owners(spec, stopping, decision, balancer)
         self._decision, before = decision, self.cursor
-        due = self._snapshots.is_due(decision.pace.seconds)
+        due = self._snapshots.is_due(min(pace.seconds, most * decision.placement.seconds))
         self._publisher.planned(spec, decision, workers, workload)
         finished, outcome = self._execute(
             spec, stopping, decision, balancer, fresh=fresh, publish=due
