@@ -10,15 +10,13 @@ from gimv.tasks.compiler.jit import int64, kernel
 from gimv.tasks.graph.layout import (
     LANES,
     SEGMENT,
-    SPARSE,
     SPARSE_ARC_WORK,
     STRIPE,
+    SUBROW_WORK,
     Block,
-    slice_lengths,
-    slice_work,
 )
 from gimv.tasks.graph.store import Csr, Side, StoredGraph
-from gimv.tasks.graph.subrows import first_at_least, plan_slices
+from gimv.tasks.graph.subrows import first_at_least, take_census
 from gimv.tasks.system.threads import Pool
 
 MAX_BLOCK_ARCS = 1 << 23  # about 20 MB: fine enough to balance, coarse enough to copy at full rate
@@ -61,28 +59,39 @@ def _measure(
     return total, least, greatest
 
 
+@kernel
+def _list_dense(total: int, arcs: HostArray, rows: HostArray, dense: HostArray) -> int:
+    """The segments that get a dense tile, by what `_measure` found."""
+    sampled = used = count = 0
+    for each in arcs:
+        sampled += each
+        used += each > 0
+    for segment in range(len(arcs)):
+        found = arcs[segment]
+        is_long = found >= MIN_DENSE_LENGTH * rows[segment]
+        pays = is_long and found * total >= MIN_DENSE_ARCS * sampled
+        if found and (pays or used == 1):  # alone, it has no more subrows than a sparse tile
+            dense[count] = segment
+            count += 1
+    return count
+
+
 def _survey(csr: Csr, rows: Span, columns: Span) -> Block | None:
-    arcs, pieces = np.zeros((2, columns.stop // SEGMENT + 1), np.int64)
+    arcs, pieces, dense = np.zeros((3, columns.stop // SEGMENT + 1), np.int64)
     offsets = csr.offsets[rows.start : rows.stop + 1]
     total, least, greatest = _measure(offsets, csr.columns, *columns, arcs, pieces)
     if not total:
         return None
-    scale = total / max(arcs.sum(), 1)
-    alone = np.count_nonzero(arcs) == 1  # then a dense tile has no more subrows than a sparse one
-    dense = (arcs > 0) & (
-        alone | ((arcs >= MIN_DENSE_LENGTH * pieces) & (arcs * scale >= MIN_DENSE_ARCS))
-    )
-    segments = tuple(np.flatnonzero(dense).tolist())
+    segments = tuple(dense[: _list_dense(total, arcs, pieces, dense)].tolist())
     block = Block(rows, Span(least, greatest + 1), total, work=0, nbytes=0, dense=segments)
-    slices, nbytes = plan_slices(csr, block)
-    cells = LANES * slice_lengths(slices)
+    _, _, slices, nbytes, cells, sparse_cells = take_census(csr, block, 0)
     return replace(
         block,
-        work=int(slice_work(slices).sum()),
+        work=cells + (SPARSE_ARC_WORK - 1) * sparse_cells + SUBROW_WORK * LANES * len(slices),
         nbytes=nbytes + slices.nbytes,
         table_bytes=slices.nbytes,
-        cells=int(cells.sum()),
-        sparse=bool(cells[slices["segment"] >= SPARSE].sum() > SPARSE_BLOCK * cells.sum()),
+        cells=cells,
+        sparse=sparse_cells > SPARSE_BLOCK * cells,
     )
 
 

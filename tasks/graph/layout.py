@@ -83,12 +83,8 @@ class Loose:
     table_at: int
 
 
-def slice_lengths(slices: HostArray) -> HostArray:
-    lengths: HostArray = np.minimum(slices["width"], MAX_SUBROW).astype(np.int64)
-    return lengths
-
-
 def slice_work(slices: HostArray) -> HostArray:
     per_arc = np.where(slices["segment"] >= SPARSE, SPARSE_ARC_WORK, 1)
-    work: HostArray = LANES * (slice_lengths(slices) * per_arc + SUBROW_WORK)
+    lengths = np.minimum(slices["width"], MAX_SUBROW)
+    work: HostArray = LANES * (lengths * per_arc + SUBROW_WORK)
     return work

@@ -1,4 +1,8 @@
-"""Decides where each arc of a block goes in the sweep layout. A device then moves the arcs."""
+"""Decides where each arc of a block goes in the sweep layout. A device then moves the arcs.
+
+Every core plans blocks at once. So the work is in a few kernels, and not in many calls of NumPy,
+after each of which its thread would queue for the GIL.
+"""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -19,7 +23,6 @@ from gimv.tasks.graph.layout import (
     SUBROW,
     TIGHT,
     Block,
-    slice_lengths,
 )
 from gimv.tasks.graph.store import Csr
 
@@ -114,7 +117,8 @@ def _shortness(columns: HostArray, start: int, length: int, dense: bool) -> int:
 
 
 @kernel
-def _count_lengths(pieces: HostArray, columns: HostArray, dense: int, counts: HostArray) -> None:
+def _count_lengths(pieces: HostArray, columns: HostArray, dense: int, counts: HostArray) -> int:
+    """Return the number of slices. A tile takes whole ones."""
     for piece in range(len(pieces)):
         start, left, tile = int64(pieces[piece, 1]), int64(pieces[piece, 2]), pieces[piece, 3]
         while left:
@@ -122,6 +126,41 @@ def _count_lengths(pieces: HostArray, columns: HostArray, dense: int, counts: Ho
             counts[tile, _shortness(columns, start, length, tile < dense)] += 1
             start += length
             left -= length
+    slices = 0
+    for tile in range(len(counts)):
+        subrows = 0
+        for kind in range(TIGHT):
+            subrows += counts[tile, kind]
+        slices += (subrows + LANES - 1) // LANES
+    return slices
+
+
+@kernel
+def _list_slices(
+    counts: HostArray, segments: HostArray, first_row: int, weight_bytes: int, slices: HostArray
+) -> tuple[int, int, int]:
+    """Turn each count into the slot where its subrows start. Return a `Census`'s totals.
+
+    A slice is as wide as its first subrow, and tight if its last one is.
+    """
+    index = nbytes = cells = sparse_cells = 0
+    for tile in range(len(counts)):
+        slot, sparse = index * LANES, segments[tile] >= SPARSE
+        for kind in range(TIGHT):
+            count, counts[tile, kind] = counts[tile, kind], slot
+            slot += count
+            length = min(TIGHT - kind, MAX_SUBROW)
+            while index * LANES < slot:
+                tight = int64(kind == 0 and (index + 1) * LANES <= slot)
+                mine = slices[index]
+                mine.address, mine.first_row, mine.segment = nbytes, first_row, segments[tile]
+                mine.width = TIGHT if tight else length
+                arc_bytes = (4 if sparse else 2 - tight) + weight_bytes
+                nbytes += ROW_BYTES * (1 + tight) + LANES * length * arc_bytes
+                cells += LANES * length
+                sparse_cells += LANES * length * sparse
+                index += 1
+    return nbytes, cells, sparse_cells
 
 
 @kernel
@@ -143,69 +182,48 @@ def _sort_subrows(
             slots[tile, kind] += 1
             start += length
             left -= length
+    for tile in range(len(slots)):
+        end = slots[tile, TIGHT - 1]
+        for slot in range(end, (end + LANES - 1) // LANES * LANES):
+            subrows[slot] = first_row << 32  # an empty one, which still names a row of the block
 
 
-class _Census(NamedTuple):
+class Census(NamedTuple):
     pieces: HostArray
-    counts: HostArray  # of each tile's subrows, by `_shortness`
-    segments: HostArray  # of each tile
-
-    @property
-    def slots(self) -> HostArray:
-        """Where each count's subrows start. A tile takes whole slices."""
-        sizes = -(-self.counts.sum(axis=1) // LANES) * LANES
-        slots: HostArray = (sizes.cumsum() - sizes)[:, None] + self.counts.cumsum(axis=1)
-        return slots - self.counts
+    slots: HostArray  # where each tile's subrows start, by `_shortness`
+    slices: HostArray
+    nbytes: int
+    cells: int  # arcs and padding
+    sparse_cells: int
 
 
-def _take_census(csr: Csr, block: Block) -> _Census:
-    bands = range(block.columns.stop // (BAND * SEGMENT) + 1)
+def take_census(csr: Csr, block: Block, weight_bytes: int) -> Census:
+    low, high = block.columns
+    bands, dense = range(high // (BAND * SEGMENT) + 1), len(block.dense)
     segments = np.array([*block.dense, *(SPARSE + band for band in bands)])
-    edges = [*block.dense, *(each + 1 for each in block.dense), *(BAND * band for band in bands)]
-    cuts = np.unique(np.clip([*block.columns, *(SEGMENT * each for each in edges)], *block.columns))
-    tile_of, dense = {segment: tile for tile, segment in enumerate(block.dense)}, len(block.dense)
-    tiles = np.array(
-        [tile_of.get(each, dense + each // BAND) for each in (cuts[:-1] // SEGMENT).tolist()]
-    )
+    edges = {*block.dense, *(each + 1 for each in block.dense), *(BAND * band for band in bands)}
+    cuts = [low, *sorted(SEGMENT * each for each in edges if low < SEGMENT * each < high), high]
+    tile_of = {segment: tile for tile, segment in enumerate(block.dense)}
+    tiles = [tile_of.get(cut // SEGMENT, dense + cut // SEGMENT // BAND) for cut in cuts[:-1]]
 
     offsets = csr.offsets[block.rows.start : block.rows.stop + 1]
     pieces = np.empty((min(block.arcs, block.rows.size * len(tiles)), 4), np.uint32)
-    interval_of = np.empty(cuts[-1] // SEGMENT + 1, np.int64)  # scratch, by segment
-    pieces = pieces[: _list_pieces(offsets, csr.columns, cuts, tiles, interval_of, pieces)]
+    interval_of = np.empty(high // SEGMENT + 1, np.int64)  # scratch, by segment
+    intervals = np.array(cuts), np.array(tiles), interval_of
+    pieces = pieces[: _list_pieces(offsets, csr.columns, *intervals, pieces)]
 
     counts = np.zeros((len(segments), TIGHT), np.int64)
-    _count_lengths(pieces, csr.columns[offsets[0] :], dense, counts)
-    return _Census(pieces, counts, segments)
-
-
-def _slices(census: _Census, block: Block, weight_bytes: int) -> tuple[HostArray, int]:
-    """A slice is as wide as its first subrow, and tight if its last one is."""
-    ends = (census.slots + census.counts).ravel()
-    firsts = np.arange(0, ends[-1], LANES)
-    tiles, shortness = np.divmod(ends.searchsorted(firsts, side="right"), TIGHT)
-    tight = firsts + LANES <= ends[::TIGHT][tiles]
-    slices = np.empty(len(firsts), SLICE)
-    slices["first_row"] = block.rows.start - block.rows.start % STRIPE
-    slices["width"] = np.where(tight, TIGHT, np.minimum(TIGHT - shortness, MAX_SUBROW))
-    slices["segment"] = census.segments[tiles]
-    arc_bytes = np.where(slices["segment"] >= SPARSE, 4, 2 - tight) + weight_bytes
-    sizes = ROW_BYTES * (1 + tight) + LANES * arc_bytes * slice_lengths(slices)
-    slices["address"] = sizes.cumsum() - sizes
-    return slices, int(sizes.sum())
-
-
-def plan_slices(csr: Csr, block: Block) -> tuple[HostArray, int]:
-    """The slices of the block without weights, and their bytes."""
-    return _slices(_take_census(csr, block), block, 0)
+    slices = np.empty(_count_lengths(pieces, csr.columns[offsets[0] :], dense, counts), SLICE)
+    stripe = block.rows.start - block.rows.start % STRIPE
+    totals = _list_slices(counts, segments, stripe, weight_bytes, slices)
+    return Census(pieces, counts, slices, *totals)
 
 
 def plan_subrows(csr: Csr, block: Block, weight_bytes: int) -> Subrows:
     """Counting-sort the block's subrows by tile, then by falling length, then by row."""
-    census = _take_census(csr, block)
-    slices, nbytes = _slices(census, block, weight_bytes)
+    census = take_census(csr, block, weight_bytes)
     arcs = Span(int(csr.offsets[block.rows.start]), int(csr.offsets[block.rows.stop]))
     first_row, columns = block.rows.start % STRIPE, csr.columns[arcs.start :]
-    unused = first_row << 32  # an empty subrow, which still names a row of the block
-    packed = np.full(LANES * len(slices), unused, np.int64)
+    packed = np.empty(LANES * len(census.slices), np.int64)
     _sort_subrows(census.pieces, columns, len(block.dense), census.slots, first_row, packed)
-    return Subrows(arcs, packed.view(SUBROW), slices, nbytes)
+    return Subrows(arcs, packed.view(SUBROW), census.slices, census.nbytes)

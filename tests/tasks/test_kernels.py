@@ -16,7 +16,7 @@ from gimv.tasks.devices.cpu import sweep as cpu_sweep
 from gimv.tasks.devices.cpu.device import CpuDevice
 from gimv.tasks.graph import subrows
 from gimv.tasks.graph.blocks import sweep_blocks
-from gimv.tasks.graph.layout import SPARSE, TIGHT
+from gimv.tasks.graph.layout import SPARSE, TIGHT, slice_work
 from gimv.tasks.graph.store import StoredGraph
 from gimv.tasks.operators.sweep import SweepSpec
 from gimv.tasks.operators.union_find import ForestSpec
@@ -85,9 +85,9 @@ def test_tight_slices_and_several_bands(device, tmp_path, monkeypatch, dtype, we
         SweepSpec.of(_program(graph.vertices, 0.85, None, dtype, weighted)),
         graph._stored,
     )
-    plans = [
-        subrows.plan_subrows(stored.incoming, each, 0) for each in spec.cut(stored, device.pool)
-    ]
+    blocks = spec.cut(stored, device.pool)
+    plans = [subrows.plan_subrows(stored.incoming, each, 0) for each in blocks]
+    assert [each.work for each in blocks] == [slice_work(plan.slices).sum() for plan in plans]
     slices = np.concatenate([plan.slices for plan in plans])
     assert TIGHT in slices["width"]
     assert SPARSE + 1 in slices["segment"]
