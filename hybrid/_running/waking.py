@@ -14,7 +14,7 @@ from gimv.tasks.worker.spec import MOST_RUNS, SWEEPS, Spec
 WAKING_SECONDS = 1.0  # of the CPU's work: starting a GPU, giving it the graph, and stopping it
 # A GPU can stream only tiles, from pinned memory. However large the graph, the cores sweep its rows
 # about this often in the time that it takes to make those, pin them and stream them as often.
-STREAMING_SWEEPS = 50
+STREAMING_SWEEPS = 25
 ARC_BYTES = 4
 FORESIGHT = 4  # times the steps so far: a run is not taken to have more left than that
 ASLEEP = "The run was too short to wait for the GPU to wake."

@@ -219,10 +219,15 @@ class LocalSession(Session):
 
     @property
     def has_sleeping_gpu(self) -> bool:
-        if gpu := self._workers.get(address_of("gpu")):
-            return not (self._has_met_gpu or gpu.failure)
+        if address_of("gpu") in self._workers:
+            return self.has_waking_gpu
         is_wanted = self._work > 0 or "gpu" in self.options.required
         return is_wanted and self.options.allows("gpu") and not self._sought_gpu
+
+    @property
+    def has_waking_gpu(self) -> bool:
+        gpu = self._workers.get(address_of("gpu"))
+        return gpu is not None and not (self._has_met_gpu or gpu.failure)
 
     def wake_gpu(self, *, wait: bool = False) -> None:
         if not self.options.allows("gpu"):

@@ -112,6 +112,11 @@ class Session(ABC):
         """Whether one may yet wake, and join a run between two epochs."""
         return False
 
+    @property
+    def has_waking_gpu(self) -> bool:
+        """Whether one is about to."""
+        return False
+
     def wake_gpu(self, *, wait: bool = False) -> None:  # noqa: B027
         """Start on a sleeping GPU. With ``wait``, nothing more begins without it."""
 

@@ -131,9 +131,12 @@ class Run:
                 workers = placed.workers(self._present, balancer)
             except WorkerError:  # the first epoch meets it again, and recovers
                 return 0
+        repaying = tiling.repaying_iterations(workers, balancer.workload, self._session.options)
+        if self._session.has_waking_gpu:  # it would take most of the CPU's tiles, or need none
+            return repaying
         done = self.cursor.iteration
         return tiling.iterations_on_rows(
-            tiling.repaying_iterations(workers, balancer.workload, self._session.options),
+            repaying,
             stopping,
             earlier=placed.row_iterations[spec.layout],
             done=done,

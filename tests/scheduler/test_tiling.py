@@ -7,6 +7,7 @@ import pytest
 from scipy import sparse
 
 import gimv
+from gimv.scheduler.cluster.local_session import LocalSession
 from gimv.scheduler.planning import tiling
 from gimv.scheduler.planning.forecast import iterations_left
 from gimv.tasks.worker.plan import Stopping
@@ -49,6 +50,12 @@ def test_a_long_run_changes_to_tiles_early(graph):
     assert result.report.epochs[0].iterations < 2 * REPAYING < result.report.iterations
     assert all(epoch.iterations for epoch in result.report.epochs)
     assert error(result) < 1e-13
+
+
+def test_no_tiles_are_made_while_a_gpu_wakes(graph, monkeypatch):
+    monkeypatch.setattr(LocalSession, "has_waking_gpu", True)
+    assert error(gimv.pagerank(graph, tol=1e-12)) < 1e-13
+    assert not is_tiled(graph)
 
 
 def test_a_run_that_is_nearly_done_leaves_tiles_to_the_next(graph):

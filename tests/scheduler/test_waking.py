@@ -71,8 +71,8 @@ def watch(stopping=TO_TOLERANCE, budget=None):
         (TO_TOLERANCE, 8 * ARCS, (ARCS, 0)),
         (TO_TOLERANCE, ARCS, (0, ARCS)),
         (Stopping(5), None, (ARCS // 4, 0)),
-        (Stopping(40), ARCS, (0, 2 * ARCS)),
-        (Stopping(60), ARCS, (3 * ARCS, 0)),
+        (Stopping(20), ARCS, (0, ARCS)),
+        (Stopping(40), ARCS, (2 * ARCS, 0)),
     ],
 )
 def test_few_iterations_and_streaming_make_a_gpu_worth_less(stopping, budget, work):
@@ -85,7 +85,7 @@ def test_few_iterations_and_streaming_make_a_gpu_worth_less(stopping, budget, wo
         (0.2, 9, 36, None, True),
         (0.2, 9, 2, None, False),
         (0.01, 9, 36, None, False),
-        (1.0, 20, 40, ARCS, False),
+        (1.0, 20, 20, ARCS, False),
         (0.2, 20, 60, ARCS, True),
         (0.2, 5, 600, ARCS, False),
     ],
