@@ -5,6 +5,7 @@ import math
 import numpy as np
 import pytest
 from scipy import sparse
+from support import column, distance, random_matrix, scipy_pagerank
 
 import gimv
 from gimv.scheduler.cluster.local_session import LocalSession
@@ -14,15 +15,21 @@ from gimv.tasks.worker.plan import Stopping
 
 REPAYING = 20
 TO_TOLERANCE = Stopping(1000, 1e-6)
+MATRIX = random_matrix(20_000, 100_000, weighted=True)
 PATH = sparse.eye_array(400, k=1, format="csr")  # its residual falls by alpha in each iteration
 
 
 @pytest.fixture(params=["cpu", pytest.param("gpu", marks=pytest.mark.gpu)])
-def graph(request, monkeypatch):
+def devices(request, monkeypatch):
     monkeypatch.setitem(tiling.REPAYING_ITERATIONS, request.param, REPAYING)
     monkeypatch.setitem(tiling.SMALL_ARCS, request.param, 0)
     with gimv.Cluster(devices=request.param):
-        yield gimv.read(PATH)
+        yield request.param
+
+
+@pytest.fixture
+def graph(devices):
+    return gimv.read(PATH)
 
 
 def is_tiled(graph):
@@ -31,25 +38,33 @@ def is_tiled(graph):
 
 
 def error(result, alpha=0.85):
-    """From the power iteration in SciPy."""
-    scores = np.full(count := PATH.shape[0], 1 / count)
-    for _ in range(result.report.iterations):
-        scores = alpha * (PATH.T @ scores) + (1 - alpha + alpha * scores[-1]) / count
-    return abs(result.to_numpy("pagerank") - scores).sum()
+    return distance(result, scipy_pagerank(PATH, result.report.iterations, alpha))
 
 
-def test_counted_iterations_add_up_over_calls(graph):
+@pytest.mark.usefixtures("devices")
+@pytest.mark.parametrize("matrix", [MATRIX, PATH], ids=["skewed", "path"])
+def test_counted_iterations_add_up_over_calls(matrix):
+    graph = gimv.read(matrix)
     for tiled in (False, False, True):
-        assert error(gimv.pagerank(graph, iterations=8)) < 2e-6
+        assert distance(gimv.pagerank(graph, iterations=8), scipy_pagerank(matrix, 8)) < 2e-6
         assert is_tiled(graph) == tiled
 
 
-def test_a_long_run_changes_to_tiles_early(graph):
-    result = gimv.pagerank(graph, tol=1e-12)
+@pytest.mark.parametrize(
+    ("matrix", "repaying"), [(MATRIX, REPAYING // 2), (PATH, REPAYING)], ids=["skewed", "path"]
+)
+def test_a_long_run_changes_to_tiles_early(monkeypatch, devices, matrix, repaying):
+    monkeypatch.setitem(tiling.REPAYING_ITERATIONS, devices, repaying)
+    changing = gimv.pagerank(graph := gimv.read(matrix), tol=1e-12)
     assert is_tiled(graph)
-    assert result.report.epochs[0].iterations < 2 * REPAYING < result.report.iterations
-    assert all(epoch.iterations for epoch in result.report.epochs)
-    assert error(result) < 1e-13
+    on_tiles, report = gimv.pagerank(graph, tol=1e-12), changing.report
+    assert report.epochs[0].iterations < 2 * repaying < report.iterations
+    if devices == "cpu":  # a GPU ends its batch of iterations first
+        assert report.epochs[0].iterations == repaying // 2
+    assert all(epoch.iterations for epoch in report.epochs)
+    assert report.iterations == on_tiles.report.iterations
+    assert distance(changing, column(on_tiles)) < 1e-13
+    assert distance(changing, scipy_pagerank(matrix, report.iterations)) < 1e-13
 
 
 def test_no_tiles_are_made_while_a_gpu_wakes(graph, monkeypatch):

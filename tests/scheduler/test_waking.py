@@ -85,6 +85,8 @@ def test_few_iterations_and_streaming_make_a_gpu_worth_less(stopping, budget, wo
         (0.2, 9, 36, None, True),
         (0.2, 9, 2, None, False),
         (0.01, 9, 36, None, False),
+        (1.0, 9, 13.5, ARCS, False),
+        (0.2, 9, 36, ARCS, True),
         (1.0, 20, 20, ARCS, False),
         (0.2, 20, 60, ARCS, True),
         (0.2, 5, 600, ARCS, False),
