@@ -9,9 +9,9 @@ from pathlib import Path
 
 import numpy as np
 from distributed import Client, LocalCluster
-from headline import race
 from scipy import sparse
 from scipy.sparse import csgraph
+from timing import race
 
 import gimv
 
